@@ -1,0 +1,1 @@
+"""Fast kernel methods with learned kernels and error certificates."""

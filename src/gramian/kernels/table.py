@@ -1,0 +1,88 @@
+"""A minimal frame of named NumPy columns, so that no data frame library is needed inside."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Table:
+    """Named columns of equal length. Indexing selects rows.
+
+    A column is a one-dimensional array: numbers (NaN for a gap), booleans, ``datetime64`` (NaT
+    for a gap) or objects such as strings (None for a gap).
+    """
+
+    def __init__(self, columns: Mapping[str, NDArray[Any]]) -> None:
+        self.columns = dict(columns)
+
+    @classmethod
+    def from_frame(cls, native: Any) -> Table:
+        """Read a pandas, Polars or Arrow frame."""
+        import narwhals as nw
+
+        repeated = [
+            name
+            for name, count in Counter(
+                map(str, getattr(native, "column_names", native.columns))
+            ).items()
+            if count > 1
+        ]
+        if repeated:
+            raise ValueError(f"The column name {repeated[0]!r} occurs more than once: rename one.")
+        frame = nw.from_native(native, eager_only=True)
+        return cls({str(series.name): column_values(series) for series in frame.iter_columns()})
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.columns)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Table:
+        return Table({name: values[rows] for name, values in self.columns.items()})
+
+    def column(self, name: str) -> NDArray[Any]:
+        if name not in self.columns:
+            raise ValueError(no_such_column(name, self.columns))
+        return self.columns[name]
+
+    def select(self, names: Iterable[str]) -> Table:
+        return Table({name: self.column(name) for name in names})
+
+
+def column_values(series: Any) -> NDArray[Any]:
+    """A narwhals series as a `Table` column."""
+    import narwhals as nw
+
+    gaps = series.is_null().to_numpy().astype(bool)
+    if series.dtype == nw.Datetime and series.dtype.time_zone is not None:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if series.dtype.is_numeric() and (gaps.any() or series.dtype == nw.Decimal):
+        series = series.cast(nw.Float64)
+    values: NDArray[Any] = series.to_numpy()
+    if values.dtype.kind in "OUT":
+        values = values.astype(object)
+        values[gaps] = None
+    return values
+
+
+def no_such_column(name: str, known: Iterable[str]) -> str:
+    """The message for a column that is not there, with the nearest names."""
+    names = list(known)
+    folded = {other.casefold(): other for other in names}
+    near = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
+    if near:
+        return f"There is no column {name!r}. Did you mean {' or '.join(map(repr, near))}?"
+    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    return f"There is no column {name!r}. The columns are {listed}."
