@@ -74,7 +74,19 @@ def column_values(series: Any) -> NDArray[Any]:
     if values.dtype.kind in "OUT":
         values = values.astype(object)
         values[gaps] = None
+    if series.dtype in (nw.Categorical, nw.Enum):
+        # Levels that are numbers, such as postcodes, must not be taken for measurements.
+        return with_notes(np.where(gaps, np.array(None), values.astype(object)), category=True)
     return values
+
+
+def with_notes(values: NDArray[Any], **notes: Any) -> NDArray[Any]:
+    """The column with facts that its cells do not show. They survive the selection of rows."""
+    return values.astype(np.dtype(values.dtype, metadata=notes))
+
+
+def notes_on(values: NDArray[Any]) -> Mapping[str, Any]:
+    return values.dtype.metadata or {}
 
 
 def no_such_column(name: str, known: Iterable[str]) -> str:

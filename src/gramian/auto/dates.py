@@ -1,0 +1,147 @@
+"""Dates as people write them, as seconds since 1970 (UTC where a zone is given)."""
+
+from __future__ import annotations
+
+import math
+import re
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.auto.cells import Cell, Cells, as_text
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+_EPOCH = datetime(1970, 1, 1)
+# Not the calendar module's names, which follow the locale.
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
+_PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+    rf"{_PART}([-/., ]+){_PART}(?:[-/., ]+{_PART})?\.?"
+    r"(?:(?:t|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?"
+)
+
+
+def _calendar_day(parts: list[str], mark: str, order: str) -> tuple[str, str, str] | None:
+    """Year, month and day. ``order`` matters only where the spelling leaves it open."""
+    names = [part for part in parts if part.isalpha()]
+    digits = [part for part in parts if part.isdigit()]
+    if names:
+        if len(names) > 1 or names[0] not in _MONTHS:
+            return None
+        month = str(_MONTHS[names[0]])
+        if len(digits) == 1:
+            return (digits[0], month, "1") if len(digits[0]) == 4 else None
+        year, day = digits if len(digits[0]) == 4 else digits[::-1]
+        return year, month, day
+    if len(parts) == 2:
+        year, month = sorted(parts, key=len, reverse=True)
+        is_month = mark in "-/" and len(year) == 4 and len(month) == 2 and "1600" < year < "2200"
+        return (year, month, "1") if is_month else None
+    if len(parts[0]) == 4:
+        return parts[0], parts[1], parts[2]
+    if len(parts[2]) != 4 and mark != "/" and len("".join(parts)) != 6:
+        return None  # 1.2.10 is a version number
+    if len(parts[2]) == 4 and order == "ymd":
+        return None
+    return parts[order.index("y")], parts[order.index("m")], parts[order.index("d")]
+
+
+def _parse(cell: Cell, order: str) -> float:
+    """Seconds since 1970, or NaN where the cell is not a date in this order."""
+    text = as_text(cell)
+    if _ISO.fullmatch(text) or (len(text) == 8 and text.isdigit()):
+        try:
+            moment = datetime.fromisoformat(text)
+            return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+        except ValueError:
+            pass
+    match = _DATE.fullmatch(" ".join(text.lower().split())) if len(text) < 64 else None
+    if match is None:
+        return math.nan
+    first, mark, second, third, hour, minute, seconds, half, sign, hours, minutes = match.groups()
+    day = _calendar_day([part for part in (first, second, third) if part], mark, order)
+    if day is None or len(day[0]) not in (2, 4):
+        return math.nan
+    # POSIX's rule for two digits: 69 is 1969 and 68 is 2068.
+    year = int(day[0]) if len(day[0]) == 4 else 1969 + (int(day[0]) - 69) % 100
+    clock = int(hour) % 12 + 12 * (half == "p") if half else int(hour or 0)
+    try:
+        moment = datetime(year, int(day[1]), int(day[2]), clock, int(minute or 0))
+    except ValueError:
+        return math.nan
+    zone = timedelta(hours=int(hours or 0), minutes=int(minutes or 0)) * (-1 if sign == "-" else 1)
+    return (moment - _EPOCH - zone).total_seconds() + float((seconds or "0").replace(",", "."))
+
+
+def is_date(cell: Cell) -> bool:
+    return isinstance(cell, str) and any(not math.isnan(_parse(cell, o)) for o in DATE_ORDERS)
+
+
+def mostly_dates(cells: Cells) -> bool:
+    """Whether the column is meant as dates, judged on about a thousand evenly spaced rows."""
+    rows = cells.codes[cells.present[cells.codes]]
+    sample = rows[:: 1 + len(rows) // 1000]
+    return 2 * sum(is_date(cells.distinct[code]) for code in sample) > len(sample)
+
+
+def read_dates(
+    cells: Cells, order: str | None = None, likely: str | None = None
+) -> tuple[NDArray[np.float64], str | None]:
+    """The rows' seconds, and the order of day and month that they depend on, if any.
+
+    The order is ``order``, else the one that reads every cell, else the ``likely`` one.
+    """
+    iso = cells.where(_ISO.fullmatch)
+    first = np.array([_parse(cell, order or "dmy") for cell in cells.distinct], dtype=np.float64)
+    readings = {order or "dmy": first}
+    open_cells = np.flatnonzero(cells.present & ~iso)
+    for other in () if order else DATE_ORDERS[1:]:
+        readings[other] = first.copy()
+        readings[other][open_cells] = [_parse(cells.distinct[i], other) for i in open_cells]
+
+    unread = {name: int(np.isnan(seconds).sum()) for name, seconds in readings.items()}
+    fitting = [name for name in readings if unread[name] == min(unread.values())]
+    spelled = [as_text(cells.distinct[i]) for i in open_cells]
+    if likely in fitting:
+        fitting = [likely]
+    elif "dmy" in fitting and all(re.match(r"\d+\.\d+\.", text) for text in spelled):
+        fitting = ["dmy"]  # those who write dates with points put the day first
+    elif len(fitting) > 1 and all("/" in text for text in spelled):
+        fitting = [name for name in fitting if name != "ymd"]  # year first comes with four digits
+    seconds = readings[fitting[0]]
+
+    failed = cells.present & np.isnan(seconds)
+    if failed.any():
+        other_order = failed & cells.where(is_date)
+        cells.refuse(other_order, f"is not a date in the order {fitting[0]}", "date_order")
+        cells.refuse(failed, "is not a date", "stray")
+    for other in fitting[1:]:
+        differs = cells.present & (readings[other] != seconds)
+        cells.refuse(differs, f"may be in the order {fitting[0]} or {other}", "date_order")
+    settled = order or any(
+        not np.array_equal(reading, seconds, equal_nan=True) for reading in readings.values()
+    )
+    return seconds[cells.codes], fitting[0] if settled else None
+
+
+def seconds_of(moments: NDArray[Any]) -> NDArray[np.float64]:
+    """A ``datetime64`` column as seconds since 1970, with NaN for NaT."""
+    since = moments.astype("datetime64[us]") - np.datetime64(0, "us")
+    return np.asarray(since / np.timedelta64(1, "s"), dtype=np.float64)
+
+
+def moments_of(seconds: NDArray[np.float64]) -> NDArray[Any]:
+    return np.round(seconds * 1e6).astype("timedelta64[us]") + np.datetime64(0, "us")
