@@ -115,7 +115,7 @@ def as_text(cell: object) -> str:
         return cell
     if cell is None or (isinstance(cell, float | np.floating) and cell != cell):
         return ""
-    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(cell) < 1e16:
+    if isinstance(cell, float | np.floating) and cell.is_integer() and -1e16 < cell < 1e16:
         return str(int(cell))
     if isinstance(cell, np.datetime64):
         return "" if np.isnat(cell) else str(np.datetime_as_string(cell, unit="auto"))

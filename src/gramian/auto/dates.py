@@ -144,4 +144,4 @@ def seconds_of(moments: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def moments_of(seconds: NDArray[np.float64]) -> NDArray[Any]:
-    return np.round(seconds * 1e6).astype("timedelta64[us]") + np.datetime64(0, "us")
+    return np.round(seconds * 1e6).astype("datetime64[us]")

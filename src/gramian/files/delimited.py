@@ -1,0 +1,119 @@
+"""Text files: their lines, the separator, and quoted cells."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from gramian.files.grid import HEAD_ROWS, Record, grid_rows
+from gramian.files.options import MAX_LINE_CHARACTERS, RawRows, ReadOptions
+
+Line = tuple[int, str]
+
+# On a tie the earlier wins: commas also occur inside numbers and sentences.
+_SEPARATORS = "\t;|,"
+_ENCODING_REMEDY = "Name the file's encoding, as in --encoding cp1252 or --encoding utf-16."
+
+
+def text_lines(source: str | Path, encoding: str) -> Iterator[Line]:
+    """The numbered lines of a file, or of standard input for "-", gzipped or not."""
+    raw: Any
+    with nullcontext(sys.stdin.buffer) if str(source) == "-" else Path(source).open("rb") as raw:
+        buffered = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
+        stream = gzip.open(buffered) if buffered.peek(1)[:1] == b"\x1f" else buffered  # noqa: SIM115
+        text = io.TextIOWrapper(stream, encoding)
+        number = 0
+        try:
+            while line := text.readline(MAX_LINE_CHARACTERS + 1):
+                number += 1
+                if "\0" in line:
+                    raise ValueError(f"Line {number} is not {encoding} text. {_ENCODING_REMEDY}")
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise ValueError(
+                        f"Line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters."
+                    )
+                yield number, line.removeprefix("\ufeff") if number == 1 else line
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                number += error.object[: error.start].count(b"\n")
+            raise ValueError(
+                f"Line {number + 1} is not {encoding} text. {_ENCODING_REMEDY}"
+            ) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise ValueError(
+                f"The gzip file is damaged or cut short after line {number}."
+            ) from None
+        finally:
+            # Left attached, the wrappers would close standard input when they are collected.
+            text.detach()
+            if buffered is not raw:
+                buffered.detach()
+
+
+def delimited_rows(
+    head: list[Line], rest: Iterator[Line], options: ReadOptions, cells: int | None
+) -> Iterator[RawRows]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    separator = options.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark))
+    if not options.separator and not _regularity(head, separator):
+        separator = ","
+    elif not options.separator and options.decimal == separator and "," not in head[0][1]:
+        separator = ";"  # one column of numbers with decimal commas
+    records = _records(chain(head, rest), separator)
+    return grid_rows(records, options, cells, separator=separator)
+
+
+def _regularity(head: list[Line], separator: str) -> float:
+    """How many of the first lines this separator cuts into rows of one and the same width."""
+    rows = [row for _, row in islice(_records(head, separator), HEAD_ROWS) if row]
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    # A title can outnumber a few rows, but a separator must be more than an occasional character.
+    count = max(widths.values(), default=0)
+    return count if 4 * count > len(rows) else 0
+
+
+def _records(lines: Iterable[Line], separator: str) -> Iterator[Record]:
+    """Rows by RFC 4180. Quotation marks that break its rules are ordinary characters."""
+    source = iter(lines)
+    waiting: deque[Line] = deque()
+    taken: list[Line] = []
+
+    def supply() -> Iterator[str]:
+        while line := waiting.popleft() if waiting else next(source, None):
+            taken.append(line)
+            yield line[1]
+
+    between = re.escape(separator)
+    loose_cell = re.compile(f' *"((?:[^"]|"")*+)" *{between}|([^{between}]*){between}')
+    while line := waiting.popleft() if waiting else next(source, None):
+        number, text = line
+        if '"' not in text:
+            yield number, text.rstrip("\n").split(separator) if text.strip() else []
+            continue
+        waiting.appendleft(line)
+        taken.clear()
+        try:
+            row = next(
+                csv.reader(supply(), delimiter=separator, strict=True, skipinitialspace=True)
+            )
+        except csv.Error:
+            row = None
+        # Tab-separated files often do no quoting, and two stray marks would swallow whole rows.
+        tabs = {text.count("\t") for _, text in taken}
+        if row is None or (
+            separator == "\t" and len(taken) > 1 and len(tabs) == 1 and 0 not in tabs
+        ):
+            waiting.extendleft(reversed(taken[1:]))
+            found = loose_cell.findall(text.rstrip("\n") + separator)
+            row = [quoted.replace('""', '"') or bare for quoted, bare in found]
+        yield number, row

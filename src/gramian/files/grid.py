@@ -1,0 +1,125 @@
+"""From the rows of a text file or a sheet to named columns: titles, the header, ragged rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
+from typing import Any
+
+import numpy as np
+
+from gramian.auto.cells import as_text, shorten
+from gramian.auto.numbers import is_number
+from gramian.files.options import RawRows, ReadOptions, batch_rows, check_width
+from gramian.kernels.table import Table
+
+Record = tuple[int, list[Any]]
+"""The line on which a row begins, and its cells."""
+
+HEAD_ROWS = 200
+
+
+def grid_rows(
+    records: Iterable[Record],
+    options: ReadOptions,
+    cells: int | None,
+    unit: str = "Line",
+    separator: str | None = None,
+) -> Iterator[RawRows]:
+    """Batches of about this many cells. There is always one, so that the names are known."""
+    rows = (record for record in records if not _is_blank(record[1]))
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        raise ValueError("The file is empty.")
+    names, body = _split_header(head, options.header_line, unit)
+    width = len(names)
+    remaining = chain(body, rows)
+    first = True
+    while True:
+        lines: list[int] = []
+        flat: list[Any] = []
+        for line, row in islice(remaining, batch_rows(cells, width)):
+            if len(row) != width and (len(row) < width or not _is_blank(row[width:])):
+                raise ValueError(
+                    f"{unit} {line} has {len(row)} cell{'s' * (len(row) > 1)} where the header has "
+                    f"{width}. Correct it, or use --skip-line {line}; if the layout was misread, "
+                    "use --header-line or --separator."
+                )
+            lines.append(line)
+            flat += row[:width]
+        if not lines and not first:
+            return
+        grid = np.array(flat, dtype=object).reshape(-1, width)
+        yield RawRows(Table(dict(zip(names, grid.T, strict=True))), lines, unit, separator)
+        first = False
+
+
+def is_wanted(line: int, options: ReadOptions) -> bool:
+    return line >= (options.header_line or 0) and line not in options.skip_line
+
+
+def _is_blank(row: Sequence[Any]) -> bool:
+    # A lone "" is how a file of one column writes a gap. Empty lines arrive with no cells.
+    return row != [""] and not any(cell.strip() if isinstance(cell, str) else True for cell in row)
+
+
+def _filled(row: Sequence[Any]) -> set[int]:
+    return {index for index, cell in enumerate(row) if as_text(cell).strip()}
+
+
+def _split_header(
+    head: list[Record], header_line: int | None, unit: str
+) -> tuple[list[str], list[Record]]:
+    usual = Counter(len(row) for _, row in reversed(head)).most_common(1)[0][0]
+    check_width(usual)
+    used = set().union(*(_filled(row) for _, row in head if len(row) == usual))
+    if header_line == 0:
+        return [f"column_{index + 1}" for index in range(usual)], head
+    start = 0 if header_line else _count_title_rows(head, len(used), usual)
+    (line, header), body = head[start], head[start + 1 :]
+    check_width(len(header))
+    # Separators at the end of the header name nothing, unless there are data beneath them.
+    width = 1 + max(_filled(header) | {index for index in used if index < len(header)}, default=0)
+    names = [" ".join(as_text(cell).split()) for cell in header[:width]]
+    if header_line is None and _looks_like_data(names, [row for _, row in body]):
+        raise ValueError(
+            f"{unit} {line} looks like data, not column names. Use --header-line {line} if it is "
+            "the header, or --header-line 0 if there is none."
+        )
+    names = [name or f"column_{index + 1}" for index, name in enumerate(names)]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise ValueError(
+            f"{unit} {line} has the column name {shorten(name)!r} more than once. Rename one, or "
+            "use --header-line if the names are on another line."
+        )
+    return names, body
+
+
+def _count_title_rows(head: list[Record], used: int, usual: int) -> int:
+    """Titles and notes fill at most half of the columns, or stand apart and have another width."""
+    for index, ((line, row), (next_line, next_row)) in enumerate(pairwise(head)):
+        filled = _filled(row)
+        # pandas leaves its index column without a name.
+        sparse = 2 * len(filled) <= used and not (len(row) == usual == 2 and filled == {1})
+        apart = next_line > line + 1 and len(filled) < len(_filled(next_row)) - (len(row) == usual)
+        comment = as_text(row[0]).startswith("#") and len(row) != usual
+        if not (sparse or apart or comment):
+            return index
+    return len(head) - 1 if 2 * len(_filled(head[-1][1])) > used else 0
+
+
+def _looks_like_data(names: list[str], body: list[list[Any]]) -> bool:
+    """Whether the numeric columns have numbers for names, other than years or 0, 1, 2, ..."""
+    rows = [row for row in body[:20] if len(row) >= len(names)]
+    above_numbers = [
+        name
+        for index, name in enumerate(names)
+        if name and 2 * sum(is_number(as_text(row[index]).strip()) for row in rows) > len(rows)
+    ]
+    numbers = [name for name in above_numbers if is_number(name)]
+    if 2 * len(numbers) <= len(above_numbers):
+        return False
+    counting = all(a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(numbers))
+    return not (counting and len(numbers) > 2)
