@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -74,9 +75,17 @@ class Cells:
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes, minlength=len(self.distinct))
 
-    @property
+    @cached_property
     def present(self) -> NDArray[np.bool_]:
         return np.array([cell is not None for cell in self.distinct], dtype=bool)
+
+    def sample(self, rows: int = 2000) -> Cells:
+        """At most this many rows that are not gaps, the same on every call."""
+        codes = self.codes[self.present[self.codes]]
+        if len(codes) > rows:
+            codes = np.random.default_rng(0).choice(codes, rows)
+        kept, codes = np.unique(codes, return_inverse=True)
+        return Cells(self.name, [self.distinct[code] for code in kept], codes)
 
     def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
         """Which distinct cells are text that passes the test."""
@@ -130,8 +139,9 @@ def level(cell: Cell) -> str:
 
 
 def fold(text: str) -> str:
-    """Text without its differences of letter case, spacing and Unicode composition."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Text without its differences of letter case, spacing, apostrophes and Unicode form."""
+    plain = unicodedata.normalize("NFKC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return " ".join(plain.casefold().split())
 
 
 def joined(cells: Iterable[object]) -> str:

@@ -91,10 +91,9 @@ def is_date(cell: Cell) -> bool:
 
 
 def mostly_dates(cells: Cells) -> bool:
-    """Whether the column is meant as dates, judged on about a thousand evenly spaced rows."""
-    rows = cells.codes[cells.present[cells.codes]]
-    sample = rows[:: 1 + len(rows) // 1000]
-    return 2 * sum(is_date(cells.distinct[code]) for code in sample) > len(sample)
+    """Whether the column is meant as dates, so that any other cell in it is a mistake."""
+    cells = cells.sample()
+    return bool(2 * cells.counts[cells.where(is_date)].sum() > len(cells.codes))
 
 
 def read_dates(

@@ -89,12 +89,13 @@ def plain_numbers(values: NDArray[Any]) -> NDArray[np.float64] | None:
 
 def mostly_numbers(cells: Cells) -> bool:
     """Whether the column is meant as numbers, so that any other cell in it is a mistake."""
+    cells = cells.sample()
     numeric = np.array([is_number(cell) for cell in cells.distinct], dtype=bool)
     # Many different cells such as "12 kg" or "<0.5" are measurements too; a few are levels.
     quantities = cells.where(_QUANTITY.fullmatch) & ~numeric
     if quantities.sum() > 20:
         numeric |= quantities
-    words = cells.present & ~numeric
+    words = ~numeric
     counts = cells.counts
     numbers, others = counts[numeric].sum(), counts[words].sum()
     # Codes such as "A/5 21171" and "113803" in one column: too many and too varied for strays.

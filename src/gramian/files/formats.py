@@ -80,7 +80,7 @@ def _parquet_file(database: Any, file: Path, cells: int | None) -> Iterator[dict
         if not name.startswith("__index_level_"):
             native = _NATIVE_TYPES.fullmatch(kind)
             selected.append(quoted if native else f"CAST({quoted} AS VARCHAR) AS {quoted}")
-    total = max(1, source.count("*").fetchone()[0])
+    total = max(1, source.count("*").fetchall()[0][0])
     step = batch_rows(cells, len(selected)) or total
     for start in range(0, total, step):
         rows = source.filter(f"file_row_number BETWEEN {start} AND {start + step - 1}")
@@ -99,7 +99,7 @@ def _unmasked(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def sheet_rows(path: Path, options: ReadOptions, cells: int | None) -> Iterator[RawRows]:
-    """The named sheet of a workbook, or its first visible sheet that is not empty."""
+    """The named sheet of a workbook, or the only visible one that has a table."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -111,10 +111,15 @@ def sheet_rows(path: Path, options: ReadOptions, cells: int | None) -> Iterator[
         elif not (shown := [n for n in book.sheet_names if n.lower() == options.sheet.lower()]):
             known = ", ".join(map(repr, book.sheet_names))
             raise ValueError(f"There is no sheet {options.sheet!r}. Give --sheet one of {known}.")
-        sheet = next((s for s in map(book.get_sheet_by_name, shown) if s.height), None)
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path.name!r} cannot be read as an xlsx workbook: {error}") from None
-    rows = enumerate(sheet.iter_rows() if sheet else (), 1)
+    # A cover sheet has one row or one column of notes.
+    sheets = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1] or sheets
+    if len(sheets) > 1:
+        known = ", ".join(repr(sheet.name) for sheet in sheets)
+        raise ValueError(f"The workbook has several tables. Give --sheet one of {known}.")
+    rows = enumerate(sheets[0].iter_rows() if sheets else (), 1)
     records = ((line, row) for line, row in rows if row != [""] and is_wanted(line, options))
     return grid_rows(records, options, cells, unit="Row")
 

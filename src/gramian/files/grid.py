@@ -28,11 +28,14 @@ def grid_rows(
     separator: str | None = None,
 ) -> Iterator[RawRows]:
     """Batches of about this many cells. There is always one, so that the names are known."""
-    rows = (record for record in records if not _is_blank(record[1]))
+    # A lone "" is how a file of one column writes a gap. Empty lines arrive with no cells.
+    rows = ((line, row) for line, row in records if row == [""] or not _is_blank(row))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise ValueError("The file is empty.")
-    names, body = _split_header(head, options.header_line, unit)
+    usual = Counter(len(row) for _, row in reversed(head)).most_common(1)[0][0]
+    check_width(usual)
+    names, body = _split_header(head, usual, options.header_line, unit)
     width = len(names)
     remaining = chain(body, rows)
     first = True
@@ -40,7 +43,9 @@ def grid_rows(
         lines: list[int] = []
         flat: list[Any] = []
         for line, row in islice(remaining, batch_rows(cells, width)):
-            if len(row) != width and (len(row) < width or not _is_blank(row[width:])):
+            # Empty cells at the end are padding only if most rows have them. In one row they
+            # mean that an unquoted separator has shifted its cells.
+            if len(row) != width and not (width < len(row) <= usual and _is_blank(row[width:])):
                 raise ValueError(
                     f"{unit} {line} has {len(row)} cell{'s' * (len(row) > 1)} where the header has "
                     f"{width}. Correct it, or use --skip-line {line}; if the layout was misread, "
@@ -60,8 +65,7 @@ def is_wanted(line: int, options: ReadOptions) -> bool:
 
 
 def _is_blank(row: Sequence[Any]) -> bool:
-    # A lone "" is how a file of one column writes a gap. Empty lines arrive with no cells.
-    return row != [""] and not any(cell.strip() if isinstance(cell, str) else True for cell in row)
+    return not any(cell.strip() if isinstance(cell, str) else True for cell in row)
 
 
 def _filled(row: Sequence[Any]) -> set[int]:
@@ -69,10 +73,8 @@ def _filled(row: Sequence[Any]) -> set[int]:
 
 
 def _split_header(
-    head: list[Record], header_line: int | None, unit: str
+    head: list[Record], usual: int, header_line: int | None, unit: str
 ) -> tuple[list[str], list[Record]]:
-    usual = Counter(len(row) for _, row in reversed(head)).most_common(1)[0][0]
-    check_width(usual)
     used = set().union(*(_filled(row) for _, row in head if len(row) == usual))
     if header_line == 0:
         return [f"column_{index + 1}" for index in range(usual)], head

@@ -34,7 +34,7 @@ _TOTALS = {"total", "totals", "grand total", "sum"}
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows: the model's columns, and the text of the kept ones as the file has it."""
+    """Consecutive rows: the model's columns, and the kept ones as the file's trimmed text."""
 
     table: Table
     kept: Table
