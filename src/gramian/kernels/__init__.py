@@ -1,0 +1,30 @@
+"""Kernels on numbers, strings and graphs, with their algebra and their text form."""
+
+from gramian.kernels.base import Kernel
+from gramian.kernels.custom import Custom
+from gramian.kernels.graphs import WeisfeilerLehman
+from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
+from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
+from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
+from gramian.kernels.text import parse
+
+__all__ = [
+    "RBF",
+    "Chi2",
+    "Constant",
+    "Custom",
+    "InverseMultiquadric",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "Periodic",
+    "Polynomial",
+    "Sigmoid",
+    "Spectrum",
+    "Subsequence",
+    "Tanimoto",
+    "WeightedDegree",
+    "WeisfeilerLehman",
+    "parse",
+]

@@ -1,0 +1,224 @@
+"""Sums, products, multiples, powers and exponentials of kernels."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gramian.kernels.base import MAX_POWER, Kernel, real, whole
+from gramian.kernels.inner import integer_power, monomials
+from gramian.kernels.points import Points
+from gramian.kernels.rows import Rows
+from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.scalars import exp
+
+
+class Combination(Kernel):
+    """An entrywise function `_combine` of other kernels, with partial derivatives `_partial`."""
+
+    def _combine(self, values: Iterable[Array]) -> Array:
+        """The value from those of the parts, which it may overwrite."""
+        raise NotImplementedError
+
+    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+        raise NotImplementedError
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        return Points.of_parts(
+            tuple(
+                part._prepare(rows, arrays, anchor.parts[index] if anchor else None)
+                for index, part in enumerate(self._parts)
+            )
+        )
+
+    def _part_tile(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self._parts[index]._tile(a.parts[index], b.parts[index], arrays)
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self._combine(self._part_tile(i, a, b, arrays) for i in range(len(a.parts)))
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        parts = zip(self._parts, a.parts, strict=True)
+        return self._combine(part._diagonal(points, arrays) * 1 for part, points in parts)
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        return [
+            derivative
+            for i, part in enumerate(self._parts)
+            if any(node._learnable for node in part._walk())
+            for derivative in part._gradient(
+                a.parts[i], b.parts[i], weights * self._partial(i, a, b, arrays), arrays
+            )
+        ]
+
+
+def operand(kernel: Kernel) -> str:
+    """A kernel's text, in brackets if it is written with an operator."""
+    return f"({kernel})" if isinstance(kernel, Sum | Product | Scaled | Power) else str(kernel)
+
+
+@dataclass(frozen=True, repr=False)
+class _Chain(Combination):
+    """An associative operation. Nested ones are flattened, so that brackets do not matter."""
+
+    kernels: tuple[Kernel, ...]
+    _structural = ("kernels",)
+
+    @classmethod
+    def of(cls, *kernels: Kernel) -> Kernel:
+        flat = [part for k in kernels for part in (k._parts if isinstance(k, cls) else (k,))]
+        return cls(tuple(flat)) if len(flat) > 1 else flat[0]
+
+    @property
+    def _parts(self) -> tuple[Kernel, ...]:
+        return self.kernels
+
+    def _with_parts(self, parts: Sequence[Kernel]) -> Kernel:
+        return self.of(*parts)
+
+    def _counts(self, rows: Rows) -> list[int]:
+        """The parts' numbers of features, or nothing if one of them has no feature map."""
+        counts = [part._feature_count(rows) for part in self.kernels]
+        return [] if None in counts else [count or 0 for count in counts]
+
+
+class Sum(_Chain):
+    def __repr__(self) -> str:
+        return " + ".join(map(str, self.kernels))
+
+    def _combine(self, values: Iterable[Array]) -> Array:
+        return functools.reduce(operator.iadd, values)
+
+    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+        return 1
+
+    def _recentred(self, rows: Rows) -> Kernel:
+        return self._with_parts([part._recentred(rows) for part in self.kernels])
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        return sum(counts) if (counts := self._counts(rows)) else None
+
+    def _features(self, rows: Rows) -> Floats:
+        return np.hstack([part._features(rows) for part in self.kernels])
+
+
+class Product(_Chain):
+    def __repr__(self) -> str:
+        return " * ".join(map(operand, self.kernels))
+
+    def _combine(self, values: Iterable[Array]) -> Array:
+        return functools.reduce(operator.imul, values)
+
+    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+        others = (i for i in range(len(self.kernels)) if i != index)
+        return self._combine(self._part_tile(i, a, b, arrays) for i in others)
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        return math.prod(counts) if (counts := self._counts(rows)) else None
+
+    def _features(self, rows: Rows) -> Floats:
+        def outer(left: Floats, right: Floats) -> Floats:
+            return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+
+        return functools.reduce(outer, (part._features(rows) for part in self.kernels))
+
+
+class OnePart(Kernel):
+    """A kernel built around one other, held in the field `kernel`."""
+
+    kernel: Kernel
+    _structural: ClassVar[tuple[str, ...]] = ("kernel",)
+
+    @property
+    def _parts(self) -> tuple[Kernel, ...]:
+        return (self.kernel,)
+
+    def _with_parts(self, parts: Sequence[Kernel]) -> Kernel:
+        changes: dict[str, Any] = {"kernel": parts[0]}
+        return dataclasses.replace(self, **changes)
+
+
+@dataclass(frozen=True, repr=False)
+class Scaled(OnePart, Combination):
+    weight: float
+    kernel: Kernel
+    _learnable = ("weight",)
+
+    def __post_init__(self) -> None:
+        self._set(weight=real("The weight of a kernel", self.weight, 0))
+
+    def __repr__(self) -> str:
+        return f"{self.weight!r} * {operand(self.kernel)}"
+
+    def _combine(self, values: Iterable[Array]) -> Array:
+        (value,) = values
+        value *= self.weight
+        return value
+
+    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self.weight
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        own = float(self._part_tile(0, a, b, arrays).reshape(-1) @ weights.reshape(-1))
+        return [own, *super()._gradient(a, b, weights, arrays)]
+
+    def _recentred(self, rows: Rows) -> Kernel:
+        return self._with_parts([self.kernel._recentred(rows)])
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        return self.kernel._feature_count(rows)
+
+    def _features(self, rows: Rows) -> Floats:
+        return math.sqrt(self.weight) * self.kernel._features(rows)
+
+
+@dataclass(frozen=True, repr=False)
+class Power(OnePart, Combination):
+    kernel: Kernel
+    exponent: int
+
+    def __post_init__(self) -> None:
+        self._set(exponent=whole("The power of a kernel", self.exponent, 1, MAX_POWER))
+
+    def __repr__(self) -> str:
+        return f"{operand(self.kernel)} ** {self.exponent}"
+
+    def _combine(self, values: Iterable[Array]) -> Array:
+        (value,) = values
+        return integer_power(value, self.exponent)
+
+    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self.exponent * integer_power(self._part_tile(0, a, b, arrays), self.exponent - 1)
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        count = self.kernel._feature_count(rows)
+        # An absurd count is capped, so that nested powers cannot build a huge integer.
+        return count and math.comb(min(count, 2**62) + self.exponent - 1, self.exponent)
+
+    def _features(self, rows: Rows) -> Floats:
+        return monomials(self.kernel._features(rows), self.exponent)
+
+
+@dataclass(frozen=True, repr=False)
+class Exponential(OnePart, Combination):
+    kernel: Kernel
+
+    def __repr__(self) -> str:
+        return f"{operand(self.kernel)}.exp()"
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        return dataclasses.replace(super()._prepare(rows, arrays, anchor), needs_double=True)
+
+    def _combine(self, values: Iterable[Array]) -> Array:
+        (value,) = values
+        return exp(value)
+
+    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self._tile(a, b, arrays)

@@ -1,0 +1,58 @@
+"""Kernels that count the patterns two objects share, as sparse inner products."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from gramian.kernels.base import Kernel
+from gramian.kernels.points import Points, inner_products, product_cost, squared_norms, stays_sparse
+from gramian.kernels.rows import Rows
+from gramian.runtime import Array, Arrays, Floats, Indices
+
+Hashes = NDArray[np.uint64]
+# Which row each occurrence is in, the hash of its pattern, and its value as a feature.
+Occurrences = tuple[Indices, Hashes, Floats]
+
+
+def mixed(values: NDArray[Any]) -> Hashes:
+    """A bijection of 64-bit integers that scatters them, so that sums of hashes rarely collide."""
+    bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(odd)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@dataclass(frozen=True, repr=False)
+class CountKernel(Kernel):
+    """The inner product of pattern counts. Patterns are told apart by 64-bit hashes."""
+
+    def _occurrences(self, rows: Rows) -> Occurrences:
+        raise NotImplementedError
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        owners, hashes, values = self._occurrences(rows)
+        patterns, columns = np.unique(hashes, return_inverse=True)
+        counts = sp.csr_array((values, (owners, columns)), shape=(rows.shape[0], len(patterns)))
+        # Norms come first: a pattern that the anchor lacks still counts in k(x, x).
+        norms = squared_norms(counts)
+        if anchor is None:
+            shared = patterns, stays_sparse(counts)
+        else:
+            shared = anchor.shared
+            _, own, known = np.intersect1d(patterns, shared[0], True, return_indices=True)
+            shape = len(patterns), len(shared[0])
+            counts = counts @ sp.csr_array((np.ones(len(own)), (own, known)), shape=shape)
+        vectors = counts if shared[1] else arrays.put(counts.toarray())
+        return Points((vectors, arrays.put(norms)), (), shared, product_cost(vectors))
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        return inner_products(a.values[0], b.values[0], arrays)
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        return a.values[1]

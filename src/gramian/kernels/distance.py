@@ -1,0 +1,203 @@
+"""The machinery of kernels that are a profile of a distance between scaled rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from gramian.kernels.base import Kernel, for_columns, per_column, positive
+from gramian.kernels.points import (
+    Points,
+    in_form,
+    inner_products,
+    product_cost,
+    shared_columns,
+    squared_norms,
+    stays_sparse,
+)
+from gramian.kernels.rows import Rows, numbers
+from gramian.kernels.tiles import spans
+from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.loops import Formula, formula
+
+# |x|^2 + |z|^2 - 2 x.z is off by about eps |z|^2. Past these squared norms (float64, float32) that
+# is more than 1e-11 or 1e-5, and the distance is summed from differences instead.
+_EXPANSION_LIMIT = (5e4, 100.0)
+# Past this squared norm, float32 cannot even hold the coordinates to 1e-5 of a lengthscale.
+_SINGLE_LIMIT = 1e5
+# Coordinates are clipped here, so that no square overflows.
+_FARTHEST = (1e150, 1e15)
+_CENTRE_SAMPLE = 63
+
+
+@formula
+def squared_difference(x: Any, z: Any) -> Any:
+    return (x - z) * (x - z)
+
+
+@formula
+def absolute_difference(x: Any, z: Any) -> Any:
+    return abs(x - z)
+
+
+class _Frame(NamedTuple):
+    """How the anchor laid out its rows."""
+
+    centre: Floats | None
+    sparse: bool
+    mostly_zeros: bool = False
+    has_far_rows: bool = False
+
+
+def column_variances(matrix: Any, weights: Floats | None) -> Floats:
+    """Weighted variances; exactly 0 for a constant column, however large its value."""
+    count = matrix.shape[0]
+    shares = np.ones(count) if weights is None else np.asarray(weights, dtype=np.float64)
+    shares = shares / shares.sum()
+    if sp.issparse(matrix):
+        mean = matrix.T @ shares
+        stored = sp.csr_array(matrix, copy=True)
+        stored.data = (stored.data - mean[stored.indices]) ** 2
+        spread = stored.T @ shares
+        stored.data[:] = 1
+        absent = 1 - stored.T @ shares
+        return np.asarray(spread + np.where(absent > 1e-12, absent, 0) * mean**2)
+    origin = matrix[np.argmax(shares)].astype(np.float64)
+    mean, square = np.zeros((2, matrix.shape[1]))
+    for rows in _chunks(matrix):
+        shifted = matrix[rows] - origin
+        mean += shares[rows] @ shifted
+        square += shares[rows] @ np.square(shifted, out=shifted)
+    return np.asarray(np.maximum(square - mean**2, 0))
+
+
+def _chunks(matrix: Any) -> list[slice]:
+    return spans(len(matrix), max(1, 2**16 // max(1, matrix.shape[1])))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class DistanceKernel(Kernel):
+    """k = profile(s), where s sums term(x_c, z_c) over the columns, divided by their lengthscales.
+
+    A subclass names its `_term`, and gives the `_profile` and its derivative `_slope`. It gets
+    threads, devices, sparse input, safety from large offsets and gradients from here.
+    """
+
+    _learnable: ClassVar[tuple[str, ...]] = ("lengthscale",)
+    _term: ClassVar[Formula] = staticmethod(squared_difference)
+    _profile: ClassVar[Formula]
+    _slope: ClassVar[Formula]
+
+    def __post_init__(self) -> None:
+        lengthscale = self.__dict__["lengthscale"]
+        if not (isinstance(lengthscale, str) and lengthscale == "auto"):
+            self._set(lengthscale=per_column("lengthscale", lengthscale, positive))
+
+    @property
+    def _euclidean(self) -> bool:
+        return self._term is squared_difference
+
+    @property
+    def _smooth(self) -> bool:
+        """Whether the profile has a finite slope at 0, and so forgives rounding in tiny distances."""
+        return True
+
+    def _resolve(self, rows: Rows, weights: Floats | None) -> Kernel:
+        if self.__dict__.get("lengthscale") != "auto":
+            return self
+        variances = column_variances(numbers(rows), weights) if rows.shape[0] else np.zeros(0)
+        # Euclidean: gamma = 1 / (2 lengthscale^2) is one over the summed variances.
+        spread = np.sqrt(variances.sum() / 2) if self._euclidean else np.sqrt(variances).sum()
+        return self.replace(lengthscale=float(spread) or 1.0)
+
+    def _coordinates(self, rows: Rows) -> tuple[Any, Floats]:
+        """The matrix that distances are taken in, and the factor for each of its columns."""
+        matrix = numbers(rows)
+        return matrix, 1 / for_columns(self, "lengthscale", matrix.shape[1])
+
+    def _centre(self, matrix: Floats) -> Floats | None:
+        # A median resists outliers, and turns the commonest value of a column into zeros.
+        sample = matrix[:: max(1, len(matrix) // _CENTRE_SAMPLE)]
+        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if len(sample) else None
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        matrix, factors = self._coordinates(rows)
+        sparse = anchor.shared.sparse if anchor else stays_sparse(matrix)
+        matrix = in_form(matrix, sparse)
+        if sparse:
+            centre = None
+            scaled = sp.csr_array(matrix.multiply(np.broadcast_to(factors, matrix.shape[1])))
+        else:
+            centre = anchor.shared.centre if anchor else self._centre(matrix)
+            scaled = np.empty(matrix.shape, arrays.dtype)
+            farthest = _FARTHEST[arrays.single]
+            for chunk in _chunks(matrix):
+                shifted = np.subtract(matrix[chunk], 0.0 if centre is None else centre, dtype=float)
+                shifted *= factors
+                shifted.clip(-farthest, farthest, out=scaled[chunk])
+        norms = squared_norms(scaled)
+        largest = norms.max(initial=0)
+        frame = anchor.shared if anchor else self._frame(scaled, centre, largest, arrays)
+        cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 1 if self._euclidean else 2)
+        values = scaled if sparse else arrays.put(scaled), arrays.put(norms)
+        return Points(values, (), frame, cost + 0.3, bool(largest > _SINGLE_LIMIT))
+
+    def _frame(self, scaled: Any, centre: Floats | None, largest: float, arrays: Arrays) -> _Frame:
+        has_far_rows = bool(largest > _EXPANSION_LIMIT[arrays.single])
+        if sp.issparse(scaled):
+            return _Frame(None, True, False, has_far_rows)
+        sample = scaled[:: max(1, len(scaled) // _CENTRE_SAMPLE)]
+        mostly_zeros = np.count_nonzero(sample) + 8 * len(sample) < 0.35 * sample.size
+        return _Frame(centre, False, self._euclidean and bool(mostly_zeros), has_far_rows)
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self._apply(self._profile, a, b, arrays)
+
+    def _apply(self, profile: Formula, a: Points, b: Points, arrays: Arrays) -> Array:
+        (x, x_norms), (z, z_norms) = a.values, b.values
+        far = np.empty(0, np.intp)
+        if b.shared.has_far_rows:
+            far = np.flatnonzero(arrays.get(z_norms) > _EXPANSION_LIMIT[arrays.single])
+        if not (self._euclidean and self._smooth) or 8 * len(far) > len(z_norms):
+            return arrays.profile(profile, self._distances(x, z, arrays))
+        products = inner_products(x, z, arrays, b.shared.mostly_zeros)
+        tile = arrays.radial(profile, products, x_norms, z_norms)
+        if len(far):
+            tile[:, far] = arrays.profile(profile, self._distances(z[far], x, arrays)).T
+        return tile
+
+    def _distances(self, x: Any, z: Any, arrays: Arrays) -> Array:
+        if not sp.issparse(x):
+            return arrays.pairwise(self._term, x, z)
+        x, z = (matrix.tocsc() for matrix in shared_columns(x, z))
+        total = arrays.put(np.zeros((x.shape[0], z.shape[0])))
+        for columns in spans(x.shape[1], arrays.tile_side):
+            total += arrays.pairwise(
+                self._term, arrays.put(x[:, columns].toarray()), arrays.put(z[:, columns].toarray())
+            )
+        return total
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        return arrays.put(np.ones(len(a.values[1])))
+
+    def _weighted_slopes(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
+        slopes = self._apply(self._slope, a, b, arrays)
+        slopes *= weights
+        return slopes
+
+    def _stretch_gradient(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> Floats:
+        """The derivative by the logarithm of each column's factor."""
+        x, z = (in_form(points.values[0], False) for points in (a, b))
+        sums = arrays.contract(self._term, arrays.put(x), arrays.put(z), slopes)
+        return 2 * sums if self._euclidean else sums
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        slopes = self._weighted_slopes(a, b, weights, arrays)
+        return [self._by_lengthscale(self._stretch_gradient(a, b, slopes, arrays))]
+
+    def _by_lengthscale(self, stretch: Floats) -> Any:
+        lengthscale = np.asarray(self.__dict__["lengthscale"])
+        return -(stretch if lengthscale.ndim else stretch.sum()) / lengthscale

@@ -1,0 +1,223 @@
+"""Kernels that are a function of inner products."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gramian.kernels.base import MAX_POWER, Kernel, Psd, for_columns, per_column, real, whole
+from gramian.kernels.distance import column_variances
+from gramian.kernels.points import (
+    Points,
+    in_form,
+    inner_products,
+    product_cost,
+    squared_norms,
+    stays_sparse,
+)
+from gramian.kernels.rows import Rows, dense_numbers, numbers
+from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.scalars import tanh
+
+
+def integer_power(values: Array, exponent: int) -> Array:
+    """By repeated squaring, which is many times faster than `pow`. May return `values` itself."""
+    if exponent <= 1:
+        return values if exponent else values * 0 + 1
+    result = integer_power(values * values, exponent // 2)
+    if exponent % 2:
+        result *= values
+    return result
+
+
+@dataclass(frozen=True, repr=False)
+class InnerProductKernel(Kernel):
+    """k = `_of_products`(x.z), for dense or sparse vectors made by `_vectors`."""
+
+    def _vectors(self, rows: Rows) -> Any:
+        return numbers(rows)
+
+    def _of_products(self, products: Array) -> Array:
+        return products
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        matrix = self._vectors(rows)
+        sparse = anchor.shared if anchor else stays_sparse(matrix)
+        matrix = in_form(matrix, sparse).astype(np.float64, copy=False)
+        values = matrix if sparse else arrays.put(matrix), arrays.put(squared_norms(matrix))
+        # The values are unbounded, and solvers take small differences of them.
+        return Points(values, (), sparse, 2 * product_cost(matrix), needs_double=True)
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self._of_products(inner_products(a.values[0], b.values[0], arrays))
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        return self._of_products(a.values[1])
+
+
+@dataclass(frozen=True, repr=False)
+class Linear(InnerProductKernel):
+    """(x - origin).(z - origin).
+
+    Args:
+        origin: A number, or one for each column.
+    """
+
+    origin: float | Sequence[float] = 0.0
+
+    def __post_init__(self) -> None:
+        self._set(origin=per_column("origin", self.origin, real))
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.origin else "Linear()"
+
+    def _vectors(self, rows: Rows) -> Any:
+        if not self.origin:
+            return numbers(rows)
+        matrix = dense_numbers(rows)
+        return matrix - for_columns(self, "origin", matrix.shape[1])
+
+    def _recentred(self, rows: Rows) -> Kernel:
+        matrix = numbers(rows)
+        if stays_sparse(matrix):
+            return self
+        mean = np.asarray(matrix.mean(axis=0, dtype=np.float64))
+        distant = (mean - self.origin) ** 2 > 1e4 * column_variances(matrix, None)
+        return Linear(mean.tolist()) if distant.any() else self
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        return int((*rows.shape, 1)[1])
+
+    def _features(self, rows: Rows) -> Floats:
+        return np.array(in_form(self._vectors(rows), False), dtype=np.float64)
+
+
+@dataclass(frozen=True, repr=False)
+class Polynomial(InnerProductKernel):
+    """(scale x.z + offset)^degree. It is positive semi-definite unless offset is negative.
+
+    Examples:
+        >>> Polynomial(degree=2, offset=0)([[1, 2]], [[3, 4]])
+        array([[121.]])
+    """
+
+    degree: int = 3
+    offset: float = 1.0
+    scale: float = 1.0
+    _learnable = ("offset", "scale")
+
+    def __post_init__(self) -> None:
+        self._set(
+            degree=whole("degree", self.degree, 0, MAX_POWER),
+            offset=real("offset", self.offset),
+            scale=real("scale", self.scale, 0),
+        )
+
+    @property
+    def psd(self) -> Psd:
+        return "proven" if self.offset >= 0 else "unknown"
+
+    def _of_products(self, products: Array) -> Array:
+        return integer_power(self.scale * products + self.offset, self.degree)
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        products = inner_products(a.values[0], b.values[0], arrays)
+        lower = integer_power(self.scale * products + self.offset, max(self.degree - 1, 0))
+        slopes = self.degree * lower * weights
+        return [float(slopes.sum()), float((slopes * products).sum())]
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        width = (*rows.shape, 1)[1] + (self.offset > 0)
+        return math.comb(width + self.degree - 1, self.degree) if self.offset >= 0 else None
+
+    def _features(self, rows: Rows) -> Floats:
+        base = math.sqrt(self.scale) * dense_numbers(rows)
+        if self.offset:
+            base = np.column_stack([base, np.full(len(base), math.sqrt(self.offset))])
+        return monomials(base, self.degree)
+
+
+def monomials(base: Floats, degree: int) -> Floats:
+    """Features whose inner products are those of `base` to the power `degree`."""
+    terms = list(itertools.combinations_with_replacement(range(base.shape[1]), degree))
+    multinomials = [
+        math.factorial(degree) / math.prod(map(math.factorial, Counter(term).values()))
+        for term in terms
+    ]
+    features = np.tile(np.sqrt(multinomials), (len(base), 1))
+    for factor in np.array(terms, dtype=np.intp).T:
+        features *= base[:, factor]
+    return features
+
+
+@dataclass(frozen=True, repr=False)
+class Sigmoid(InnerProductKernel):
+    """tanh(scale x.z + offset). It is not positive semi-definite."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    _learnable = ("scale", "offset")
+
+    def __post_init__(self) -> None:
+        self._set(scale=real("scale", self.scale), offset=real("offset", self.offset))
+
+    @property
+    def psd(self) -> Psd:
+        return "unknown"
+
+    def _of_products(self, products: Array) -> Array:
+        return tanh(self.scale * products + self.offset)
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        products = inner_products(a.values[0], b.values[0], arrays)
+        slopes = (1 - self._of_products(products) ** 2) * weights
+        return [float((slopes * products).sum()), float(slopes.sum())]
+
+
+@dataclass(frozen=True, repr=False)
+class Tanimoto(InnerProductKernel):
+    """x.z / (x.x + z.z - x.z), for fingerprints. Two rows of zeros have similarity 1."""
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        shared = super()._tile(a, b, arrays)
+        union = a.values[1][:, None] + b.values[1] - shared
+        empty = union == 0
+        return (shared + empty) / (union + empty)
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        return arrays.put(np.ones(len(a.values[1])))
+
+
+@dataclass(frozen=True, repr=False)
+class Constant(Kernel):
+    """The same non-negative value for every pair of rows, of any kind."""
+
+    value: float = 1.0
+    _learnable = ("value",)
+
+    def __post_init__(self) -> None:
+        self._set(value=real("A constant added to a kernel", self.value, 0))
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        return Points((arrays.put(np.ones(rows.shape[0])),))
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self._diagonal(a, arrays)[:, None] * b.values[0]
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        return self.value * a.values[0]
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        return [float(weights.sum())]
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        return 1
+
+    def _features(self, rows: Rows) -> Floats:
+        return np.full((rows.shape[0], 1), math.sqrt(self.value))

@@ -1,0 +1,209 @@
+"""The forms that data takes inside the library, and views of them for each family of kernels.
+
+`Rows` is a two-dimensional array, a CSR array, a `Table`, a one-dimensional array of objects
+(strings, graphs, anything) or `MatrixRows`. Each has `shape[0]` rows, and indexing selects rows.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from gramian.kernels.table import Table
+from gramian.runtime import Floats, Indices
+
+Rows = Any
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixRows:
+    """Some rows of a precomputed matrix, whose columns stand for the training rows.
+
+    A model's centres keep only their positions, and have no matrix.
+    """
+
+    matrix: Floats | None
+    positions: Indices
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.positions),)
+
+    def __getitem__(self, rows: slice | Indices) -> MatrixRows:
+        return MatrixRows(self.matrix, self.positions[rows])
+
+
+def as_rows(data: Any) -> Rows:
+    """Whatever the user passed, as `Rows`. A flat list of numbers is one column."""
+    if isinstance(data, Table | MatrixRows):
+        return data
+    if sp.issparse(data):
+        return _as_csr(data)
+    if hasattr(data, "columns"):
+        return Table.from_frame(data)
+    if isinstance(data, str | bytes) or _is_graph(data):
+        raise ValueError("Expected a list of rows, but got a single item: wrap it as [item].")
+    if isinstance(data, Sequence) and len(data) and not _is_row_or_number(data[0]):
+        return object_array(data)
+    try:
+        array = np.asarray(data)
+    except ValueError:  # Rows of unequal length are objects, for a kernel of the user's own.
+        return object_array(data)
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: use the real and imaginary parts as columns.")
+    if array.dtype.kind in "UST":
+        array = np.asarray(data, dtype=object)
+    if array.ndim == 1 and array.dtype != object:
+        return array[:, None]
+    if array.ndim not in (1, 2):
+        raise ValueError(f"Expected rows and columns, but got an array with shape {array.shape}.")
+    return array
+
+
+def _as_csr(data: Any) -> Any:
+    if data.dtype.kind == "c":
+        raise ValueError("Complex data not supported: use the real and imaginary parts as columns.")
+    matrix = sp.csr_array(data.reshape(-1, 1) if data.ndim == 1 else data, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _is_graph(item: Any) -> bool:
+    return hasattr(item, "adj") and hasattr(item, "nodes")
+
+
+def _is_row_or_number(item: Any) -> bool:
+    return isinstance(item, list | tuple | np.ndarray | int | float | complex | np.number | np.bool)
+
+
+def object_array(items: Sequence[Any]) -> NDArray[np.object_]:
+    """One element for each item, even if the items are themselves sequences."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def select(rows: Rows, columns: tuple[str | int, ...]) -> Rows:
+    """The columns with these names or positions."""
+    if len(rows.shape) < 2:
+        raise ValueError(f".on({list(columns)}) needs data with columns, but got a flat list.")
+    width = rows.shape[1]
+    for column in columns:
+        if isinstance(column, int) and not -width <= column < width:
+            raise ValueError(f".on() asks for column {column}, but the data has {width} columns.")
+        if isinstance(column, str) and not isinstance(rows, Table):
+            raise ValueError(
+                f".on() asks for the column {column!r}, but the data has no column names. Pass a "
+                "data frame, or select by position."
+            )
+    if isinstance(rows, Table):
+        names = rows.names
+        return rows.select(names[key] if isinstance(key, int) else key for key in columns)
+    return rows[:, list(columns)]
+
+
+def numbers(rows: Rows) -> Any:
+    """The rows as a finite floating-point matrix, dense or CSR; not always a copy."""
+    if sp.issparse(rows):
+        matrix, values = rows, rows.data
+    else:
+        matrix = values = _dense_numbers(rows)
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspect = not np.isfinite(values.sum())
+    if suspect and not np.isfinite(values).all():
+        first = int(np.argmin(np.isfinite(values)))
+        column = rows.indices[first] if sp.issparse(rows) else first % matrix.shape[1]
+        name = rows.names[column] if isinstance(rows, Table) else int(column)
+        raise ValueError(
+            f"Column {name!r} contains {'NaN' if np.isnan(values.flat[first]) else 'infinity'}. "
+            "Fill or drop those rows; AutoClassifier and AutoRegressor accept gaps."
+        )
+    return matrix
+
+
+def dense_numbers(rows: Rows) -> Floats:
+    """The rows as a finite, dense float64 matrix."""
+    matrix = numbers(rows)
+    return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, dtype=np.float64)
+
+
+def _dense_numbers(rows: Rows) -> Floats:
+    if isinstance(rows, np.ndarray) and rows.dtype.kind in "fiub":
+        return rows if rows.dtype in (np.float32, np.float64) else rows.astype(np.float64)
+    named = rows.columns.items() if isinstance(rows, Table) else enumerate(np.atleast_2d(rows.T))
+    columns = [_column_of_numbers(name, values) for name, values in named]
+    return np.stack(columns, axis=1) if columns else np.empty((rows.shape[0], 0))
+
+
+def _column_of_numbers(name: str | int, values: NDArray[Any]) -> Floats:
+    remedy = (
+        "Select the numeric columns with kernel.on([...]), use a string or graph kernel, or let "
+        "AutoClassifier or AutoRegressor encode it."
+    )
+    if values.dtype.kind in "mM":
+        raise ValueError(f"Column {name!r} holds dates or durations, not numbers. {remedy}")
+    try:
+        return values.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Column {name!r} is not numeric ({error}). {remedy}") from None
+
+
+def objects(rows: Rows, kernel: str) -> list[Any]:
+    """The rows of a single column, as a list."""
+    if len(rows.shape) == 2 and rows.shape[1] == 1 and not sp.issparse(rows):
+        rows = rows.column(rows.names[0]) if isinstance(rows, Table) else rows[:, 0]
+    if len(rows.shape) != 1:
+        raise ValueError(
+            f"{kernel} reads one column, but got {rows.shape[1]}. Choose it with .on(column)."
+        )
+    return list(rows)
+
+
+def for_user(rows: Rows) -> Any:
+    """The rows as a user's function receives them: a matrix, or a list of objects."""
+    if isinstance(rows, Table):
+        columns = list(rows.columns.values())
+        numeric = all(values.dtype.kind in "fiub" for values in columns)
+        if not numeric:
+            rows = np.stack([values.astype(object) for values in columns], axis=1)
+    if isinstance(rows, np.ndarray) and rows.dtype == object:
+        return objects(rows, "") if rows.ndim == 1 or rows.shape[1] == 1 else rows
+    return numbers(rows).astype(np.float64, copy=False)
+
+
+def owned(rows: Rows) -> Rows:
+    """A copy that later changes to the caller's data cannot reach."""
+    if isinstance(rows, MatrixRows):
+        return MatrixRows(None, rows.positions.copy())
+    return copy.deepcopy(np.asarray(rows) if isinstance(rows, np.memmap) else rows)
+
+
+def concatenate(parts: Sequence[Rows]) -> Rows:
+    """Rows of one form, one part after another."""
+    first = parts[0]
+    if len({part.shape[1:] for part in parts}) > 1:
+        widths = " and ".join(str((*part.shape, 1)[1]) for part in parts)
+        raise ValueError(f"The sets of rows have different numbers of columns: {widths}.")
+    if isinstance(first, MatrixRows):
+        return MatrixRows(first.matrix, np.concatenate([part.positions for part in parts]))
+    if any(isinstance(part, Table) for part in parts):
+        names = next(part.names for part in parts if isinstance(part, Table))
+        tables = [with_names(part, names) for part in parts]
+        return Table({name: np.concatenate([t.column(name) for t in tables]) for name in names})
+    if any(sp.issparse(part) for part in parts):
+        return sp.csr_array(sp.vstack([sp.csr_array(part) for part in parts]))
+    return np.concatenate(parts)
+
+
+def with_names(rows: Rows, names: Sequence[str]) -> Table:
+    """The rows as a table with these columns: found by name in a table, by position otherwise."""
+    if isinstance(rows, Table):
+        return rows.select(names)
+    matrix = rows.toarray() if sp.issparse(rows) else rows
+    return Table(dict(zip(names, np.atleast_2d(matrix.T), strict=True)))

@@ -1,0 +1,140 @@
+"""Reading a kernel from its text. The text is parsed, checked against a whitelist, never run."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gramian.kernels.algebra import Product, Sum
+from gramian.kernels.base import Kernel, real
+from gramian.kernels.custom import Custom
+from gramian.kernels.graphs import WeisfeilerLehman
+from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
+from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
+from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
+
+MAX_CHARACTERS = 1_000_000
+MAX_KERNELS = 500
+MAX_NESTING = 32
+
+_CLASSES: dict[str, Callable[..., Kernel]] = {
+    kind.__name__: kind
+    for kind in (
+        *(Linear, Constant, Polynomial, Sigmoid, Tanimoto, Custom),
+        *(RBF, Matern, Laplacian, InverseMultiquadric, Periodic, Chi2),
+        *(Spectrum, WeightedDegree, Subsequence, WeisfeilerLehman),
+    )
+}
+_METHODS = ("on", "warp", "normalized", "exp")
+_FUNCTIONS = {
+    function.__name__: function
+    for function in (np.absolute, np.arcsinh, np.exp, np.log, np.log1p, np.sqrt, np.square, np.tanh)
+}
+
+
+def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) -> Kernel:
+    """The kernel that a text spells, so that `parse(str(k)) == k`.
+
+    Args:
+        text: At most 1,000,000 characters and 500 kernels, nested at most 32 deep.
+        functions: Your functions by name, for `Custom(name)` and `.warp(name)`. NumPy's
+            `absolute`, `arcsinh`, `exp`, `log`, `log1p`, `sqrt`, `square` and `tanh` are known.
+
+    Examples:
+        >>> parse("2 * RBF(0.5).on('age') + Linear()")
+        2.0 * RBF(lengthscale=0.5).on('age') + Linear()
+    """
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"A kernel's text may have at most {MAX_CHARACTERS:,} characters.")
+    shown = repr(text if len(text) <= 80 else text[:77] + "...")
+    try:
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+            tree = ast.parse(text.strip(), mode="eval")
+        return _Reader({**_FUNCTIONS, **(functions or {})}).kernel(tree.body, 0)
+    except (RecursionError, MemoryError):
+        raise ValueError(f"Cannot read the kernel {shown}: it is nested too deeply.") from None
+    except (SyntaxError, TypeError, ValueError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else error
+        raise ValueError(f"Cannot read the kernel {shown}: {reason}") from None
+
+
+class _Reader:
+    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self._functions = functions
+        self._kernels = 0
+
+    def kernel(self, node: ast.expr, depth: int) -> Kernel:
+        value = self._operand(node, depth)
+        if not isinstance(value, Kernel):
+            raise ValueError("expected a kernel such as RBF(), but found a number.")
+        return value
+
+    def _operand(self, node: ast.expr, depth: int) -> Kernel | float:
+        if depth > MAX_NESTING:
+            raise ValueError(f"it is nested more than {MAX_NESTING} deep.")
+        match node:
+            case ast.BinOp(op=ast.Add() | ast.Mult()):
+                return self._chain(node, depth + 1)
+            case ast.BinOp(left, ast.Pow(), right):
+                return self.kernel(left, depth + 1) ** self._argument(right)
+            case ast.Call(ast.Attribute(owner, method)) if method in _METHODS:
+                return self._call(getattr(self.kernel(owner, depth + 1), method), node)
+            case ast.Call(ast.Name(name)) if name in _CLASSES:
+                self._kernels += 1
+                if self._kernels > MAX_KERNELS:
+                    raise ValueError(f"it has more than {MAX_KERNELS} kernels.")
+                return self._call(_CLASSES[name], node)
+            case ast.Call(ast.Name(name)) | ast.Name(name):
+                folded = {known.lower(): known for known in _CLASSES}
+                near = difflib.get_close_matches(name[:40].lower(), folded, 1)
+                hint = f"Write {folded[near[0]]}()" if near else f"Use one of {', '.join(_CLASSES)}"
+                raise ValueError(f"{name[:40]!r} is not a kernel. {hint}.")
+            case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
+                return real("A weight or a constant", self._argument(node))
+        raise ValueError(f"only kernels, numbers, +, *, ** and .{', .'.join(_METHODS)} may appear.")
+
+    def _chain(self, node: ast.BinOp, depth: int) -> Kernel:
+        """A run of one operator, which Python nests to the left however long it is."""
+        operator = type(node.op)
+        rest: ast.expr = node
+        nodes = []
+        while isinstance(rest, ast.BinOp) and isinstance(rest.op, operator):
+            nodes.append(rest.right)
+            rest = rest.left
+        values = [self._operand(operand, depth) for operand in [rest, *reversed(nodes)]]
+        numbers = sum(not isinstance(value, Kernel) for value in values)
+        if numbers == len(values) or numbers > MAX_NESTING - depth:
+            raise ValueError("expected kernels between the numbers.")
+        if not numbers:
+            return (Sum if operator is ast.Add else Product).of(*values)  # type: ignore[arg-type]
+        combined: Any = functools.reduce(
+            (lambda a, b: a + b) if operator is ast.Add else (lambda a, b: a * b), values
+        )
+        return combined  # type: ignore[no-any-return]
+
+    def _call(self, target: Callable[..., Kernel], node: ast.Call) -> Kernel:
+        named = {str(keyword.arg): self._argument(keyword.value) for keyword in node.keywords}
+        return target(*map(self._argument, node.args), **named)
+
+    def _argument(self, node: ast.expr, in_list: bool = False) -> Any:
+        match node:
+            case ast.Constant(str() | int() | float() | None as value):
+                return value
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+                return -number
+            case ast.List(items) | ast.Tuple(items) if not in_list:
+                return [self._argument(item, in_list=True) for item in items]
+            case ast.Name(name) if name in self._functions:
+                return self._functions[name]
+            case ast.Name(name):
+                raise ValueError(
+                    f"{name[:40]} is unknown. Quote it if it is a column; if it is your function, "
+                    f"pass functions={{{name[:40]!r}: {name[:40]}}}."
+                )
+        raise ValueError("an argument must be a number, a string or a flat list of them.")

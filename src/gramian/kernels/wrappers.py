@@ -1,0 +1,147 @@
+"""Kernels that change what another kernel sees: some columns, warped rows, unit norms."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gramian.kernels.algebra import OnePart, operand
+from gramian.kernels.base import Kernel
+from gramian.kernels.custom import function_name
+from gramian.kernels.points import Points
+from gramian.kernels.rows import Rows, as_rows, for_user, select
+from gramian.runtime import Array, Arrays, Floats
+
+
+class _View(OnePart):
+    """The inner kernel, on `_view(rows)`. Its points are the inner kernel's own."""
+
+    def _view(self, rows: Rows) -> Rows:
+        raise NotImplementedError
+
+    def _resolve(self, rows: Rows, weights: Floats | None) -> Kernel:
+        if "auto" not in self.get_params().values():
+            return self
+        return self._with_parts([self.kernel._resolve(self._view(rows), weights)])
+
+    def _recentred(self, rows: Rows) -> Kernel:
+        return self._with_parts([self.kernel._recentred(self._view(rows))])
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        return self.kernel._prepare(self._view(rows), arrays, anchor)
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        return self.kernel._tile(a, b, arrays)
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        return self.kernel._diagonal(a, arrays)
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        return self.kernel._gradient(a, b, weights, arrays)
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        return self.kernel._feature_count(self._view(rows[:2]))
+
+    def _features(self, rows: Rows) -> Floats:
+        return self.kernel._features(self._view(rows))
+
+
+@dataclass(frozen=True, repr=False)
+class On(_View):
+    kernel: Kernel
+    columns: tuple[str | int, ...]
+    _structural = ("kernel", "columns")
+
+    def __post_init__(self) -> None:
+        valid = all(
+            isinstance(key, str | numbers.Integral) and not isinstance(key, bool)
+            for key in self.columns
+        )
+        if not (valid and 0 < len(self.columns) == len(set(self.columns))):
+            raise ValueError(
+                f".on() takes one or more different column names or positions, not {self.columns}."
+            )
+        self._set(columns=tuple(str(k) if isinstance(k, str) else int(k) for k in self.columns))
+
+    def __repr__(self) -> str:
+        columns = list(self.columns) if len(self.columns) > 1 else self.columns[0]
+        return f"{operand(self.kernel)}.on({columns!r})"
+
+    def _view(self, rows: Rows) -> Rows:
+        return select(rows, self.columns)
+
+
+@dataclass(frozen=True, repr=False)
+class Warped(_View):
+    kernel: Kernel
+    function: Callable[[Any], Any]
+    _structural = ("kernel", "function")
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(f".warp() takes a function, not {self.function!r}.")
+
+    def __repr__(self) -> str:
+        return f"{operand(self.kernel)}.warp({function_name(self.function)})"
+
+    def _view(self, rows: Rows) -> Rows:
+        warped = as_rows(self.function(for_user(rows)))
+        if warped.shape[0] != rows.shape[0]:
+            raise ValueError(
+                f"The warp {function_name(self.function)} turned {rows.shape[0]} rows into "
+                f"{warped.shape[0]}. It must return one row for each row."
+            )
+        return warped
+
+
+@dataclass(frozen=True, repr=False)
+class Normalized(OnePart):
+    kernel: Kernel
+
+    def __repr__(self) -> str:
+        return f"{operand(self.kernel)}.normalized()"
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        inner = self.kernel._prepare(rows, arrays, anchor.parts[0] if anchor else None)
+        squares = arrays.get(self.kernel._diagonal(inner, arrays))
+        if (squares < 0).any():
+            raise ValueError(f"{self.kernel} cannot be normalized: k(x, x) is negative for a row.")
+        points = Points.of_parts((inner,))
+        points.values = (arrays.put(_inverse_roots(squares)),)
+        return points
+
+    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
+        tile = self.kernel._tile(a.parts[0], b.parts[0], arrays)
+        tile *= a.values[0][:, None]
+        tile *= b.values[0]
+        return tile
+
+    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
+        return arrays.put(a.values[0] > 0)
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        scaled = weights * a.values[0][:, None] * b.values[0]
+        totals = self.kernel._gradient(a.parts[0], b.parts[0], scaled, arrays)
+        contributions = weights * self._tile(a, b, arrays)
+        for points, axis in ((a, 1), (b, 0)):
+            # The norms depend on the parameters too, through the diagonal of their own tile.
+            pull = arrays.get(-0.5 * contributions.sum(axis) * points.values[0] ** 2)
+            inner = points.parts[0]
+            through_norms = self.kernel._gradient(inner, inner, arrays.put(np.diag(pull)), arrays)
+            totals = [total + more for total, more in zip(totals, through_norms, strict=True)]
+        return totals
+
+    def _feature_count(self, rows: Rows) -> int | None:
+        return self.kernel._feature_count(rows)
+
+    def _features(self, rows: Rows) -> Floats:
+        features = self.kernel._features(rows)
+        return features * _inverse_roots(np.square(features).sum(axis=1))[:, None]
+
+
+def _inverse_roots(squares: Floats) -> Floats:
+    return np.asarray(np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0))

@@ -1,0 +1,177 @@
+"""Compiled loops over one tile. They release the GIL and check nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from gramian.runtime.scalars import at_least
+
+Formula = Callable[..., Any]
+F = TypeVar("F", bound=Formula)
+
+# Entries of one tile row that are accumulated together: few enough to stay in vector registers.
+PANEL = 64
+
+
+def compiled(function: F, *, reorder_sums: bool = False) -> F:
+    """Compile on first call, and cache on disk wherever Numba finds a writable folder."""
+    # NaN and infinity keep their meaning. Reordering is opt-in, since it would undo exp's rounding.
+    fastmath = {"contract", "reassoc", "nsz"} if reorder_sums else {"contract"}
+    loop = numba.njit(function, nogil=True, fastmath=fastmath, error_model="numpy")
+    with contextlib.suppress(RuntimeError):
+        loop.enable_caching()
+    return cast(F, loop)
+
+
+def formula(function: F) -> F:
+    """Mark a module-level function of `gramian.runtime.scalars` operations for use in loops."""
+    return cast(F, register_jitable(inline="always")(function))
+
+
+def _specialised(loop: F, to: Formula) -> F:
+    # Numba names cache files after the function, so each formula needs a name of its own.
+    loop.__qualname__ = f"{loop.__name__}.{to.__name__}"
+    return compiled(loop)
+
+
+@functools.cache
+def profile_loop(profile: Formula) -> Formula:
+    """tile = profile(tile), in place."""
+
+    def apply(tile: Any) -> None:
+        for i in range(tile.shape[0]):
+            for j in range(tile.shape[1]):
+                tile[i, j] = profile(tile[i, j])
+
+    return _specialised(apply, profile)
+
+
+@functools.cache
+def radial_loop(profile: Formula) -> Formula:
+    """Turn inner products into the profile of squared distances, in place."""
+
+    def radial(tile: Any, row_norms: Any, column_norms: Any) -> None:
+        for i in range(tile.shape[0]):
+            norm = row_norms[i]
+            for j in range(tile.shape[1]):
+                product = tile[i, j]
+                tile[i, j] = profile(at_least(norm + column_norms[j] - product - product, 0))
+
+    return _specialised(radial, profile)
+
+
+def _type_accumulator(typing_context: Any, like: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(like.dtype), size=PANEL)
+
+    return numba.types.CPointer(like.dtype)(like), build
+
+
+# PANEL numbers on the stack, where LLVM can prove that nothing aliases them.
+_accumulator = intrinsic(_type_accumulator)
+
+
+@formula
+def _load_panel(panel: Any, b: Any, start: int) -> int:
+    width = min(PANEL, len(b) - start)
+    for j in range(width):
+        for k in range(b.shape[1]):
+            panel[k, j] = b[np.uint64(start + j), k]
+    return width
+
+
+@functools.cache
+def pairwise_loop(term: Formula, skip_zeros: bool) -> Formula:
+    """out[i, j] = sum over k of term(a[i, k], b[j, k]); if asked, only where a[i, k] is not 0."""
+
+    def pairwise(a: Any, b: Any, out: Any) -> None:
+        rows, depth = a.shape
+        visit = np.empty((rows if skip_zeros else 0, depth + 1), np.uint32)
+        for i in range(len(visit)):
+            count = 0
+            for k in range(depth):
+                visit[i, count] = k
+                count += a[i, k] != 0
+            visit[i, depth] = count
+        panel = np.zeros((depth, PANEL), a.dtype)
+        total = _accumulator(a)
+        for start in range(0, len(b), PANEL):
+            width = _load_panel(panel, b, start)
+            for i in range(rows):
+                for j in range(PANEL):
+                    total[j] = 0
+                for step in range(visit[i, depth] if skip_zeros else depth):
+                    axis = visit[i, step] if skip_zeros else np.uint32(step)
+                    x = a[i, axis]
+                    for j in range(PANEL):
+                        total[j] += term(x, panel[axis, j])
+                if width == PANEL:  # A constant trip count keeps the totals in registers.
+                    for j in range(PANEL):
+                        out[i, np.uint64(start + j)] = total[j]
+                else:
+                    for j in range(width):
+                        out[i, np.uint64(start + j)] = total[j]
+
+    return _specialised(pairwise, term)
+
+
+@functools.cache
+def contraction_loop(term: Formula) -> Formula:
+    """out[k] = sum over i and j of weights[i, j] * term(a[i, k], b_columns[k, j])."""
+
+    def contraction(a: Any, b_columns: Any, weights: Any, out: Any) -> None:
+        for i in range(len(a)):
+            for k in range(a.shape[1]):
+                x = a[i, k]
+                total = x - x
+                for j in range(weights.shape[1]):
+                    total += weights[i, j] * term(x, b_columns[k, j])
+                out[k] += total
+
+    contraction.__qualname__ = f"contraction.{term.__name__}"
+    return compiled(contraction, reorder_sums=True)
+
+
+@functools.partial(compiled, reorder_sums=True)
+def times_vectors(tile: Any, vectors: Any, out: Any) -> None:
+    """out[t] = tile @ vectors[t], accumulated in float64."""
+    for i in range(tile.shape[0]):
+        for t in range(len(vectors)):
+            total = 0.0
+            for j in range(tile.shape[1]):
+                total += tile[i, j] * vectors[t, j]
+            out[t, i] = total
+
+
+@compiled
+def vectors_times(tile: Any, vectors: Any, out: Any) -> None:
+    """out[t] += vectors[t] @ tile, accumulated in float64, four rows to a pass over `out`."""
+    whole = len(tile) - len(tile) % 4
+    for t in range(len(vectors)):
+        for i in range(0, whole, 4):
+            p, q, r, s = vectors[t, i], vectors[t, i + 1], vectors[t, i + 2], vectors[t, i + 3]
+            for j in range(tile.shape[1]):
+                out[t, j] += (
+                    p * tile[i, j] + q * tile[i + 1, j] + r * tile[i + 2, j] + s * tile[i + 3, j]
+                )
+        for i in range(whole, len(tile)):
+            p = vectors[t, i]
+            for j in range(tile.shape[1]):
+                out[t, j] += p * tile[i, j]
+
+
+@compiled
+def gather(matrix: Any, rows: Any, columns: Any, out: Any) -> None:
+    """out = matrix[rows][:, columns]."""
+    for i in range(len(rows)):
+        row = matrix[rows[i]]
+        for j in range(len(columns)):
+            out[i, j] = row[np.uint64(columns[j])]

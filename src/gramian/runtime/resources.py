@@ -1,0 +1,143 @@
+"""What a computation may use: threads, memory, a device, the terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from gramian.runtime.arrays import Arrays, Floats
+from gramian.runtime.memory import default_budget, format_size, parse_size
+from gramian.runtime.threads import allowed_threads, interruptibly, run_in_order, serial_blas
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Factorising a smaller matrix takes well under a second, so Ctrl-C can wait for it.
+_QUICK_FACTORISATION = 1000
+# What a thread holds while it works on a tile, a composite kernel's temporaries included.
+_BYTES_PER_THREAD = 4 * 8 * Arrays.tile_side**2
+_one_bar = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Resources for one computation. Use it as a context manager around calls into BLAS."""
+
+    threads: int = field(default_factory=allowed_threads)
+    memory: int = field(default_factory=default_budget)
+    device: Any = None
+    verbose: bool = False
+
+    @classmethod
+    def from_options(
+        cls,
+        n_jobs: int | None = None,
+        memory_limit: int | str | None = None,
+        device: Any = None,
+        verbose: bool | int = False,
+    ) -> Runtime:
+        """Read the arguments that all estimators share."""
+        if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+        threads = n_jobs or -1
+        if threads < 0:
+            threads = max(1, allowed_threads() + 1 + threads)
+        memory = default_budget() if memory_limit is None else parse_size(memory_limit)
+        if device is None or device == "cpu":
+            device = None
+        else:
+            from gramian.runtime.torch_arrays import free_memory, usable_device
+
+            device = usable_device(device)
+            if (free := free_memory(device)) is not None:
+                threads, memory = 1, min(memory, free // 2)
+        threads = min(threads, max(1, memory // (2 * _BYTES_PER_THREAD)))
+        return cls(int(threads), memory, device, bool(verbose))
+
+    def __enter__(self) -> Runtime:
+        serial_blas.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        serial_blas.__exit__()
+
+    def arrays(self, single: bool = False) -> Arrays:
+        if self.device is None:
+            return Arrays(single)
+        from gramian.runtime.torch_arrays import TorchArrays
+
+        return TorchArrays(self.device, single, self.memory)
+
+    def run(
+        self,
+        work: Callable[[Job], Result],
+        jobs: Sequence[Job],
+        consume: Callable[[Job, Result], None] = lambda job, result: None,
+    ) -> None:
+        """Work on the jobs in parallel, and consume the results one at a time, in order."""
+        with self:
+            run_in_order(work, jobs, consume, self.threads)
+
+    def map(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        results: list[Result] = []
+        self.run(work, jobs, lambda _, result: results.append(result))
+        return results
+
+    def total(self, work: Callable[[Job], Sequence[Any]], jobs: Sequence[Job]) -> list[Any]:
+        """The sums, term by term and in a fixed order, of what the jobs return."""
+        sums: list[Any] = []
+
+        def add(_: Job, terms: Sequence[Any]) -> None:
+            sums[:] = [a + b for a, b in zip(sums, terms, strict=True)] if sums else terms
+
+        self.run(work, jobs, add)
+        return sums
+
+    def cholesky(self, matrix: Floats) -> Floats:
+        return self._factorise(self.arrays().cholesky, matrix)
+
+    def eigh(self, matrix: Floats) -> tuple[Floats, Floats]:
+        return self._factorise(self.arrays().eigh, matrix)
+
+    def _factorise(self, method: Callable[[Floats], Result], matrix: Floats) -> Result:
+        def call() -> Result:
+            with self:
+                return method(matrix)
+
+        return call() if len(matrix) <= _QUICK_FACTORISATION else interruptibly(call)
+
+    @property
+    def spare(self) -> int:
+        """The part of the budget that is not set aside for the threads' tiles."""
+        return self.memory - min(self.memory // 2, self.threads * _BYTES_PER_THREAD)
+
+    def require(self, size: float, job: str, remedy: str = "") -> None:
+        """Refuse a job that needs `size` bytes besides its tiles, if they exceed the budget."""
+        needed = size + max(self.memory - self.spare, _BYTES_PER_THREAD)
+        if needed > self.memory:
+            raise MemoryError(
+                f"{job} needs {format_size(needed)}, but memory_limit is "
+                f"{format_size(self.memory)}. Raise memory_limit{remedy}."
+            )
+
+    @contextlib.contextmanager
+    def progress(self, label: str) -> Iterator[Callable[[float], None]]:
+        """A function that takes the fraction done. Only the outermost task shows a bar."""
+        if not (self.verbose and _one_bar.acquire(blocking=False)):
+            yield lambda fraction: None
+            return
+        try:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            console = Console(stderr=True)
+            with Progress(console=console, transient=console.is_terminal) as bars:
+                task = bars.add_task(label, total=1.0)
+                yield lambda fraction: bars.update(task, completed=min(1.0, max(0.0, fraction)))
+                bars.update(task, completed=1.0)
+        finally:
+            _one_bar.release()

@@ -1,0 +1,122 @@
+"""The array operations on a PyTorch device. Importing this module imports PyTorch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gramian.runtime.arrays import Array, Arrays, Floats, Indices
+from gramian.runtime.loops import Formula
+
+try:
+    import torch
+except ImportError as error:
+    raise ImportError(
+        "device= needs PyTorch, which is not installed. Install Gramian's 'gpu' extra, or leave "
+        "device unset to run on the CPU."
+    ) from error
+
+# A composite kernel holds a few tiles at once, and each formula makes a few temporaries.
+_TILES_AT_ONCE = 16
+_LARGEST_SIDE = 8192
+
+
+def usable_device(device: Any) -> Any:
+    """The `torch.device` that was asked for, or an error that says why there is none."""
+    try:
+        device = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"device={device!r} is not a device: use 'cpu' or 'cuda'.") from error
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device={str(device)!r} is not supported: use 'cpu' or 'cuda'.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device={str(device)!r}, but PyTorch finds {torch.cuda.device_count()} CUDA cards. "
+            "Check the driver and that PyTorch is a CUDA build, or leave device unset."
+        )
+    return device
+
+
+def free_memory(device: Any) -> int | None:
+    """Free bytes on a card; None where the device shares the host's memory."""
+    return int(torch.cuda.mem_get_info(device)[0]) if device.type == "cuda" else None
+
+
+class TorchArrays(Arrays):
+    """Tensors that stay on the device; only vectors and small matrices cross to the host."""
+
+    on_host = False
+
+    def __init__(self, device: Any, single: bool, memory: int) -> None:
+        # TF32 keeps ten bits of a product, which ruins distances. The switch belongs to the whole
+        # program, so it is left alone: where it is on, the tiles are float64, which it never touches.
+        super().__init__(single and not (device.type == "cuda" and _tf32_is_on()))
+        self.device = device
+        self._dtype = torch.float32 if self.single else torch.float64
+        if device.type == "cuda":
+            side = int((memory / (8 * _TILES_AT_ONCE)) ** 0.5)
+            self.tile_side = max(256, min(_LARGEST_SIDE, side - side % 256))
+
+    def put(self, values: Any) -> Array:
+        return self._tensor(values, self._dtype)
+
+    def _tensor(self, values: Any, dtype: Any) -> Array:
+        if not isinstance(values, torch.Tensor):
+            values = torch.from_numpy(np.require(values, requirements="CW"))
+        return values.to(self.device, dtype)
+
+    def get(self, array: Array) -> Floats:
+        return np.asarray(array.cpu() if isinstance(array, torch.Tensor) else array)
+
+    def empty(self, rows: int, columns: int) -> Array:
+        return torch.empty((rows, columns), dtype=self._dtype, device=self.device)
+
+    def inner(self, a: Array, b: Array, mostly_zeros: bool = False) -> Array:
+        return a @ b.T
+
+    def pairwise(self, term: Formula, a: Array, b: Array) -> Array:
+        out = self.empty(len(a), len(b)).zero_()
+        for axis in range(a.shape[1]):
+            out += term(a[:, axis, None], b[:, axis])
+        return out
+
+    def contract(self, term: Formula, a: Array, b: Array, weights: Array) -> Floats:
+        sums = [(weights * term(a[:, k, None], b[:, k])).sum() for k in range(a.shape[1])]
+        return self.get(torch.stack(sums)).astype(np.float64)
+
+    def profile(self, profile: Formula, tile: Array) -> Array:
+        return profile(tile)
+
+    def radial(self, profile: Formula, products: Array, rows: Array, columns: Array) -> Array:
+        return profile(products.mul_(-2).add_(rows[:, None]).add_(columns).clamp_(min=0))
+
+    def gather(self, matrix: Array, rows: Indices, columns: Indices) -> Array:
+        return matrix[self._tensor(rows, torch.int64)[:, None], self._tensor(columns, torch.int64)]
+
+    def vectors(self, values: Floats) -> Array:
+        return self._tensor(values, torch.float64)
+
+    def times(self, tile: Array, vectors: Array, transposed: bool = False) -> Array:
+        return vectors @ (tile if transposed else tile.T).to(torch.float64)
+
+    def cholesky(self, matrix: Floats) -> Floats:
+        factor, failed = torch.linalg.cholesky_ex(self.vectors(matrix))
+        if failed:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
+        return self.get(factor)
+
+    def eigh(self, matrix: Floats) -> tuple[Floats, Floats]:
+        values, vectors = torch.linalg.eigh(self.vectors(matrix))
+        return self.get(values)[::-1], self.get(vectors)[:, ::-1]
+
+    def invert_lower(self, factor: Floats) -> Floats:
+        identity = torch.eye(len(factor), dtype=torch.float64, device=self.device)
+        return self.get(torch.linalg.solve_triangular(self.vectors(factor), identity, upper=False))
+
+
+def _tf32_is_on() -> bool:
+    matmul = torch.backends.cuda.matmul
+    if hasattr(matmul, "fp32_precision"):
+        return bool(matmul.fp32_precision == "tf32")
+    return bool(matmul.allow_tf32)
