@@ -124,7 +124,9 @@ class Kernel:
         return Power(self, exponent)
 
     def __neg__(self, other: object = None) -> Kernel:
-        raise ValueError("Kernels cannot be negated or subtracted: the result would not be a kernel.")
+        raise ValueError(
+            "Kernels cannot be negated or subtracted: the result would not be a kernel."
+        )
 
     __sub__ = __rsub__ = __neg__
 
@@ -237,7 +239,9 @@ def real(name: str, value: Any, low: float = -math.inf, *, exclusive: bool = Fal
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e300:  # type: ignore[operator]
         raise ValueError(f"{name} must be a finite number, not {value!r}.")
     if float(value) < low or (exclusive and value == low):
-        raise ValueError(f"{name} must be {'above' if exclusive else 'at least'} {low:g}, not {value}.")
+        raise ValueError(
+            f"{name} must be {'above' if exclusive else 'at least'} {low:g}, not {value}."
+        )
     return float(value)
 
 

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from gramian.kernels.base import Kernel
+from gramian.kernels.hashing import Hashes
 from gramian.kernels.points import Points, inner_products, product_cost, squared_norms, stays_sparse
 from gramian.kernels.rows import Rows
 from gramian.runtime import Array, Arrays, Floats, Indices
 
-Hashes = NDArray[np.uint64]
 # Which row each occurrence is in, the hash of its pattern, and its value as a feature.
 Occurrences = tuple[Indices, Hashes, Floats]
-
-
-def mixed(values: NDArray[Any]) -> Hashes:
-    """A bijection of 64-bit integers that scatters them, so that sums of hashes rarely collide."""
-    bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(odd)
-    return bits ^ (bits >> np.uint64(31))
 
 
 @dataclass(frozen=True, repr=False)

@@ -46,7 +46,9 @@ class Custom(Kernel):
 
     def __init__(self, function: Callable[[Any, Any], Any], psd: bool = False) -> None:
         if not callable(function) or not isinstance(psd, bool):
-            raise ValueError("Custom takes a function of two blocks of rows, and psd=True or False.")
+            raise ValueError(
+                "Custom takes a function of two blocks of rows, and psd=True or False."
+            )
         self._set(function=function, declared=psd)
 
     _structural = ("function", "declared")

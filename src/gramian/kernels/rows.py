@@ -15,10 +15,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from gramian.kernels.hashing import Hashes, NoStableText, cell_hashes, mixed
+from gramian.kernels.plain_graph import is_graph
 from gramian.kernels.table import Table
 from gramian.runtime import Floats, Indices
 
 Rows = Any
+_CELLS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ def as_rows(data: Any) -> Rows:
         return _as_csr(data)
     if hasattr(data, "columns"):
         return Table.from_frame(data)
-    if isinstance(data, str | bytes) or _is_graph(data):
+    if isinstance(data, str | bytes) or is_graph(data):
         raise ValueError("Expected a list of rows, but got a single item: wrap it as [item].")
     if isinstance(data, Sequence) and len(data) and not _is_row_or_number(data[0]):
         return object_array(data)
@@ -74,10 +77,6 @@ def _as_csr(data: Any) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
-
-
-def _is_graph(item: Any) -> bool:
-    return hasattr(item, "adj") and hasattr(item, "nodes")
 
 
 def _is_row_or_number(item: Any) -> bool:
@@ -207,3 +206,36 @@ def with_names(rows: Rows, names: Sequence[str]) -> Table:
         return rows.select(names)
     matrix = rows.toarray() if sp.issparse(rows) else rows
     return Table(dict(zip(names, np.atleast_2d(matrix.T), strict=True)))
+
+
+def digests(rows: Rows) -> Hashes:
+    """One hash for each row, the same in every process and for every form of the same values.
+
+    The array is empty for `MatrixRows`, and for objects that have no stable text.
+    """
+    if isinstance(rows, MatrixRows):
+        return np.empty(0, np.uint64)
+    count, width = (*rows.shape, 1)[:2]
+    if sp.issparse(rows):
+        totals = np.zeros(rows.nnz + 1, np.uint64)
+        np.cumsum(cell_hashes(rows.data, _column_keys(rows.indices)), out=totals[1:])
+        return mixed(np.diff(totals[rows.indptr]))
+    keys = _column_keys(np.arange(width))
+    totals = np.zeros(count, np.uint64)
+    try:
+        if isinstance(rows, Table):
+            for values, key in zip(rows.columns.values(), keys[:, None], strict=True):
+                totals += cell_hashes(values, key)
+        else:
+            step = max(1, _CELLS_AT_ONCE // max(1, width))
+            for start in range(0, count, step):
+                cells = np.asarray(rows[start : start + step])
+                hashes = cell_hashes(cells.reshape(len(cells), width), keys)
+                totals[start : start + step] = np.einsum("ij->i", hashes)
+    except NoStableText:
+        return np.empty(0, np.uint64)
+    return mixed(totals)
+
+
+def _column_keys(columns: Indices) -> Hashes:
+    return mixed(columns) | np.uint64(1)

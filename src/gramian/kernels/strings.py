@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.kernels.base import Kernel, positive, whole
-from gramian.kernels.counts import CountKernel, Hashes, Occurrences, mixed
+from gramian.kernels.counts import CountKernel, Occurrences
+from gramian.kernels.hashing import Hashes, mixed
 from gramian.kernels.points import Points
 from gramian.kernels.rows import Rows, objects
 from gramian.runtime import Array, Arrays, Indices
@@ -161,7 +162,9 @@ class Subsequence(Kernel):
         values = np.empty(len(a_spans))
         steps = self.length * np.diff(a_spans)[:, 0] * np.diff(b_spans)[:, 0]
         cuts = np.flatnonzero(np.diff(np.cumsum(steps) // _STEPS_PER_CALL)) + 1
-        for left, right, out in zip(*(np.split(v, cuts) for v in (a_spans, b_spans, values)), strict=True):
+        for left, right, out in zip(
+            *(np.split(v, cuts) for v in (a_spans, b_spans, values)), strict=True
+        ):
             _subsequences(a.shared, left, b.shared, right, self.length, self.decay, out)
         return values
 
