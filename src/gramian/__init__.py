@@ -1,1 +1,77 @@
-"""Fast kernel methods with learned kernels and error certificates."""
+"""Kernel methods that are fast, learn their kernel, and say how wrong they can be."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gramian.auto import AutoClassifier, AutoRegressor
+    from gramian.bounds import Certificate, certify
+    from gramian.estimators import (
+        SVC,
+        SVR,
+        KernelCCA,
+        KernelFDA,
+        KernelPCA,
+        KernelRidge,
+        KernelRidgeClassifier,
+        KernelRidgeCV,
+        NuSVC,
+        NuSVR,
+        Nystroem,
+        OneClassSVM,
+    )
+    from gramian.files.models import load, save
+    from gramian.learning import learn_kernel
+    from gramian.stats import check_psd
+
+__version__ = "0.1.0"
+__all__ = [
+    "SVC",
+    "SVR",
+    "AutoClassifier",
+    "AutoRegressor",
+    "Certificate",
+    "KernelCCA",
+    "KernelFDA",
+    "KernelPCA",
+    "KernelRidge",
+    "KernelRidgeCV",
+    "KernelRidgeClassifier",
+    "NuSVC",
+    "NuSVR",
+    "Nystroem",
+    "OneClassSVM",
+    "certify",
+    "check_psd",
+    "learn_kernel",
+    "load",
+    "save",
+]
+
+_SUBPACKAGES = ("bounds", "kernels", "learning", "plots", "rkhs", "stats")
+# Names that are not listed here are estimators.
+_HOMES = {
+    "AutoClassifier": "auto",
+    "AutoRegressor": "auto",
+    "Certificate": "bounds",
+    "certify": "bounds",
+    "check_psd": "stats",
+    "learn_kernel": "learning",
+    "load": "files.models",
+    "save": "files.models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Nothing is imported before it is used, so that the command line answers at once.
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"gramian.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module(f"gramian.{_HOMES.get(name, 'estimators')}"), name)
+    raise AttributeError(f"module 'gramian' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]

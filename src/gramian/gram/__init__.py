@@ -1,0 +1,9 @@
+"""Gram matrices that are never built whole. Solvers see data only through them."""
+
+from gramian.gram.base import Gram
+from gramian.gram.dense import DenseGram
+from gramian.gram.factored import LowRankGram, ProjectedGram
+from gramian.gram.lazy import KernelGram
+from gramian.kernels.spec import as_kernel
+
+__all__ = ["DenseGram", "Gram", "KernelGram", "LowRankGram", "ProjectedGram", "as_kernel"]

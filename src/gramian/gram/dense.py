@@ -1,0 +1,94 @@
+"""Matrices whose entries are held in memory, because they are dear to remake."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from gramian.gram.base import Gram, Selection
+from gramian.kernels.tiles import fill
+from gramian.runtime import Array, Floats, Runtime
+
+# Nanoseconds to read one stored entry.
+_READ_COST = 0.4
+
+
+class DenseGram(Gram):
+    """A stored matrix, or some of its rows and columns."""
+
+    def __init__(self, matrix: Array, runtime: Runtime, source: Gram | None = None) -> None:
+        self.runtime = runtime
+        self.arrays = source.arrays if source else runtime.arrays()
+        self.symmetric = bool(source and source.symmetric)
+        self.cost = _READ_COST
+        self.shape = matrix.shape[0], matrix.shape[1]
+        self._matrix = self.arrays.put(matrix)
+        self._source = source
+        self._rows, self._cols = np.arange(self.shape[0]), np.arange(self.shape[1])
+        self._whole = True
+
+    @classmethod
+    def of(cls, gram: Gram) -> DenseGram:
+        """Compute and keep every entry, on the back end and in the precision of the tiles."""
+        arrays = gram.arrays
+        matrix = arrays.empty(*gram.shape)
+        fill(matrix, gram._tile, gram.symmetric, arrays.tile_side, gram.runtime)
+        return cls(matrix, gram.runtime, gram)
+
+    def _tile(self, rows: slice, cols: slice) -> Array:
+        if self._whole:
+            return self._matrix[rows, cols]
+        return self.arrays.gather(self._matrix, self._rows[rows], self._cols[cols])
+
+    def diag(self) -> Floats:
+        return np.array(self.arrays.get(self._matrix.diagonal())[self._rows], dtype=np.float64)
+
+    def take(self, rows: Selection, cols: Selection | None = None) -> DenseGram:
+        gram = copy.copy(self)
+        gram._rows, gram._cols = self._rows[rows], self._cols[rows if cols is None else cols]
+        gram.shape = len(gram._rows), len(gram._cols)
+        gram.symmetric = self.symmetric and cols is None
+        gram._whole = False
+        return gram
+
+    def in_double(self) -> Gram:
+        if self._source is None or not self.arrays.single:
+            return self
+        return self._source.in_double().take(self._rows, None if self.symmetric else self._cols)
+
+
+class RememberingGram(Gram):
+    """For repeated products: the first tiles are kept once computed, up to `budget` bytes."""
+
+    def __init__(self, source: Gram, budget: float) -> None:
+        self.shape, self.symmetric, self.cost = source.shape, source.symmetric, source.cost
+        self.runtime, self.arrays = source.runtime, source.arrays
+        self._source = source
+        self._kept: dict[tuple[int, int, int, int], Array] = {}
+        entries = budget / self.arrays.dtype.itemsize
+        self._last_row = (2 * entries) ** 0.5 if self.symmetric else entries / self.shape[1]
+
+    def _tile(self, rows: slice, cols: slice) -> Array:
+        place = rows.start, rows.stop, cols.start, cols.stop
+        tile = self._kept.get(place)
+        if tile is None:
+            tile = self._source._tile(rows, cols)
+            if rows.stop <= self._last_row:
+                self._kept[place] = tile
+        return tile
+
+    def diag(self) -> Floats:
+        return self._source.diag()
+
+    def take(self, rows: Selection, cols: Selection | None = None) -> Gram:
+        return self._source.take(rows, cols)
+
+    def in_double(self) -> Gram:
+        return self._source.in_double() if self.arrays.single else self
+
+
+def remembering(gram: Gram, budget: float) -> Gram:
+    """The Gram for an iterative solver: it keeps tiles if they are much dearer than reading."""
+    dear = gram.cost > 3 * _READ_COST * gram.arrays.dtype.itemsize / 4
+    return RememberingGram(gram, budget) if dear else gram

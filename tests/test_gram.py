@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+
+from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram
+from gramian.gram.dense import RememberingGram
+from gramian.kernels import RBF, Laplacian
+from gramian.runtime import Arrays, Runtime
+
+RNG = np.random.default_rng(0)
+X, Z = RNG.normal(size=(301, 4)), RNG.normal(size=(173, 4))
+KERNEL = 2 * RBF(1.5) + Laplacian(3)
+
+
+def truth(a, b):
+    return 2 * np.exp(-cdist(a, b, "sqeuclidean") / 4.5) + np.exp(-cdist(a, b, "cityblock") / 3)
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(Arrays, "tile_side", 64)
+
+
+def family():
+    projection = RNG.normal(size=(len(Z), 5))
+    features = truth(X, Z) @ projection
+    cross = KernelGram(KERNEL, X, Z)
+    return {
+        "symmetric": (KernelGram(KERNEL, X), truth(X, X)),
+        "cross": (cross, truth(X, Z)),
+        "stored": (DenseGram.of(KernelGram(KERNEL, X)), truth(X, X)),
+        "remembering": (RememberingGram(KernelGram(KERNEL, X), 1e5), truth(X, X)),
+        "projected": (ProjectedGram(cross, projection), features),
+        "low rank": (LowRankGram(ProjectedGram(cross, projection)), features @ features.T),
+        "stored factor": (LowRankGram(DenseGram(features, Runtime())), features @ features.T),
+    }
+
+
+@pytest.mark.parametrize("name", list(family()))
+@pytest.mark.parametrize("vectors", [(), (2,), (7,)])
+def test_products_and_parts_equal_the_dense_matrix(name, vectors):
+    gram, K = family()[name]
+    V, U = RNG.normal(size=(K.shape[1], *vectors)), RNG.normal(size=(len(K), *vectors))
+    weights = RNG.random(len(K))
+    rows, cols = RNG.permutation(len(K))[:90], RNG.permutation(K.shape[1])[:4]
+    pairs = [
+        (gram.block(), K),
+        (gram.matmul(V), K @ V),
+        (gram.matmul(V), K @ V),
+        (gram.rmatmul(U), K.T @ U),
+        (gram.normal_matmul(V, weights), (K.T * weights) @ (K @ V)),
+        (gram.block(rows, cols), K[np.ix_(rows, cols)]),
+        (gram.take(rows, cols).matmul(V[:4]), K[np.ix_(rows, cols)] @ V[:4]),
+    ]
+    if gram.symmetric:
+        pairs += [(gram.take(rows).block(), K[np.ix_(rows, rows)]), (gram.diag(), K.diagonal())]
+    for found, expected in pairs:
+        np.testing.assert_allclose(found, expected, atol=1e-10 * np.abs(expected).max())
+
+
+def test_sparse_coefficients():
+    V = sp.random_array((len(X), 40), density=0.01, rng=0, format="csr")
+    np.testing.assert_allclose(KernelGram(KERNEL, X).matmul(V), truth(X, X) @ V, atol=1e-12)
+
+
+def test_single_precision_is_close_and_has_an_exact_twin():
+    rows, v = RNG.permutation(len(X))[:150], RNG.normal(size=150)
+    expected = truth(X[rows], X[rows]) @ v
+    lazy = KernelGram(KERNEL, X, single=True)
+    for gram in (lazy.take(rows), DenseGram.of(lazy).take(rows)):
+        assert 1e-9 < np.abs(gram.matmul(v) - expected).max() < 1e-4
+        np.testing.assert_allclose(gram.in_double().matmul(v), expected, atol=1e-12)
+
+
+def test_results_repeat_bit_for_bit_on_any_number_of_threads():
+    v = RNG.normal(size=len(X))
+    grams = [KernelGram(KERNEL, X, runtime=Runtime(threads)) for threads in (1, 2, 5)]
+    assert len({gram.matmul(v).tobytes() + gram.normal_matmul(v).tobytes() for gram in grams}) == 1
+
+
+def test_gradient_matches_finite_differences():
+    W = RNG.normal(size=(len(X), len(X)))
+    found = KernelGram(KERNEL, X).gradient(W)
+    for name, derivative in zip(KERNEL._learnable_names(), found, strict=True):
+        value = KERNEL.get_params()[name]
+        up, down = (KERNEL.replace(**{name: value + step})(X) for step in (1e-6, -1e-6))
+        assert derivative == pytest.approx(np.sum(W * (up - down)) / 2e-6, rel=1e-5)
