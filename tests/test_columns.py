@@ -158,3 +158,10 @@ def test_the_task_follows_the_numbers_unless_it_is_given():
     assert read_target(Table({"x": np.arange(100) % 29}), "x").task == "regression"
     with pytest.raises(ValueError, match="'a' is not a number"):
         read_target(cells("a", "b"), "x", "regression")
+
+
+def test_a_third_answer_in_later_rows_is_a_gap_with_a_warning():
+    later = Table({"x": np.array(["Yes", "maybe", "no", None], dtype=object)})
+    with pytest.warns(UserWarning, match="'x' has 'maybe'"):
+        read = read_columns(later, [Column("x", "boolean")])
+    assert_array_equal(read.columns["x"], [1, NAN, 0, NAN])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import Cells, as_text, fold, level
+from gramian.auto.cells import Cells, as_text, fold, level, shorten
 from gramian.auto.dates import mostly_dates, read_dates, seconds_of
 from gramian.auto.numbers import finite, mostly_numbers, plain_numbers, read_numbers
 from gramian.kernels.table import Table, no_such_column, notes_on
@@ -167,9 +168,15 @@ def _read(column: Column, values: NDArray[Any]) -> NDArray[Any]:
         case "date":
             return read_dates(cells, column.date_order)[0]
         case "boolean":
-            known = np.array([level(cell) in _TRUTH_VALUES for cell in cells.distinct], dtype=bool)
-            cells.refuse(cells.present & ~known, "is neither true nor false", "stray")
-            return cells.map(lambda cell: _TRUTH_VALUES[level(cell)], np.nan, np.float64)
+            # A third answer is an unseen level, and may first turn up in the held-out rows.
+            others = {level(cell) for cell in cells.distinct} - {"", *_TRUTH_VALUES}
+            if others:
+                warnings.warn(
+                    f"Column {column.name!r} has {shorten(min(others))!r}, which is neither true "
+                    "nor false and counts as a gap.",
+                    stacklevel=2,
+                )
+            return cells.map(lambda cell: _TRUTH_VALUES.get(level(cell), np.nan), np.nan, float)
         case "category":
             return cells.map(level, None, object)
         case "sequence":

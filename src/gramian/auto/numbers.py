@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import Cell, CellError, Cells, joined
+from gramian.auto.cells import SURE_GAPS, Cell, CellError, Cells, joined
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _GROUPERS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
 _UNITS = "$€£¥₹%"
 _OTHER_MARK = {".": ",", ",": "."}
+_AS_NAN = {spelling: "nan" for gap in SURE_GAPS for spelling in (gap, gap.upper())}
 
 
 def _pattern(mark: str) -> str:
@@ -75,14 +76,16 @@ def decimal_marks(cells: Iterable[object]) -> set[str]:
 
 
 def plain_numbers(values: NDArray[Any]) -> NDArray[np.float64] | None:
-    """The fast path: a numeric column, or text of which every cell is a Python float."""
+    """The fast path: a numeric column, or text in which every cell is a Python float or a gap."""
     if values.dtype.kind in "biuf":
         return values.astype(np.float64)
     if values.dtype.kind == "m":
         return np.asarray(values / np.timedelta64(1, "s"), dtype=np.float64)
     try:
-        numbers = values.astype(np.float64)
-        return None if "_" in "".join(values.tolist()) else numbers
+        texts = values.tolist()
+        if "_" in "".join(texts):
+            return None
+        return np.fromiter(map(float, map(_AS_NAN.get, texts, texts)), np.float64, len(texts))
     except (TypeError, ValueError):
         return None
 

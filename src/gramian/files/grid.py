@@ -65,7 +65,10 @@ def is_wanted(line: int, options: ReadOptions) -> bool:
 
 
 def _is_blank(row: Sequence[Any]) -> bool:
-    return not any(cell.strip() if isinstance(cell, str) else True for cell in row)
+    try:
+        return not "".join(row).strip()
+    except TypeError:  # A sheet's cell that is not text holds something.
+        return False
 
 
 def _filled(row: Sequence[Any]) -> set[int]:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import SURE_GAPS, CellError, Cells, as_text, fold, joined, shorten
+from gramian.auto.cells import SURE_GAPS, CellError, Cells, as_text, fold, shorten
 from gramian.auto.columns import Column, find_column, read_columns
 from gramian.auto.dates import moments_of, mostly_dates, read_dates
 from gramian.auto.numbers import decimal_marks, finite, mostly_numbers, plain_numbers, read_numbers
@@ -113,8 +113,9 @@ def _raw_rows(
         elif signature == b"\xd0\xcf\x11\xe0":
             raise ValueError("This is an xls or a password-protected workbook: save it as xlsx.")
         else:
-            every = text_lines(source, options.encoding)
-            lines = (line for line in every if is_wanted(line[0], options))
+            lines = text_lines(source, options.encoding)
+            if options.header_line or options.skip_line:
+                lines = (line for line in lines if is_wanted(line[0], options))
             head = list(islice(lines, HEAD_ROWS))
             if is_svmlight(head):
                 yield from svmlight_rows(chain(head, lines), cells, expected)
@@ -205,7 +206,7 @@ class _Parser:
     def _plain_numbers(self, name: str, values: NDArray[Any]) -> NDArray[np.float64] | None:
         decimal = self.options.decimal or self.decimals.get(name)
         numbers = plain_numbers(values)
-        if numbers is not None and values.dtype.kind == "O" and "." in joined(values):
+        if numbers is not None and values.dtype.kind == "O" and "." in "".join(values.tolist()):
             if (decimal or self.likely_decimal) != ".":
                 return None
             self.decimals[name] = "."
