@@ -1,0 +1,59 @@
+"""Split conformal prediction: a threshold that new scores stay under."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtrc
+
+from gramian.bounds.checks import group_codes, group_means, probability, vector
+from gramian.bounds.tails import log_wealth
+
+# So that 20 * 0.95 asks for the 19th score, whichever way the product rounds.
+_ROUNDING = 1e-9
+
+
+def conformal_radius(
+    scores: Any, coverage: float = 0.9, delta: float | None = None, *, groups: Any = None
+) -> float:
+    """The r-th smallest of m held-out scores, chosen so that new scores are at most this large.
+
+    Args:
+        scores: One number for each held-out row, such as an absolute residual.
+        coverage: The share of new rows to cover. It is an average over rows, and is not promised
+            for any particular row.
+        delta: With None, r = ceil((m + 1) coverage), which covers enough on average over held-out
+            sets. With a number, this very radius covers enough with probability 1 - delta: r is
+            the smallest with BinomialCDF(r - 1; m, coverage) >= 1 - delta.
+        groups: A name for each row, if rows belong together. The promise is then about a random
+            row of a new group.
+
+    Returns:
+        The radius. It is infinite if there are too few scores.
+
+    Examples:
+        >>> scores = range(1, 101)
+        >>> conformal_radius(scores, 0.9), conformal_radius(scores, 0.9, delta=0.05)
+        (91.0, 96.0)
+    """
+    values, coverage = vector("scores", scores), probability("coverage", coverage)
+    delta = None if delta is None else probability("delta", delta)
+    codes = None if groups is None else group_codes(groups, len(values))
+    ordered, size = np.sort(values), len(values)
+
+    # Each test is monotone in the radius, so searching through the radii costs no confidence.
+    def covers(index: int) -> bool:
+        if codes is None:
+            if delta is None:
+                return index + 1 >= (size + 1) * coverage - _ROUNDING
+            return bool(bdtrc(index, size, coverage) <= delta)
+        missed = group_means(values > ordered[index], codes)
+        if delta is None:
+            return bool(missed.sum() + 1 <= (len(missed) + 1) * (1 - coverage) + _ROUNDING)
+        return log_wealth(missed, 1 - coverage) >= -math.log(delta)
+
+    index = bisect.bisect_left(range(size), True, key=covers)
+    return float(ordered[index]) if index < size else math.inf

@@ -1,0 +1,83 @@
+"""Whether rows offered as new were trained on, as far as a model's own records show."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gramian.kernels.hashing import Hashes
+from gramian.kernels.rows import as_rows, digests
+
+# A model keeps the smallest hashes of its training rows, repeats included, up to this many.
+DIGESTS_KEPT = 10_000
+# Repeats come in clumps, which the test below ignores, so its level is set well down.
+_EVIDENT = 1e-5
+# Where scikit-learn's own kernel models keep training rows.
+_KEPT_ROWS = ("X_fit_", "X_train_", "support_vectors_")
+
+
+def row_digests(X: Any) -> Hashes:
+    """Sorted hashes of the rows; none for input that only the model itself can read."""
+    try:
+        return np.sort(digests(as_rows(X)))
+    except (TypeError, ValueError):
+        return np.empty(0, np.uint64)
+
+
+def are_training_rows(offered: Hashes, known: Hashes) -> bool:
+    """Whether the smallest hashes, which are all that a model keeps, are the same."""
+    return len(known) > 0 and np.array_equal(offered[: len(known)], known)
+
+
+def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
+    """Alarms, which void a certificate, and remarks about repeats, which need not."""
+    offered = row_digests(X)
+    seen, known = _as_trained(model, X, offered)
+    matches = int(np.isin(seen, known).sum())
+    if matches and _beyond_chance(matches, seen, known):
+        alarm = (
+            f"This certificate is not valid: the model was evidently trained on the {name} rows "
+            f"(at least {matches:,} of {len(seen):,}). Use rows that it has never seen."
+        )
+        return [alarm], []
+    copies = int((offered[1:] == offered[:-1]).sum())
+    found = [f"{copies:,} repeat another one"] * bool(copies)
+    found += [f"at least {matches:,} equal a training row"] * bool(matches)
+    remark = (
+        f"Of the {name} rows, {' and '.join(found)}: harmless if such rows recur by nature, but "
+        "copies must be grouped."
+    )
+    return [], [remark] * bool(found)
+
+
+def _as_trained(model: Any, X: Any, offered: Hashes) -> tuple[Hashes, Hashes]:
+    """Hashes of X and of training rows, at the first stage of the model that keeps any."""
+    from sklearn.pipeline import Pipeline
+
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        for position, (_, step) in enumerate(model.steps):
+            if len(known := _records(step)):
+                return (row_digests(model[:position].transform(X)) if position else offered), known
+    return offered, _records(model)
+
+
+def _records(model: Any) -> Hashes:
+    if hasattr(model, "training_digests_"):
+        return np.sort(np.asarray(model.training_digests_, np.uint64))
+    kept = [getattr(model, name) for name in _KEPT_ROWS if hasattr(model, name)]
+    return row_digests(kept[0]) if kept else np.empty(0, np.uint64)
+
+
+def _beyond_chance(matches: int, offered: Hashes, known: Hashes) -> bool:
+    """A new row equals a training row about as often as a training row equals another one."""
+    from scipy.stats import hypergeom
+
+    sizes = np.unique(known, return_counts=True)[1]
+    if are_training_rows(offered, known) and len(sizes) > 2:
+        return True
+    repeats = int(sizes[sizes > 1].sum())
+    comparable = int((offered <= known[-1]).sum())
+    chance = hypergeom.sf(matches - 1, comparable + len(known), matches + repeats, comparable)
+    return bool(chance < _EVIDENT)

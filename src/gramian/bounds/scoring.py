@@ -1,0 +1,93 @@
+"""A model's loss on each labelled row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from gramian.bounds.checks import labels
+from gramian.runtime import Floats
+
+
+def kind_of(model: Any) -> str:
+    """One of "classifier", "regressor", "outlier_detector" and "components"."""
+    from sklearn.utils import get_tags
+
+    if isinstance(model, type):
+        raise TypeError(f"certify needs a fitted model, not the class {model.__name__}.")
+    if hasattr(model, "residual"):
+        return "components"
+    kind = get_tags(model).estimator_type if hasattr(model, "__sklearn_tags__") else None
+    kind = kind or getattr(model, "_estimator_type", hasattr(model, "classes_") and "classifier")
+    if kind not in ("classifier", "regressor", "outlier_detector"):
+        raise TypeError(
+            "certify needs a scikit-learn classifier, regressor or outlier detector, or Gramian's "
+            f"KernelPCA, but got {type(model).__name__}."
+        )
+    return str(kind)
+
+
+def aligned(predictions: NDArray[Any], truth: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Both as rows by targets, so that a column and a flat list cannot broadcast to a square."""
+    if truth.ndim == 0 or len(truth) != len(predictions):
+        given = len(truth) if truth.ndim else "a single value"
+        raise ValueError(f"X has {len(predictions):,} rows, but y has {given}.")
+    if not len(truth):
+        raise ValueError("There are no rows to certify on.")
+    predictions, truth = (values.reshape(len(values), -1) for values in (predictions, truth))
+    if predictions.shape != truth.shape:
+        raise ValueError(
+            f"The model predicts {predictions.shape[1]} targets, but y has {truth.shape[1]}."
+        )
+    return predictions, truth
+
+
+def predicted_labels(model: Any, X: Any) -> NDArray[Any]:
+    return np.asarray(_dense(model.predict(X)), dtype=object)
+
+
+def mistakes(model: Any, X: Any, y: Any) -> tuple[NDArray[np.bool_], NDArray[Any], list[str]]:
+    """Which rows have any wrong label, the true labels, and an alarm about unknown ones."""
+    predictions, truth = aligned(predicted_labels(model, X), labels("y", _dense(y)))
+    wrong = np.asarray(predictions != truth).any(axis=1)
+    if truth.shape[1] > 1 or not hasattr(model, "classes_"):
+        return wrong, truth, []
+    classes = np.asarray(model.classes_).ravel().tolist()
+    known = set(classes)
+    unknown = [label for label in truth[:, 0] if label not in known]
+    if len(unknown) == len(truth):
+        raise ValueError(
+            f"No label in y ({_some(unknown)}) is one of the model's classes ({_some(classes)}). "
+            "Check their spelling and type."
+        )
+    alarm = (
+        f"The model has never seen the label of {len(unknown):,} of these rows ({_some(unknown)}), "
+        "so they count as errors."
+    )
+    return wrong, truth, [alarm] * bool(unknown)
+
+
+def absolute_errors(model: Any, X: Any, y: Any) -> Floats:
+    """Rows by targets."""
+    try:
+        truth = np.asarray(y, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A regressor needs a number in y for every row ({error}).") from None
+    predictions, truth = aligned(np.asarray(model.predict(X), dtype=np.float64), truth)
+    if not np.isfinite(truth).all():
+        raise ValueError("y contains NaN or infinity. Drop the rows that have no target.")
+    if not np.isfinite(predictions).all():
+        raise ValueError("The model predicts NaN or infinity for some rows, so it has no bound.")
+    return np.asarray(np.abs(predictions - truth))
+
+
+def _dense(values: Any) -> Any:
+    return values.toarray() if sp.issparse(values) else values
+
+
+def _some(names: list[Any]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(map(repr, distinct[:5])) + ", ..." * (len(distinct) > 5)

@@ -1,0 +1,135 @@
+"""Certificates from a binary classifier's own training rows, and the reasons to refuse them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gramian.bounds.certificate import Certificate
+from gramian.bounds.diagonal import largest_diagonal
+from gramian.bounds.margins import compression_bound, margin_bound, pac_bayes_bound
+from gramian.bounds.overlap import DIGESTS_KEPT, are_training_rows, row_digests
+from gramian.bounds.scoring import mistakes
+from gramian.kernels.hashing import Hashes
+from gramian.runtime import Floats
+
+METHODS = ("margin", "sharp_margin", "pac_bayes", "compression")
+
+_ASSUMPTIONS = (
+    "The training rows and new rows are independent draws from one distribution: no drift, time "
+    "order, copied rows, or class mix set by sampling.",
+    "The kernel, with its bandwidth and any scaling or choice of columns, was fixed without "
+    "looking at the training rows.",
+)
+_DECLARED = "The kernel is positive semi-definite, as its author declared."
+_EXACT_SVM = (
+    "C and any weights were fixed without looking at the training rows.",
+    "The theorem is about the exact optimum, so the bound holds only up to the solver's tolerance.",
+)
+
+
+def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str) -> Certificate:
+    reason = _unsuitable(model) or (_not_an_exact_svm(model) if method == "compression" else None)
+    if reason:
+        _refuse(method, reason)
+    known = np.sort(model.training_digests_)
+    wrong, truth, alarms = mistakes(model, X, y)
+    offered = row_digests(X)
+    if alarms or (len(known) and not _same_rows(offered, known)):
+        _refuse(method, "X and y are not the rows that the model was fitted on, all and only them")
+    signs = np.where(truth[:, 0] == np.asarray(model.classes_).tolist()[1], 1.0, -1.0)
+    values = np.asarray(model.function_(X), dtype=np.float64).reshape(len(signs), -1)
+    if values.shape[1] != 1 or ((signs * values[:, 0] > 0) & wrong).any():
+        _refuse(method, f"{type(model).__name__} does not predict by the sign of one function")
+    margins = signs * values[:, 0]
+
+    assumptions: tuple[str, ...] = _ASSUMPTIONS + (_DECLARED,) * (model.kernel_.psd == "declared")
+    details: dict[str, float]
+    if method == "compression":
+        kept = margins <= 1 + model.tol
+        kept[model.support_] = True
+        details = {"kept": int(kept.sum())}
+        bound = compression_bound(int(kept.sum()), len(kept), delta)
+        assumptions += _EXACT_SVM
+    else:
+        cosines, norm = _cosines(model, X, signs, values[:, 0])
+        details = {"norm": norm}
+        if method == "pac_bayes":
+            bound = pac_bayes_bound(cosines, delta)
+        else:
+            bound = margin_bound(cosines, delta, sharp=method == "sharp_margin")
+    return Certificate(
+        bound,
+        float(wrong.mean()),
+        len(wrong),
+        delta,
+        method,
+        assumptions,
+        vacuous=bound >= 1,
+        details=details,
+    )
+
+
+def _refuse(method: str, reason: str) -> NoReturn:
+    raise ValueError(
+        f"method={method!r} would not be valid here: {reason}. The default method, on held-out "
+        "rows, has no such condition."
+    )
+
+
+def _same_rows(offered: Hashes, known: Hashes) -> bool:
+    return are_training_rows(offered, known) and len(known) in (len(offered), DIGESTS_KEPT)
+
+
+def _unsuitable(model: Any) -> str | None:
+    if hasattr(model, "holdout_rows_"):
+        return "an Auto model learns its kernel and its scaling from the training rows"
+    if not hasattr(model, "kernel_from_data_"):
+        return (
+            f"it needs one of Gramian's own classifiers, not {type(model).__name__}. Steps and "
+            "searches fitted on the training rows would void it"
+        )
+    if len(model.classes_) != 2:
+        return f"it is for two classes, and the model has {len(model.classes_)}"
+    if model.kernel_from_data_:
+        return (
+            "the kernel's bandwidth came from the training rows. Fix it beforehand, as in "
+            "RBF(2.0), or take it from separate rows with RBF().resolve(pilot_rows)"
+        )
+    if model.kernel_.psd == "unknown":
+        return f"the kernel {model.kernel_} is not known to be positive semi-definite"
+    return None
+
+
+def _not_an_exact_svm(model: Any) -> str | None:
+    if not (hasattr(model, "support_") and "C" in model.get_params()):
+        return f"only SVC is determined by its support vectors alone, not {type(model).__name__}"
+    if model.class_weight == "balanced":
+        return "class_weight='balanced' depends on every training row. Give fixed weights"
+    if model.plan_.rank is not None:
+        return "the landmarks depend on rows other than the support vectors. Use rank=None"
+    if not model.plan_.converged:
+        return "the solver did not converge, and the bound is about the optimum"
+    return None
+
+
+def _cosines(model: Any, X: Any, signs: Floats, values: Floats) -> tuple[Floats, float]:
+    """Margins of a function of norm 1 under a kernel whose diagonal is 1, and the norm divided by.
+
+    The bias becomes the weight of one constant feature s, fixed by the kernel's formula alone.
+    Dividing each row's features by their length changes no prediction, and gives even unbounded
+    kernels kappa = 1.
+    """
+    from gramian.rkhs import Function
+
+    kernel, function = model.kernel_, model.function_
+    top = largest_diagonal(kernel)
+    feature = 0.5 * math.sqrt(top) if 0 < top < math.inf else 0.5
+    # A solver may have shifted the kernel to the rows' mean; the theorem needs the fixed one.
+    unbiased = Function(kernel, function.centers, np.ravel(function.coef))
+    bias = float(np.mean(values - unbiased(X)))
+    norm = math.hypot(float(unbiased.norm()), bias / feature)
+    lengths = np.sqrt(kernel.diag(X) + feature**2)
+    return (signs * values / (norm * lengths) if norm else np.zeros(len(signs))), norm
