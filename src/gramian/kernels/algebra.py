@@ -19,6 +19,9 @@ from gramian.kernels.rows import Rows
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.scalars import exp
 
+# Products of a few such weights still fit in float32.
+_LARGEST_SINGLE_WEIGHT = 1e9
+
 
 class Combination(Kernel):
     """An entrywise function `_combine` of other kernels, with partial derivatives `_partial`."""
@@ -125,7 +128,8 @@ class Product(_Chain):
 
     def _features(self, rows: Rows) -> Floats:
         def outer(left: Floats, right: Floats) -> Floats:
-            return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+            width = left.shape[1] * right.shape[1]
+            return (left[:, :, None] * right[:, None, :]).reshape(len(left), width)
 
         return functools.reduce(outer, (part._features(rows) for part in self.kernels))
 
@@ -153,6 +157,11 @@ class Scaled(OnePart, Combination):
 
     def __post_init__(self) -> None:
         self._set(weight=real("The weight of a kernel", self.weight, 0))
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        points = super()._prepare(rows, arrays, anchor)
+        points.needs_double |= self.weight > _LARGEST_SINGLE_WEIGHT
+        return points
 
     def __repr__(self) -> str:
         return f"{self.weight!r} * {operand(self.kernel)}"
@@ -190,6 +199,9 @@ class Power(OnePart, Combination):
     def __repr__(self) -> str:
         return f"{operand(self.kernel)} ** {self.exponent}"
 
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        return self._refusing_overflow(super()._prepare(rows, arrays, anchor), arrays)
+
     def _combine(self, values: Iterable[Array]) -> Array:
         (value,) = values
         return integer_power(value, self.exponent)
@@ -214,7 +226,7 @@ class Exponential(OnePart, Combination):
         return f"{operand(self.kernel)}.exp()"
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        return dataclasses.replace(super()._prepare(rows, arrays, anchor), needs_double=True)
+        return self._refusing_overflow(super()._prepare(rows, arrays, anchor), arrays)
 
     def _combine(self, values: Iterable[Array]) -> Array:
         (value,) = values

@@ -1,10 +1,11 @@
-"""The kernel: an immutable value with an algebra, and the protocol that puts it on the fast path."""
+"""The kernel: an immutable value with an algebra, and the protocol of the fast path."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 import numbers
+import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self
@@ -64,7 +65,9 @@ class Kernel:
             raise ValueError(
                 f"{self} has no finite feature map. Nystroem gives an approximate one."
             )
-        Runtime().require(24 * count * rows.shape[0], f"A map with {count:,} features")
+        # Listing the monomials takes as much room as some dozens of rows.
+        count = min(count, 2**62)
+        Runtime().require(24 * count * (rows.shape[0] + 32), f"A map with {count:,} features")
         return self._features(rows)
 
     @property
@@ -75,7 +78,13 @@ class Kernel:
 
     def resolve(self, X: Any, sample_weight: Any = None) -> Kernel:
         """This kernel with each "auto" replaced by the value that the rows X give it."""
-        return self._resolve(as_rows(X), sample_weight)
+        rows = as_rows(X)
+        if sample_weight is None:
+            return self._resolve(rows, None)
+        weights = np.asarray(sample_weight, dtype=np.float64)
+        if weights.shape != rows.shape[:1] or not 0 < weights.sum() < np.inf or weights.min() < 0:
+            raise ValueError("sample_weight must be one number >= 0 for each row, not all zero.")
+        return self._resolve(rows, weights)
 
     def on(self, columns: str | int | Iterable[str | int]) -> Kernel:
         """The kernel applied to these columns alone, by name or position."""
@@ -118,6 +127,9 @@ class Kernel:
 
     __rmul__ = __mul__
 
+    def __truediv__(self, divisor: float) -> Kernel:
+        return self * (1 / positive("The divisor of a kernel", divisor))
+
     def __pow__(self, exponent: int) -> Kernel:
         from gramian.kernels.algebra import Power
 
@@ -151,6 +163,11 @@ class Kernel:
             for name, value in self.get_params().items()
         )
         return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def _repr_html_(self) -> str:
+        from gramian.kernels.display import as_html
+
+        return as_html(self)
 
     def __sklearn_clone__(self) -> Self:
         return self
@@ -223,6 +240,17 @@ class Kernel:
         """sum(weights * dk(a, b) / dp) on the host, for each learnable parameter p of the tree."""
         return []
 
+    def _refusing_overflow(self, points: Points, arrays: Arrays) -> Points:
+        """The points of an unbounded kernel, if k(x, x), and so every value, is finite."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            # In float32, `needs_double` sends the caller back here with float64.
+            if arrays.single or np.isfinite(arrays.get(self._diagonal(points, arrays))).all():
+                return dataclasses.replace(points, needs_double=True)
+        raise ValueError(
+            f"The values of {self} overflow on these rows. Standardise the columns, or scale the "
+            "kernel down."
+        )
+
     def _feature_count(self, rows: Rows) -> int | None:
         return None
 
@@ -231,13 +259,13 @@ class Kernel:
 
 
 def _is_collection(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def real(name: str, value: Any, low: float = -math.inf, *, exclusive: bool = False) -> float:
     """A checked argument: a finite number that is at least, or above, `low`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e300:  # type: ignore[operator]
-        raise ValueError(f"{name} must be a finite number, not {value!r}.")
+        raise ValueError(f"{name} must be a finite number, not {reprlib.repr(value)}.")
     if float(value) < low or (exclusive and value == low):
         raise ValueError(
             f"{name} must be {'above' if exclusive else 'at least'} {low:g}, not {value}."
@@ -246,7 +274,8 @@ def real(name: str, value: Any, low: float = -math.inf, *, exclusive: bool = Fal
 
 
 def positive(name: str, value: Any) -> float:
-    return real(name, value, 0, exclusive=True)
+    # The second check keeps the reciprocal finite.
+    return real(name, real(name, value, 0, exclusive=True), 1e-300)
 
 
 def whole(name: str, value: Any, low: int, high: int) -> int:
@@ -261,7 +290,11 @@ def per_column(name: str, value: Any, check: Callable[[str, Any], float]) -> Any
     """A checked argument: one number, or a tuple with one for each column."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    return tuple(check(name, v) for v in value) if _is_collection(value) else check(name, value)
+    if not _is_collection(value):
+        return check(name, value)
+    if not (values := tuple(check(name, item) for item in value)):
+        raise ValueError(f"{name} is empty. Give one number, or one for each column.")
+    return values
 
 
 def for_columns(kernel: Kernel, name: str, width: int) -> Floats:

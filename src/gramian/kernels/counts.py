@@ -41,7 +41,11 @@ class CountKernel(Kernel):
         return Points((vectors, arrays.put(norms)), (), shared, product_cost(vectors))
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        return inner_products(a.values[0], b.values[0], arrays)
+        tile = inner_products(a.values[0], b.values[0], arrays)
+        if a is b:  # New rows against themselves also share the patterns that the anchor lacks.
+            diagonal = np.arange(len(tile))
+            tile[diagonal, diagonal] = a.values[1]
+        return tile
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
         return a.values[1]

@@ -71,8 +71,9 @@ class Custom(Kernel):
 
     def _block(self, X: Any, Z: Any) -> Floats:
         shape = X.shape[0], Z.shape[0]
-        values = self.function(*(list(rows) if rows.ndim == 1 else rows for rows in (X, Z)))
-        block = np.array(values.toarray() if sp.issparse(values) else values, dtype=np.float64)
+        # The function gets copies, so that it cannot spoil the rows for the next tile.
+        values = self.function(*(list(rows) if rows.ndim == 1 else rows.copy() for rows in (X, Z)))
+        block = np.array(values.toarray() if sp.issparse(values) else values, float, order="C")
         if block.shape != shape:
             raise ValueError(
                 f"{self} returned shape {block.shape} for {shape[0]} and {shape[1]} rows. The "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,13 +15,13 @@ from gramian.kernels.points import (
     in_form,
     inner_products,
     product_cost,
-    shared_columns,
     squared_norms,
     stays_sparse,
+    used_columns,
 )
 from gramian.kernels.rows import Rows, numbers
 from gramian.kernels.tiles import spans
-from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime import Array, Arrays, Floats, Indices
 from gramian.runtime.loops import Formula, formula
 
 # |x|^2 + |z|^2 - 2 x.z is off by about eps |z|^2. Past these squared norms (float64, float32) that
@@ -78,6 +79,14 @@ def _chunks(matrix: Any) -> list[slice]:
     return spans(len(matrix), max(1, 2**16 // max(1, matrix.shape[1])))
 
 
+def _dense_strips(x: Any, z: Any, arrays: Arrays) -> Iterator[tuple[Indices, Array, Array]]:
+    """The columns that two sparse blocks use, a tile's worth at a time: positions and values."""
+    used, x, z = used_columns(x, z)
+    x, z = x.tocsc(), z.tocsc()
+    for strip in spans(len(used), arrays.tile_side):
+        yield used[strip], arrays.put(x[:, strip].toarray()), arrays.put(z[:, strip].toarray())
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class DistanceKernel(Kernel):
     """k = profile(s), where s sums term(x_c, z_c) over the columns, divided by their lengthscales.
@@ -93,8 +102,13 @@ class DistanceKernel(Kernel):
 
     def __post_init__(self) -> None:
         lengthscale = self.__dict__["lengthscale"]
-        if not (isinstance(lengthscale, str) and lengthscale == "auto"):
+        if not isinstance(lengthscale, str):
             self._set(lengthscale=per_column("lengthscale", lengthscale, positive))
+        elif lengthscale != "auto":
+            raise ValueError(
+                f'lengthscale must be a number, one for each column or "auto", not '
+                f"{lengthscale[:40]!r}."
+            )
 
     @property
     def _euclidean(self) -> bool:
@@ -102,38 +116,51 @@ class DistanceKernel(Kernel):
 
     @property
     def _smooth(self) -> bool:
-        """Whether the profile has a finite slope at 0, and so forgives rounding in tiny distances."""
+        """Whether the profile has a finite slope at 0, and so forgives rounding near it."""
         return True
 
     def _resolve(self, rows: Rows, weights: Floats | None) -> Kernel:
         if self.__dict__.get("lengthscale") != "auto":
             return self
-        variances = column_variances(numbers(rows), weights) if rows.shape[0] else np.zeros(0)
-        # Euclidean: gamma = 1 / (2 lengthscale^2) is one over the summed variances.
-        spread = np.sqrt(variances.sum() / 2) if self._euclidean else np.sqrt(variances).sum()
+        matrix = self._coordinates(rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            variances = column_variances(matrix, weights) if rows.shape[0] else np.zeros(0)
+            # Euclidean: gamma = 1 / (2 lengthscale^2) is one over the summed variances.
+            spread = np.sqrt(variances.sum() / 2) if self._euclidean else np.sqrt(variances).sum()
+        if not np.isfinite(spread):
+            raise ValueError(
+                f"The variance of the rows overflows, so {self} finds no lengthscale. Rescale "
+                "the columns, or give a number."
+            )
         return self.replace(lengthscale=float(spread) or 1.0)
 
-    def _coordinates(self, rows: Rows) -> tuple[Any, Floats]:
-        """The matrix that distances are taken in, and the factor for each of its columns."""
-        matrix = numbers(rows)
-        return matrix, 1 / for_columns(self, "lengthscale", matrix.shape[1])
+    def _coordinates(self, rows: Rows) -> Any:
+        """The matrix that distances are taken in."""
+        return numbers(rows)
+
+    def _factors(self, width: int) -> Floats:
+        """What each of its columns is multiplied by."""
+        return 1 / for_columns(self, "lengthscale", width)
 
     def _centre(self, matrix: Floats) -> Floats | None:
         # A median resists outliers, and turns the commonest value of a column into zeros.
         sample = matrix[:: max(1, len(matrix) // _CENTRE_SAMPLE)]
         return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if len(sample) else None
 
+    @np.errstate(over="ignore")
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        matrix, factors = self._coordinates(rows)
+        matrix = self._coordinates(rows)
+        factors, farthest = self._factors(matrix.shape[1]), _FARTHEST[arrays.single]
         sparse = anchor.shared.sparse if anchor else stays_sparse(matrix)
         matrix = in_form(matrix, sparse)
         if sparse:
             centre = None
-            scaled = sp.csr_array(matrix.multiply(np.broadcast_to(factors, matrix.shape[1])))
+            data = matrix.data * (factors[matrix.indices] if np.ndim(factors) else factors)
+            layout = data.clip(-farthest, farthest), matrix.indices, matrix.indptr
+            scaled = sp.csr_array(layout, shape=matrix.shape)
         else:
             centre = anchor.shared.centre if anchor else self._centre(matrix)
             scaled = np.empty(matrix.shape, arrays.dtype)
-            farthest = _FARTHEST[arrays.single]
             for chunk in _chunks(matrix):
                 shifted = np.subtract(matrix[chunk], 0.0 if centre is None else centre, dtype=float)
                 shifted *= factors
@@ -172,12 +199,9 @@ class DistanceKernel(Kernel):
     def _distances(self, x: Any, z: Any, arrays: Arrays) -> Array:
         if not sp.issparse(x):
             return arrays.pairwise(self._term, x, z)
-        x, z = (matrix.tocsc() for matrix in shared_columns(x, z))
         total = arrays.put(np.zeros((x.shape[0], z.shape[0])))
-        for columns in spans(x.shape[1], arrays.tile_side):
-            total += arrays.pairwise(
-                self._term, arrays.put(x[:, columns].toarray()), arrays.put(z[:, columns].toarray())
-            )
+        for _, left, right in _dense_strips(x, z, arrays):
+            total += arrays.pairwise(self._term, left, right)
         return total
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
@@ -190,8 +214,13 @@ class DistanceKernel(Kernel):
 
     def _stretch_gradient(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> Floats:
         """The derivative by the logarithm of each column's factor."""
-        x, z = (in_form(points.values[0], False) for points in (a, b))
-        sums = arrays.contract(self._term, arrays.put(x), arrays.put(z), slopes)
+        x, z = a.values[0], b.values[0]
+        if sp.issparse(x):
+            sums = np.zeros(x.shape[1])
+            for columns, left, right in _dense_strips(x, z, arrays):
+                sums[columns] = arrays.contract(self._term, left, right, slopes)
+        else:
+            sums = np.asarray(arrays.contract(self._term, x, z, slopes))
         return 2 * sums if self._euclidean else sums
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:

@@ -50,9 +50,9 @@ class InnerProductKernel(Kernel):
         matrix = self._vectors(rows)
         sparse = anchor.shared if anchor else stays_sparse(matrix)
         matrix = in_form(matrix, sparse).astype(np.float64, copy=False)
-        values = matrix if sparse else arrays.put(matrix), arrays.put(squared_norms(matrix))
-        # The values are unbounded, and solvers take small differences of them.
-        return Points(values, (), sparse, 2 * product_cost(matrix), needs_double=True)
+        with np.errstate(over="ignore"):
+            values = matrix if sparse else arrays.put(matrix), arrays.put(squared_norms(matrix))
+        return self._refusing_overflow(Points(values, (), sparse, 2 * product_cost(matrix)), arrays)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
         return self._of_products(inner_products(a.values[0], b.values[0], arrays))
@@ -191,7 +191,8 @@ class Tanimoto(InnerProductKernel):
         return (shared + empty) / (union + empty)
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
-        return arrays.put(np.ones(len(a.values[1])))
+        empty = a.values[1] == 0
+        return (a.values[1] + empty) / (a.values[1] + empty)
 
 
 @dataclass(frozen=True, repr=False)

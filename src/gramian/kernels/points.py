@@ -60,15 +60,16 @@ def product_cost(matrix: Any) -> float:
 def inner_products(a: Any, b: Any, arrays: Arrays, mostly_zeros: bool = False) -> Array:
     """a @ b.T as a dense tile, for dense or sparse rows."""
     if sp.issparse(a):
-        a, b = shared_columns(a, b) if a.shape[1] > a.nnz + b.nnz else (a, b)
+        a, b = used_columns(a, b)[1:] if a.shape[1] > a.nnz + b.nnz else (a, b)
         return arrays.put((a @ b.T).toarray())
     return arrays.inner(a, b, mostly_zeros)
 
 
-def shared_columns(a: Any, b: Any) -> tuple[Any, Any]:
-    """Two CSR arrays without the columns that neither uses, so that width costs nothing."""
+def used_columns(a: Any, b: Any) -> tuple[Indices, Any, Any]:
+    """The columns that two CSR arrays use, and both cut down to them: width then costs nothing."""
     used, columns = np.unique(np.concatenate([a.indices, b.indices]), return_inverse=True)
     return (
+        used,
         sp.csr_array((a.data, columns[: a.nnz], a.indptr), shape=(a.shape[0], len(used))),
         sp.csr_array((b.data, columns[a.nnz :], b.indptr), shape=(b.shape[0], len(used))),
     )

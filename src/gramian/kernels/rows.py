@@ -54,6 +54,8 @@ def as_rows(data: Any) -> Rows:
         raise ValueError("Expected a list of rows, but got a single item: wrap it as [item].")
     if isinstance(data, Sequence) and len(data) and not _is_row_or_number(data[0]):
         return object_array(data)
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
     try:
         array = np.asarray(data)
     except ValueError:  # Rows of unequal length are objects, for a kernel of the user's own.
@@ -64,7 +66,11 @@ def as_rows(data: Any) -> Rows:
         array = np.asarray(data, dtype=object)
     if array.ndim == 1 and array.dtype != object:
         return array[:, None]
-    if array.ndim not in (1, 2):
+    if array.ndim == 0:
+        raise ValueError(
+            f"Expected rows (an array, a data frame or a list), but got {type(data).__name__}."
+        )
+    if array.ndim > 2:
         raise ValueError(f"Expected rows and columns, but got an array with shape {array.shape}.")
     return array
 
@@ -118,12 +124,16 @@ def numbers(rows: Rows) -> Any:
     if suspect and not np.isfinite(values).all():
         first = int(np.argmin(np.isfinite(values)))
         column = rows.indices[first] if sp.issparse(rows) else first % matrix.shape[1]
-        name = rows.names[column] if isinstance(rows, Table) else int(column)
+        problem = "NaN" if np.isnan(values.flat[first]) else "infinity"
         raise ValueError(
-            f"Column {name!r} contains {'NaN' if np.isnan(values.flat[first]) else 'infinity'}. "
+            f"Column {column_name(rows, column)!r} contains {problem}. "
             "Fill or drop those rows; AutoClassifier and AutoRegressor accept gaps."
         )
     return matrix
+
+
+def column_name(rows: Rows, position: int) -> str | int:
+    return rows.names[position] if isinstance(rows, Table) else int(position)
 
 
 def dense_numbers(rows: Rows) -> Floats:
@@ -147,6 +157,8 @@ def _column_of_numbers(name: str | int, values: NDArray[Any]) -> Floats:
     )
     if values.dtype.kind in "mM":
         raise ValueError(f"Column {name!r} holds dates or durations, not numbers. {remedy}")
+    if values.dtype.kind == "c":
+        raise ValueError(f"Column {name!r} is complex: use its real and imaginary parts.")
     try:
         return values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:

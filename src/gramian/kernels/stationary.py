@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from gramian.kernels.base import for_columns, per_column, positive
+from gramian.kernels.base import positive
 from gramian.kernels.distance import DistanceKernel, absolute_difference
 from gramian.kernels.points import Points
-from gramian.kernels.rows import Rows, dense_numbers, numbers
+from gramian.kernels.rows import Rows, column_name, dense_numbers, numbers
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.loops import Formula, formula
 from gramian.runtime.scalars import at_least, exp, like, sqrt
@@ -61,8 +61,14 @@ def matern_half_slope(s: Any) -> Any:
 
 
 @formula
+def _within_reach(s: Any) -> Any:
+    # The compiled exp levels off just above 0, where a growing factor would lift it again.
+    return -at_least(-s, -1e5)
+
+
+@formula
 def matern_three_halves(s: Any) -> Any:
-    r = sqrt(like(s, 3) * s)
+    r = sqrt(like(s, 3) * _within_reach(s))
     return (like(s, 1) + r) * exp(-r)
 
 
@@ -73,13 +79,14 @@ def matern_three_halves_slope(s: Any) -> Any:
 
 @formula
 def matern_five_halves(s: Any) -> Any:
-    r = sqrt(like(s, 5) * s)
-    return (like(s, 1) + r + like(s, 5 / 3) * s) * exp(-r)
+    square = like(s, 5) * _within_reach(s)
+    r = sqrt(square)
+    return (like(s, 1) + r + like(s, 1 / 3) * square) * exp(-r)
 
 
 @formula
 def matern_five_halves_slope(s: Any) -> Any:
-    r = sqrt(like(s, 5) * s)
+    r = sqrt(like(s, 5) * _within_reach(s))
     return like(s, -5 / 6) * (like(s, 1) + r) * exp(-r)
 
 
@@ -162,10 +169,9 @@ class InverseMultiquadric(DistanceKernel):
         super().__post_init__()
         self._set(c=positive("c", self.c))
 
-    def _coordinates(self, rows: Rows) -> tuple[Any, Floats]:
+    def _factors(self, width: int) -> Floats:
         # In units of c, the limits on rounding hold however sharp the peak is.
-        matrix, factors = super()._coordinates(rows)
-        return matrix, factors / self.c
+        return super()._factors(width) / self.c
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
         tile = super()._tile(a, b, arrays)
@@ -190,21 +196,22 @@ class Periodic(DistanceKernel):
     """
 
     period: float = 1.0
-    lengthscale: float | Sequence[float] = 1.0
+    lengthscale: Lengthscale = 1.0
     _learnable = ("period", "lengthscale")
     _profile = staticmethod(gaussian)
     _slope = staticmethod(gaussian_slope)
 
     def __post_init__(self) -> None:
-        lengthscale = per_column("lengthscale", self.lengthscale, positive)
-        self._set(period=positive("period", self.period), lengthscale=lengthscale)
+        super().__post_init__()
+        self._set(period=positive("period", self.period))
 
-    def _coordinates(self, rows: Rows) -> tuple[Any, Floats]:
-        matrix = dense_numbers(rows)
+    def _coordinates(self, rows: Rows) -> Any:
         # The remainder is exact, so a large offset does not blur the phase.
-        phases = np.fmod(matrix, self.period) * (2 * np.pi / self.period)
-        factors = np.ones(matrix.shape[1]) / for_columns(self, "lengthscale", matrix.shape[1])
-        return np.hstack([np.cos(phases), np.sin(phases)]), np.tile(factors, 2)
+        phases = np.fmod(dense_numbers(rows), self.period) * (2 * np.pi / self.period)
+        return np.hstack([np.cos(phases), np.sin(phases)])
+
+    def _factors(self, width: int) -> Floats:
+        return np.resize(super()._factors(width // 2), width)
 
     def _centre(self, matrix: Floats) -> None:
         return None
@@ -248,15 +255,18 @@ class Chi2(DistanceKernel):
     def __post_init__(self) -> None:
         self._set(gamma=positive("gamma", self.gamma))
 
-    def _coordinates(self, rows: Rows) -> tuple[Any, Floats]:
+    def _coordinates(self, rows: Rows) -> Any:
         matrix = numbers(rows)
         if (matrix.data if sp.issparse(matrix) else matrix).min(initial=0) < 0:
-            column = int((matrix < 0).nonzero()[1][0])
+            column = column_name(rows, (matrix < 0).nonzero()[1][0])
             raise ValueError(
-                f"Negative values in data passed to Chi2, in column {column}. It is for counts "
-                "and histograms: use RBF or Laplacian for signed numbers."
+                f"Column {column!r} has negative values, but Chi2 is for counts and histograms. "
+                "Use RBF or Laplacian for signed numbers."
             )
-        return matrix, np.asarray(self.gamma)
+        return matrix
+
+    def _factors(self, width: int) -> Floats:
+        return np.asarray(self.gamma)
 
     def _centre(self, matrix: Floats) -> None:
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -30,8 +31,8 @@ def _code_points(rows: Rows, kernel: Kernel) -> tuple[NDArray[np.uint32], Indice
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             raise ValueError(
-                f"{name} needs strings, but row {row} is {text!r}. Fill gaps with '', or choose "
-                "the text column with .on(column)."
+                f"{name} needs strings, but row {row} is {reprlib.repr(text)}. Fill gaps with "
+                "'', or choose the text column with .on(column)."
             )
     codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32)
     return codes, np.fromiter(map(len, texts), np.intp, len(texts))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
-from collections.abc import Callable
+import re
+import reprlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +17,10 @@ from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
 from gramian.kernels.points import Points
 from gramian.kernels.rows import Rows, as_rows, for_user, select
+from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Arrays, Floats
+
+_DIAGONAL_BLOCK = 128
 
 
 class _View(OnePart):
@@ -23,16 +29,23 @@ class _View(OnePart):
     def _view(self, rows: Rows) -> Rows:
         raise NotImplementedError
 
+    @contextlib.contextmanager
+    def _viewing(self, rows: Rows) -> Iterator[Rows]:
+        yield self._view(rows)
+
     def _resolve(self, rows: Rows, weights: Floats | None) -> Kernel:
         if "auto" not in self.get_params().values():
             return self
-        return self._with_parts([self.kernel._resolve(self._view(rows), weights)])
+        with self._viewing(rows) as view:
+            return self._with_parts([self.kernel._resolve(view, weights)])
 
     def _recentred(self, rows: Rows) -> Kernel:
-        return self._with_parts([self.kernel._recentred(self._view(rows))])
+        with self._viewing(rows) as view:
+            return self._with_parts([self.kernel._recentred(view)])
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        return self.kernel._prepare(self._view(rows), arrays, anchor)
+        with self._viewing(rows) as view:
+            return self.kernel._prepare(view, arrays, anchor)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
         return self.kernel._tile(a, b, arrays)
@@ -47,7 +60,8 @@ class _View(OnePart):
         return self.kernel._feature_count(self._view(rows[:2]))
 
     def _features(self, rows: Rows) -> Floats:
-        return self.kernel._features(self._view(rows))
+        with self._viewing(rows) as view:
+            return self.kernel._features(view)
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +77,8 @@ class On(_View):
         )
         if not (valid and 0 < len(self.columns) == len(set(self.columns))):
             raise ValueError(
-                f".on() takes one or more different column names or positions, not {self.columns}."
+                ".on() takes one or more different column names or positions, not "
+                f"{reprlib.repr(list(self.columns))}."
             )
         self._set(columns=tuple(str(k) if isinstance(k, str) else int(k) for k in self.columns))
 
@@ -73,6 +88,18 @@ class On(_View):
 
     def _view(self, rows: Rows) -> Rows:
         return select(rows, self.columns)
+
+    @contextlib.contextmanager
+    def _viewing(self, rows: Rows) -> Iterator[Rows]:
+        view = self._view(rows)
+        try:
+            yield view
+        except (TypeError, ValueError) as error:
+            # The inner kernel counts the selected columns, but the user counts all of them.
+            found = re.match(r"Column (\d+)", str(error))
+            if found and int(found[1]) < len(self.columns):
+                error.args = (f"Column {self.columns[int(found[1])]}{str(error)[found.end() :]}",)
+            raise
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +116,7 @@ class Warped(_View):
         return f"{operand(self.kernel)}.warp({function_name(self.function)})"
 
     def _view(self, rows: Rows) -> Rows:
-        warped = as_rows(self.function(for_user(rows)))
+        warped = as_rows(self.function(for_user(rows).copy()))
         if warped.shape[0] != rows.shape[0]:
             raise ValueError(
                 f"The warp {function_name(self.function)} turned {rows.shape[0]} rows into "
@@ -130,9 +157,10 @@ class Normalized(OnePart):
         for points, axis in ((a, 1), (b, 0)):
             # The norms depend on the parameters too, through the diagonal of their own tile.
             pull = arrays.get(-0.5 * contributions.sum(axis) * points.values[0] ** 2)
-            inner = points.parts[0]
-            through_norms = self.kernel._gradient(inner, inner, arrays.put(np.diag(pull)), arrays)
-            totals = [total + more for total, more in zip(totals, through_norms, strict=True)]
+            for rows in spans(len(pull), _DIAGONAL_BLOCK):
+                inner, diagonal = points.parts[0][rows], arrays.put(np.diag(pull[rows]))
+                through_norms = self.kernel._gradient(inner, inner, diagonal, arrays)
+                totals = [total + more for total, more in zip(totals, through_norms, strict=True)]
         return totals
 
     def _feature_count(self, rows: Rows) -> int | None:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -36,10 +39,12 @@ def formula(function: F) -> F:
     return cast(F, register_jitable(inline="always")(function))
 
 
-def _specialised(loop: F, to: Formula) -> F:
-    # Numba names cache files after the function, so each formula needs a name of its own.
-    loop.__qualname__ = f"{loop.__name__}.{to.__name__}"
-    return compiled(loop)
+def _specialised(loop: F, to: Formula, *, reorder_sums: bool = False) -> F:
+    # Numba names cache files after the function, and watches only the file that the loop is in. So
+    # the name tells the formulas apart, and also the versions of the files that they come from.
+    sources = b"".join(Path(inspect.getfile(used)).read_bytes() for used in (to, at_least))
+    loop.__qualname__ = f"{loop.__name__}.{to.__name__}_{zlib.crc32(sources):08x}"
+    return compiled(loop, reorder_sums=reorder_sums)
 
 
 @functools.cache
@@ -136,8 +141,7 @@ def contraction_loop(term: Formula) -> Formula:
                     total += weights[i, j] * term(x, b_columns[k, j])
                 out[k] += total
 
-    contraction.__qualname__ = f"contraction.{term.__name__}"
-    return compiled(contraction, reorder_sums=True)
+    return _specialised(contraction, term, reorder_sums=True)
 
 
 @functools.partial(compiled, reorder_sums=True)

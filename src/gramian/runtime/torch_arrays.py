@@ -50,7 +50,7 @@ class TorchArrays(Arrays):
 
     def __init__(self, device: Any, single: bool, memory: int) -> None:
         # TF32 keeps ten bits of a product, which ruins distances. The switch belongs to the whole
-        # program, so it is left alone: where it is on, the tiles are float64, which it never touches.
+        # program, so it is left alone: where it is on, tiles are float64, which it never touches.
         super().__init__(single and not (device.type == "cuda" and _tf32_is_on()))
         self.device = device
         self._dtype = torch.float32 if self.single else torch.float64
