@@ -189,20 +189,22 @@ class DistanceKernel(Kernel):
         if b.shared.has_far_rows:
             far = np.flatnonzero(arrays.get(z_norms) > _EXPANSION_LIMIT[arrays.single])
         if not (self._euclidean and self._smooth) or 8 * len(far) > len(z_norms):
-            return arrays.profile(profile, self._distances(x, z, arrays))
-        products = inner_products(x, z, arrays, b.shared.mostly_zeros)
-        tile = arrays.radial(profile, products, x_norms, z_norms)
+            return self._from_differences(profile, x, z, arrays)
+        if b.shared.sparse:
+            tile = arrays.radial(profile, inner_products(x, z, arrays), x_norms, z_norms)
+        else:
+            tile = arrays.euclidean(profile, (x, x_norms), (z, z_norms), b.shared.mostly_zeros)
         if len(far):
-            tile[:, far] = arrays.profile(profile, self._distances(z[far], x, arrays)).T
+            tile[:, far] = self._from_differences(profile, z[far], x, arrays).T
         return tile
 
-    def _distances(self, x: Any, z: Any, arrays: Arrays) -> Array:
+    def _from_differences(self, profile: Formula, x: Any, z: Any, arrays: Arrays) -> Array:
         if not sp.issparse(x):
-            return arrays.pairwise(self._term, x, z)
+            return arrays.pairwise(self._term, x, z, profile)
         total = arrays.put(np.zeros((x.shape[0], z.shape[0])))
         for _, left, right in _dense_strips(x, z, arrays):
             total += arrays.pairwise(self._term, left, right)
-        return total
+        return arrays.profile(profile, total)
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
         return arrays.put(np.ones(len(a.values[1])))

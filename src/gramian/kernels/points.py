@@ -57,12 +57,12 @@ def product_cost(matrix: Any) -> float:
     return 30.0 if sp.issparse(matrix) else 0.2 + 0.02 * float(matrix.shape[1])
 
 
-def inner_products(a: Any, b: Any, arrays: Arrays, mostly_zeros: bool = False) -> Array:
+def inner_products(a: Any, b: Any, arrays: Arrays) -> Array:
     """a @ b.T as a dense tile, for dense or sparse rows."""
     if sp.issparse(a):
         a, b = used_columns(a, b)[1:] if a.shape[1] > a.nnz + b.nnz else (a, b)
         return arrays.put((a @ b.T).toarray())
-    return arrays.inner(a, b, mostly_zeros)
+    return a @ b.T
 
 
 def used_columns(a: Any, b: Any) -> tuple[Indices, Any, Any]:

@@ -18,11 +18,18 @@ Array = Any
 
 # Up to this many vectors, a compiled loop beats BLAS, which first has to repack the tile.
 _FEW_VECTORS = 3
+# Up to this many columns, one loop that keeps each entry in a register beats BLAS and a second pass.
+_FEW_COLUMNS = 24
 
 
 @formula
-def _product(x: Any, z: Any) -> Any:
-    return x * z
+def _cross_term(x: Any, z: Any) -> Any:
+    return -((x + x) * z)
+
+
+@formula
+def unchanged(x: Any) -> Any:
+    return x
 
 
 class Arrays:
@@ -47,18 +54,21 @@ class Arrays:
     def empty(self, rows: int, columns: int) -> Array:
         return np.empty((rows, columns), self.dtype)
 
-    def inner(self, a: Array, b: Array, mostly_zeros: bool = False) -> Array:
-        """a @ b.T."""
-        if mostly_zeros:
-            out = self.empty(len(a), len(b))
-            loops.pairwise_loop(_product, True)(a, b, out)
-            return out
-        return a @ b.T
+    def pairwise(self, term: Formula, a: Array, b: Array, profile: Formula = unchanged) -> Array:
+        """The profile of the sum over axes of term(x, z) >= 0, for each row x of a and z of b."""
+        out, zeros = self.empty(len(a), len(b)), np.zeros(max(len(a), len(b)), self.dtype)
+        loops.pairwise_loop(term, profile, False)(a, b, zeros, zeros, out)
+        return out
 
-    def pairwise(self, term: Formula, a: Array, b: Array) -> Array:
-        """The sum over axes of term(x, z), for each row x of a and z of b."""
-        out = self.empty(len(a), len(b))
-        loops.pairwise_loop(term, False)(a, b, out)
+    def euclidean(
+        self, profile: Formula, a: tuple[Array, Array], b: tuple[Array, Array], mostly_zeros: bool
+    ) -> Array:
+        """The profile of squared distances, from two sets of rows with their squared norms."""
+        (x, x_norms), (z, z_norms) = a, b
+        if x.shape[1] > _FEW_COLUMNS and not mostly_zeros:
+            return self.radial(profile, x @ z.T, x_norms, z_norms)
+        out = self.empty(len(x), len(z))
+        loops.pairwise_loop(_cross_term, profile, mostly_zeros)(x, z, x_norms, z_norms, out)
         return out
 
     def contract(self, term: Formula, a: Array, b: Array, weights: Array) -> Floats:

@@ -22,6 +22,7 @@ F = TypeVar("F", bound=Formula)
 
 # Entries of one tile row that are accumulated together: few enough to stay in vector registers.
 PANEL = 64
+_LINE = 64
 
 
 def compiled(function: F, *, reorder_sums: bool = False) -> F:
@@ -39,11 +40,25 @@ def formula(function: F) -> F:
     return cast(F, register_jitable(inline="always")(function))
 
 
-def _specialised(loop: F, to: Formula, *, reorder_sums: bool = False) -> F:
+def _type_widest_vectors(typing_context: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # llvmlite's own `add` knows no attributes with values.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return numba.types.none(), build
+
+
+# Called first in a loop. On Intel cores LLVM otherwise uses half of each AVX-512 register.
+widest_vectors = intrinsic(_type_widest_vectors)
+
+
+def _specialised(loop: F, *to: Formula, reorder_sums: bool = False) -> F:
     # Numba names cache files after the function, and watches only the file that the loop is in. So
     # the name tells the formulas apart, and also the versions of the files that they come from.
-    sources = b"".join(Path(inspect.getfile(used)).read_bytes() for used in (to, at_least))
-    loop.__qualname__ = f"{loop.__name__}.{to.__name__}_{zlib.crc32(sources):08x}"
+    sources = b"".join(Path(inspect.getfile(used)).read_bytes() for used in (*to, at_least))
+    names = "_".join(used.__name__ for used in to)
+    loop.__qualname__ = f"{loop.__name__}.{names}_{zlib.crc32(sources):08x}"
     return compiled(loop, reorder_sums=reorder_sums)
 
 
@@ -52,6 +67,7 @@ def profile_loop(profile: Formula) -> Formula:
     """tile = profile(tile), in place."""
 
     def apply(tile: Any) -> None:
+        widest_vectors()
         for i in range(tile.shape[0]):
             for j in range(tile.shape[1]):
                 tile[i, j] = profile(tile[i, j])
@@ -64,6 +80,7 @@ def radial_loop(profile: Formula) -> Formula:
     """Turn inner products into the profile of squared distances, in place."""
 
     def radial(tile: Any, row_norms: Any, column_norms: Any) -> None:
+        widest_vectors()
         for i in range(tile.shape[0]):
             norm = row_norms[i]
             for j in range(tile.shape[1]):
@@ -94,10 +111,14 @@ def _load_panel(panel: Any, b: Any, start: int) -> int:
 
 
 @functools.cache
-def pairwise_loop(term: Formula, skip_zeros: bool) -> Formula:
-    """out[i, j] = sum over k of term(a[i, k], b[j, k]); if asked, only where a[i, k] is not 0."""
+def pairwise_loop(term: Formula, profile: Formula, skip_zeros: bool) -> Formula:
+    """out[i, j] = profile(a_starts[i] + b_starts[j] + sum over k of term(a[i, k], b[j, k])).
 
-    def pairwise(a: Any, b: Any, out: Any) -> None:
+    The sum is raised to 0 first. If asked, it leaves out the k where a[i, k] is 0.
+    """
+
+    def pairwise(a: Any, b: Any, a_starts: Any, b_starts: Any, out: Any) -> None:
+        widest_vectors()
         rows, depth = a.shape
         visit = np.empty((rows if skip_zeros else 0, depth + 1), np.uint32)
         for i in range(len(visit)):
@@ -106,13 +127,18 @@ def pairwise_loop(term: Formula, skip_zeros: bool) -> Formula:
                 visit[i, count] = k
                 count += a[i, k] != 0
             visit[i, depth] = count
-        panel = np.zeros((depth, PANEL), a.dtype)
-        total = _accumulator(a)
+        # A load that straddles two cache lines costs double, so the panel starts on one.
+        room = np.zeros(depth * PANEL + _LINE, a.dtype)
+        skipped = -np.int64(room.ctypes.data) % _LINE // room.itemsize
+        panel = room[skipped : skipped + depth * PANEL].reshape(depth, PANEL)
+        total, starts = _accumulator(a), _accumulator(a)
         for start in range(0, len(b), PANEL):
             width = _load_panel(panel, b, start)
+            for j in range(PANEL):
+                starts[j] = b_starts[start + j] if j < width else 0
             for i in range(rows):
                 for j in range(PANEL):
-                    total[j] = 0
+                    total[j] = a_starts[i] + starts[j]
                 for step in range(visit[i, depth] if skip_zeros else depth):
                     axis = visit[i, step] if skip_zeros else np.uint32(step)
                     x = a[i, axis]
@@ -120,12 +146,12 @@ def pairwise_loop(term: Formula, skip_zeros: bool) -> Formula:
                         total[j] += term(x, panel[axis, j])
                 if width == PANEL:  # A constant trip count keeps the totals in registers.
                     for j in range(PANEL):
-                        out[i, np.uint64(start + j)] = total[j]
+                        out[i, np.uint64(start + j)] = profile(at_least(total[j], 0))
                 else:
                     for j in range(width):
-                        out[i, np.uint64(start + j)] = total[j]
+                        out[i, np.uint64(start + j)] = profile(at_least(total[j], 0))
 
-    return _specialised(pairwise, term)
+    return _specialised(pairwise, term, profile)
 
 
 @functools.cache
@@ -133,6 +159,7 @@ def contraction_loop(term: Formula) -> Formula:
     """out[k] = sum over i and j of weights[i, j] * term(a[i, k], b_columns[k, j])."""
 
     def contraction(a: Any, b_columns: Any, weights: Any, out: Any) -> None:
+        widest_vectors()
         for i in range(len(a)):
             for k in range(a.shape[1]):
                 x = a[i, k]
@@ -147,6 +174,7 @@ def contraction_loop(term: Formula) -> Formula:
 @functools.partial(compiled, reorder_sums=True)
 def times_vectors(tile: Any, vectors: Any, out: Any) -> None:
     """out[t] = tile @ vectors[t], accumulated in float64."""
+    widest_vectors()
     for i in range(tile.shape[0]):
         for t in range(len(vectors)):
             total = 0.0
@@ -158,6 +186,7 @@ def times_vectors(tile: Any, vectors: Any, out: Any) -> None:
 @compiled
 def vectors_times(tile: Any, vectors: Any, out: Any) -> None:
     """out[t] += vectors[t] @ tile, accumulated in float64, four rows to a pass over `out`."""
+    widest_vectors()
     whole = len(tile) - len(tile) % 4
     for t in range(len(vectors)):
         for i in range(0, whole, 4):

@@ -97,7 +97,7 @@ def _exp(x: Any) -> Any:
     from_bits = _single_of_bits if single else _double_of_bits
     shifter = real(1.5 * 2**mantissa + bias)
     log2_e, ln_2 = real(math.log2(math.e)), real(math.log(2))
-    coefficients = _polynomial(6 if single else 11, real)
+    coefficients = _polynomial(5 if single else 11, real)
 
     def vectorised(x: Any) -> Any:
         x = x if x > floor else floor

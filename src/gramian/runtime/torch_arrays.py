@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.runtime.arrays import Array, Arrays, Floats, Indices
+from gramian.runtime.arrays import Array, Arrays, Floats, Indices, unchanged
 from gramian.runtime.loops import Formula
 
 try:
@@ -72,14 +72,16 @@ class TorchArrays(Arrays):
     def empty(self, rows: int, columns: int) -> Array:
         return torch.empty((rows, columns), dtype=self._dtype, device=self.device)
 
-    def inner(self, a: Array, b: Array, mostly_zeros: bool = False) -> Array:
-        return a @ b.T
+    def euclidean(
+        self, profile: Formula, a: tuple[Array, Array], b: tuple[Array, Array], mostly_zeros: bool
+    ) -> Array:
+        return self.radial(profile, a[0] @ b[0].T, a[1], b[1])
 
-    def pairwise(self, term: Formula, a: Array, b: Array) -> Array:
+    def pairwise(self, term: Formula, a: Array, b: Array, profile: Formula = unchanged) -> Array:
         out = self.empty(len(a), len(b)).zero_()
         for axis in range(a.shape[1]):
             out += term(a[:, axis, None], b[:, axis])
-        return out
+        return profile(out)
 
     def contract(self, term: Formula, a: Array, b: Array, weights: Array) -> Floats:
         sums = [(weights * term(a[:, k, None], b[:, k])).sum() for k in range(a.shape[1])]
