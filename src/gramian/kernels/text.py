@@ -6,18 +6,19 @@ import ast
 import difflib
 import functools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from gramian.kernels.algebra import Product, Sum
 from gramian.kernels.base import Kernel, real
-from gramian.kernels.custom import Custom
+from gramian.kernels.custom import Custom, function_name
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
+from gramian.kernels.wrappers import Warped
 
 MAX_CHARACTERS = 1_000_000
 MAX_KERNELS = 500
@@ -32,7 +33,7 @@ _CLASSES: dict[str, Callable[..., Kernel]] = {
     )
 }
 _METHODS = ("on", "warp", "normalized", "exp")
-_FUNCTIONS = {
+NUMPY_FUNCTIONS = {
     function.__name__: function
     for function in (np.absolute, np.arcsinh, np.exp, np.log, np.log1p, np.sqrt, np.square, np.tanh)
 }
@@ -43,8 +44,9 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
 
     Args:
         text: At most 1,000,000 characters and 500 kernels, nested at most 32 deep.
-        functions: Your functions by name, for `Custom(name)` and `.warp(name)`. NumPy's
-            `absolute`, `arcsinh`, `exp`, `log`, `log1p`, `sqrt`, `square` and `tanh` are known.
+        functions: Your kernel classes by name, and your functions for `Custom(name)` and
+            `.warp(name)`. NumPy's `absolute`, `arcsinh`, `exp`, `log`, `log1p`, `sqrt`, `square`
+            and `tanh` are known.
 
     Examples:
         >>> parse("2 * RBF(0.5).on('age') + Linear()")
@@ -56,7 +58,7 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
     try:
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
             tree = ast.parse(text.strip(), mode="eval")
-        return _Reader({**_FUNCTIONS, **(functions or {})}).kernel(tree.body, 0)
+        return _Reader({**NUMPY_FUNCTIONS, **(functions or {})}).kernel(tree.body, 0)
     except (RecursionError, MemoryError):
         raise ValueError(f"Cannot read the kernel {shown}: it is nested too deeply.") from None
     except (SyntaxError, TypeError, ValueError) as error:
@@ -64,9 +66,28 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
         raise ValueError(f"Cannot read the kernel {shown}: {reason}") from None
 
 
+def is_built_in(code: Callable[..., Any]) -> bool:
+    """Whether `parse` knows this function or class without being given it."""
+    return code is (_CLASSES | NUMPY_FUNCTIONS).get(function_name(code))
+
+
+def user_code(kernel: Kernel) -> Iterator[Callable[..., Any]]:
+    """The functions and classes that a kernel's text refers to by name."""
+    for node in kernel._walk():
+        if isinstance(node, Custom | Warped):
+            yield node.function
+        elif not node._parts:
+            yield type(node)
+
+
 class _Reader:
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         self._functions = functions
+        self._classes = _CLASSES | {
+            name: kind
+            for name, kind in functions.items()
+            if isinstance(kind, type) and issubclass(kind, Kernel)
+        }
         self._kernels = 0
 
     def kernel(self, node: ast.expr, depth: int) -> Kernel:
@@ -85,11 +106,11 @@ class _Reader:
                 return self.kernel(left, depth + 1) ** self._argument(right)
             case ast.Call(ast.Attribute(owner, method)) if method in _METHODS:
                 return self._call(getattr(self.kernel(owner, depth + 1), method), node)
-            case ast.Call(ast.Name(name)) if name in _CLASSES:
+            case ast.Call(ast.Name(name)) if name in self._classes:
                 self._kernels += 1
                 if self._kernels > MAX_KERNELS:
                     raise ValueError(f"it has more than {MAX_KERNELS} kernels.")
-                return self._call(_CLASSES[name], node)
+                return self._call(self._classes[name], node)
             case ast.Call(ast.Name(name)) | ast.Name(name):
                 folded = {known.lower(): known for known in _CLASSES}
                 near = difflib.get_close_matches(name[:40].lower(), folded, 1)

@@ -1,0 +1,145 @@
+"""Values from the JSON and the arrays that `writing` made, or that someone altered since.
+
+Compiled loops and SciPy's sparse routines check no index, so every shape and range that they rely
+on is checked here, or by the constructor that the value goes through.
+"""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import itertools
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from gramian.files.archive import Archive
+from gramian.files.registry import classes
+from gramian.files.writing import MAX_DEPTH
+from gramian.kernels.custom import Precomputed
+from gramian.kernels.plain_graph import PlainGraph
+from gramian.kernels.rows import MatrixRows, object_array
+from gramian.kernels.table import Table
+from gramian.kernels.text import NUMPY_FUNCTIONS, parse
+
+
+class Reader:
+    """Decodes the values of one file."""
+
+    def __init__(self, archive: Archive, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self._archive = archive
+        self._functions = {**NUMPY_FUNCTIONS, **functions}
+
+    def decode(self, node: Any, depth: int = 0) -> Any:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"it is nested more than {MAX_DEPTH} deep.")
+
+        def each(nodes: list[Any]) -> list[Any]:
+            return [self.decode(inner, depth + 1) for inner in nodes]
+
+        def fields(nodes: dict[str, Any]) -> dict[str, Any]:
+            return {name: self.decode(inner, depth + 1) for name, inner in nodes.items()}
+
+        match node:
+            case None | int() | float() | str():
+                return node
+            case list():
+                return each(node)
+            case {"float": "nan" | "inf" | "-inf" as text}:
+                return float(text)
+            case {"tuple": list(items)}:
+                return tuple(each(items))
+            case {"set": list(items)}:
+                return frozenset(each(items))
+            case {"dict": [list(keys), list(values)]}:
+                return dict(zip(each(keys), each(values), strict=True))
+            case {"bytes": str(text)}:
+                return bytes.fromhex(text)
+            case {"decimal": str(text)}:
+                return decimal.Decimal(text)
+            case {"datetime": str(text)}:
+                return datetime.datetime.fromisoformat(text)
+            case {"date": str(text)}:
+                return datetime.date.fromisoformat(text)
+            case {"array": int(number)}:
+                return self._archive.array(number)
+            case {"scalar": {"array": int(number)}}:
+                return self._archive.array(number).reshape(())[()]
+            case {"objects": [list(shape), list(items)]}:
+                return object_array(each(items)).reshape(shape)
+            case {"strings": [{"array": int(text)}, {"array": int(lengths)}]}:
+                return _strings(self._archive.array(text), self._archive.array(lengths))
+            case {"sparse": [list(shape), *parts]}:
+                return _sparse(shape, *(self._archive.array(part["array"]) for part in parts))
+            case {"table": dict(columns)}:
+                return _table(fields(columns))
+            case {"positions": {"array": int(number)}}:
+                positions = self._archive.array(number).reshape(-1)
+                return MatrixRows(None, _indices(positions, np.iinfo(np.intp).max))
+            case {"graph": [list(attributes), list(arcs)]}:
+                return _graph(attributes, arcs)
+            case {"kernel": None}:
+                return Precomputed()
+            case {"kernel": str(text)}:
+                return parse(text, self._functions)
+            case {"function": str(name)} if name in self._functions:
+                return self._functions[name]
+            case {"object": [str(name), dict(state)]} if name in classes():
+                return _build(classes()[name], fields(state))
+        raise ValueError(f"it holds {reprlib.repr(node)}, which is no value of this format.")
+
+
+def _indices(values: NDArray[Any], stop: int) -> NDArray[np.intp]:
+    if values.size and not (values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < stop):
+        raise ValueError("it holds an index that is out of range.")
+    return values.astype(np.intp)
+
+
+def _strings(encoded: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.object_]:
+    text = encoded.tobytes().decode("utf-8", "surrogatepass")
+    ends = [0, *np.cumsum(_indices(lengths, len(text) + 1)).tolist()]
+    if ends[-1] != len(text):
+        raise ValueError("the lengths of its strings do not add up to their text.")
+    return object_array([text[a:b] for a, b in itertools.pairwise(ends)]).reshape(lengths.shape)
+
+
+def _sparse(shape: list[int], data: Any, indices: Any, starts: Any) -> Any:
+    _indices(indices, shape[-1])
+    _indices(starts, len(data) + 1)
+    # SciPy's own check skips the order of the row starts in a matrix that claims to be empty.
+    if data.dtype.kind not in "biuf" or (starts[1:] < starts[:-1]).any():
+        raise ValueError("it holds a sparse matrix that is not well formed.")
+    matrix = sp.csr_array((data, indices, starts), shape=tuple(shape))
+    matrix.check_format(full_check=True)
+    return matrix
+
+
+def _table(columns: dict[str, Any]) -> Table:
+    shapes = {values.shape if isinstance(values, np.ndarray) else () for values in columns.values()}
+    if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+        raise ValueError("it holds a table whose columns are not arrays of one length.")
+    return Table(columns)
+
+
+def _graph(attributes: list[Any], arcs: list[Any]) -> PlainGraph:
+    if not all(isinstance(text, str) for node in attributes for text in node.values()):
+        raise ValueError("it holds a graph whose attributes are not text.")
+    if not all(type(end) is int for end in arcs):
+        raise ValueError("it holds a graph whose arcs are not pairs of positions.")
+    return PlainGraph(attributes, _indices(np.array(arcs), len(attributes)).reshape(-1, 2))
+
+
+def _build(kind: Any, state: dict[str, Any]) -> Any:
+    if not hasattr(kind, "get_params"):
+        return kind(**state)
+    # Arguments that a later version adds keep their defaults.
+    estimator = kind()
+    for name in state:
+        if not name.isidentifier() or hasattr(kind, name):
+            raise ValueError(f"{kind.__name__} cannot have the attribute {reprlib.repr(name)}.")
+    vars(estimator).update(state)
+    return estimator
