@@ -8,7 +8,6 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import decimal
-import keyword
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -25,7 +24,7 @@ from gramian.kernels.custom import Precomputed, function_name
 from gramian.kernels.plain_graph import PlainGraph, is_graph
 from gramian.kernels.rows import MatrixRows
 from gramian.kernels.table import Table
-from gramian.kernels.text import is_built_in, user_code
+from gramian.kernels.text import is_built_in, is_spellable, user_code
 
 MAX_DEPTH = 32
 
@@ -128,7 +127,7 @@ class Writer:
 
     def _name(self, code: Callable[..., Any]) -> str:
         name = function_name(code)
-        if not name.isidentifier() or keyword.iskeyword(name):
+        if not is_spellable(code):
             raise ValueError(
                 f"a model file holds a function by its name, and {name} has none. Define it with "
                 "def, and give it to load as functions={'name': name}."

@@ -1,9 +1,11 @@
 """Kernels on numbers, strings and graphs, with their algebra and their text form."""
 
 from gramian.kernels.base import Kernel
+from gramian.kernels.contract import check_kernel
 from gramian.kernels.custom import Custom
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
+from gramian.kernels.radial import Radial
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.text import parse
@@ -20,11 +22,13 @@ __all__ = [
     "Matern",
     "Periodic",
     "Polynomial",
+    "Radial",
     "Sigmoid",
     "Spectrum",
     "Subsequence",
     "Tanimoto",
     "WeightedDegree",
     "WeisfeilerLehman",
+    "check_kernel",
     "parse",
 ]

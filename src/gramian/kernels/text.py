@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import difflib
 import functools
+import keyword
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -64,6 +65,12 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
     except (SyntaxError, TypeError, ValueError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else error
         raise ValueError(f"Cannot read the kernel {shown}: {reason}") from None
+
+
+def is_spellable(code: Callable[..., Any]) -> bool:
+    """Whether a function has a name that a text can hold. A lambda has none."""
+    name = function_name(code)
+    return name.isidentifier() and not keyword.iskeyword(name)
 
 
 def is_built_in(code: Callable[..., Any]) -> bool:
@@ -140,7 +147,7 @@ class _Reader:
         return combined  # type: ignore[no-any-return]
 
     def _call(self, target: Callable[..., Kernel], node: ast.Call) -> Kernel:
-        named = {str(keyword.arg): self._argument(keyword.value) for keyword in node.keywords}
+        named = {str(given.arg): self._argument(given.value) for given in node.keywords}
         return target(*map(self._argument, node.args), **named)
 
     def _argument(self, node: ast.expr, in_list: bool = False) -> Any:
