@@ -2,6 +2,12 @@
 
 from gramian.bounds.certificate import Certificate
 from gramian.bounds.certification import certify
+from gramian.bounds.complexity import (
+    kernel_complexity,
+    rademacher_bound,
+    rademacher_complexity,
+    trace_bound,
+)
 from gramian.bounds.conformal import conformal_radius
 from gramian.bounds.margins import compression_bound, margin_bound, pac_bayes_bound
 from gramian.bounds.tails import (
@@ -21,9 +27,13 @@ __all__ = [
     "clopper_pearson",
     "compression_bound",
     "conformal_radius",
+    "kernel_complexity",
     "kl_inverse",
     "margin_bound",
     "mean_deviation_bound",
     "pac_bayes_bound",
+    "rademacher_bound",
+    "rademacher_complexity",
     "refit_bound",
+    "trace_bound",
 ]
