@@ -1,0 +1,261 @@
+"""`learn_kernel`: fit a kernel's weights and parameters to the targets."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+import numpy as np
+import scipy.optimize
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from gramian.gram import KernelGram, as_kernel
+from gramian.kernels import Kernel
+from gramian.kernels.base import positive, whole
+from gramian.kernels.rows import Rows, as_rows
+from gramian.kernels.tiles import spans
+from gramian.learning.alignment import align
+from gramian.learning.descent import adam, neighbourhoods
+from gramian.learning.objectives import Ridge
+from gramian.learning.parameters import Parameters
+from gramian.runtime import Floats, Indices, Runtime
+
+Objective = Literal["leave_one_out", "marginal_likelihood", "alignment"]
+_OBJECTIVES = ("leave_one_out", "marginal_likelihood", "alignment")
+
+_FULL_BATCH, _BATCH, _STEPS = 1000, 512, 200
+_MOST_ROWS = 50_000
+_BATCHES_AT_ONCE = 10
+_MOST_NUMBERED_CLASSES = 32
+# The standard deviation of a weak prior on theta. It settles what the data leave open.
+_PRIOR = 10.0
+_FARTHEST = 20.0
+# Relative to the mean of k(x, x): the penalties to start from, and what float64 can factorise.
+_FIRST_PENALTIES = 10.0 ** np.arange(1, -8, -1)
+_LEAST_PENALTY = 1e-11
+
+
+@overload
+def learn_kernel(
+    kernel: Any,
+    X: Any,
+    y: Any,
+    objective: Objective = ...,
+    *,
+    return_alpha: Literal[True],
+    **options: Any,
+) -> tuple[Kernel, float]: ...
+@overload
+def learn_kernel(
+    kernel: Any, X: Any, y: Any, objective: Objective = ..., **options: Any
+) -> Kernel: ...
+def learn_kernel(  # type: ignore[misc]
+    kernel: Any,
+    X: Any,
+    y: Any,
+    objective: Objective = "leave_one_out",
+    *,
+    fixed: Iterable[str] = (),
+    alpha: float | None = None,
+    return_alpha: bool = False,
+    task: Literal["classification", "regression"] | None = None,
+    batch_size: int | None = None,
+    steps: int = _STEPS,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    memory_limit: int | str | None = None,
+    device: Any = None,
+    verbose: bool = False,
+) -> Kernel | tuple[Kernel, float]:
+    """The kernel with its weights, lengthscales and other parameters fitted to y.
+
+    With A = K + alpha I and an intercept, the objectives are:
+
+    - "leave_one_out": the squared error of ridge regression on each row when it is left out,
+      sum_i ((inv(A) y)_i / inv(A)_ii)^2.
+    - "marginal_likelihood": the density of y under a Gaussian process with covariance s A, for
+      the best s. Prefer it for forecasts, and for few rows.
+    - "alignment": <K, y y'> / |K| for centred K. It learns only the weights of a sum, exactly,
+      and may set some to 0.
+
+    Args:
+        kernel: The start, or its text. Give a list of lengthscales to learn one for each column.
+            Terms of a sum that have no weight get one. A parameter keeps its sign, and 0 stays 0.
+        X: Rows of any kind that the kernel reads.
+        y: Numbers, in one or more columns, or class labels.
+        objective: One of the three above.
+        fixed: Parameters to leave alone, named as in `kernel.get_params()`. A name without its
+            number, such as "period", holds all of that kind.
+        alpha: The ridge penalty to learn the kernel for. By default it is learned too.
+        return_alpha: Whether to return the kernel and the penalty as a pair.
+        task: By default words and booleans are classes, and so are integers with at most 32 values
+            that occur five times each on average.
+        batch_size: Rows in one step. By default all of up to 1,000 rows (L-BFGS), and else 512
+            (Adam), of which three quarters are neighbours.
+        steps: The most steps to take.
+        random_state: The seed of the batches.
+        n_jobs: As for the estimators, like `memory_limit`, `device` and `verbose`.
+
+    Examples:
+        >>> from gramian.kernels import RBF
+        >>> X = np.random.default_rng(0).normal(size=(100, 2))
+        >>> used, ignored = learn_kernel(RBF([1, 1]), X, np.sin(2 * X[:, 0])).lengthscale
+        >>> ignored > 100 * used
+        True
+    """
+    if objective not in _OBJECTIVES:
+        raise ValueError(f"objective must be one of {_OBJECTIVES}, not {objective!r}.")
+    runtime = Runtime.from_options(n_jobs, memory_limit, device, verbose)
+    rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
+    rows, steps = as_rows(X), whole("steps", steps, 1, 10**6)
+    count = rows.shape[0]
+    targets = _targets(y, count, task)
+    if batch_size is None:
+        batch_size = _FULL_BATCH if count <= _FULL_BATCH else _BATCH
+    size = min(count, whole("batch_size", batch_size, 8, 10_000))
+    if count > _MOST_ROWS:
+        sample = np.sort(rng.choice(count, _MOST_ROWS, replace=False))
+        rows, targets, count = rows[sample], targets[sample], _MOST_ROWS
+    start = Parameters(as_kernel(kernel).resolve(rows), fixed)
+
+    with runtime:
+        if objective == "alignment":
+            if return_alpha or alpha is not None:
+                raise ValueError('"alignment" has no alpha. KernelRidgeCV can choose one after it.')
+            order = rng.permutation(count)
+            batches = [order[part] for part in spans(count - count % size, size)[:steps]]
+            return align(start, rows, targets, batches, runtime)
+        runtime.require(48 * size**2, f"Learning from batches of {size:,}", " or lower batch_size")
+        alpha = None if alpha is None else positive("alpha", alpha)
+        learned, alpha = Search(start, rows, targets, objective, alpha, runtime).run(
+            size, steps, rng
+        )
+    return (learned, alpha) if return_alpha else learned
+
+
+@dataclass
+class Search:
+    """Theta holds the kernel's parameters, and last the log of the penalty over k(x, x)."""
+
+    parameters: Parameters
+    rows: Rows
+    targets: Floats
+    objective: str
+    alpha: float | None
+    runtime: Runtime
+
+    def run(self, size: int, steps: int, rng: np.random.Generator) -> tuple[Kernel, float]:
+        count = len(self.targets)
+        first = np.sort(rng.choice(count, size, replace=False))
+        theta = self._start(first)
+        with self.runtime.progress("Learning the kernel") as report:
+            if size == count:
+                theta = self._minimise(theta, first, steps, report)
+            else:
+                batches: list[Indices] = []
+
+                def gradient(theta: Floats) -> Floats:
+                    if not batches:
+                        gram = self._gram(theta, slice(None))
+                        batches.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, rng))
+                    return self.evaluate(theta, batches.pop())[1]
+
+                for step, theta in enumerate(adam(gradient, theta, steps)):  # noqa: B007, B020
+                    report(step / steps)
+        gram = self._gram(theta, first)
+        return gram.kernel, self._penalty(theta, gram)
+
+    def evaluate(self, theta: Floats, batch: Indices) -> tuple[float, Floats]:
+        """The objective on these rows, and its gradient. Infinite where A is indefinite."""
+        gram = self._gram(theta, batch)
+        alpha = self._penalty(theta, gram)
+        try:
+            ridge = Ridge(gram.block(), alpha, self.targets[batch])
+        except np.linalg.LinAlgError:
+            return np.inf, np.append(np.zeros(len(theta) - 1), -1.0)
+        value, weights = getattr(ridge, self.objective)()
+        by_penalty = 0.0 if self.alpha else alpha * weights.trace()
+        # The penalty is tied to the diagonal, so that it cannot sink below what rounding allows.
+        weights.flat[:: len(batch) + 1] += by_penalty / gram.diag().sum()
+        slope = self.parameters.chain(theta[:-1], gram.gradient(weights))
+        pull = theta[:-1] / (_PRIOR**2 * len(self.targets))
+        return value + pull @ theta[:-1] / 2, np.append(slope + pull, by_penalty)
+
+    def _gram(self, theta: Floats, batch: Indices | slice) -> KernelGram:
+        kernel = self.parameters.at(theta[:-1].clip(-_FARTHEST, _FARTHEST))
+        return KernelGram(kernel, self.rows[batch], None, self.runtime)
+
+    def _penalty(self, theta: Floats, gram: KernelGram) -> float:
+        return self.alpha or float(max(np.exp(theta[-1]), _LEAST_PENALTY) * gram.diag().mean())
+
+    def _start(self, batch: Indices) -> Floats:
+        theta = np.zeros(self.parameters.size + 1)
+        gram = self._gram(theta, batch)
+        matrix, scale = gram.block(), gram.diag().mean()
+        if not scale > 0:
+            raise ValueError(f"k(x, x) is not positive for {gram.kernel}, so it cannot be learned.")
+        values = {}
+        for penalty in [self.alpha / scale] if self.alpha else _FIRST_PENALTIES:
+            try:
+                ridge = Ridge(matrix.copy(), penalty * scale, self.targets[batch])
+            except np.linalg.LinAlgError:
+                break
+            values[penalty] = getattr(ridge, self.objective)()[0]
+        if not values:
+            raise ValueError(
+                f"K + alpha I is not positive definite for {gram.kernel}. Raise alpha, or see "
+                "check_psd."
+            )
+        theta[-1] = np.log(min(values, key=values.__getitem__))
+        return theta
+
+    def _minimise(self, theta: Floats, batch: Indices, steps: int, report: Any) -> Floats:
+        seen: list[float] = []
+
+        def evaluate(theta: Floats) -> tuple[float, Floats]:
+            value, slope = self.evaluate(theta, batch)
+            seen.append(value if np.isfinite(value) else seen[0] + 1)
+            report(len(seen) / steps)
+            return seen[-1], slope
+
+        bounds = [(-_FARTHEST, _FARTHEST)] * (len(theta) - 1) + [(np.log(_LEAST_PENALTY), 10)]
+        options = {"maxiter": steps, "ftol": 1e-6, "maxcor": 30}
+        result = scipy.optimize.minimize(
+            evaluate, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
+        if result.status == 1:
+            message = f"The kernel was still improving after {steps} steps. Raise steps."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return np.asarray(result.x)
+
+
+def _targets(y: Any, count: int, task: str | None) -> Floats:
+    """Centred columns: standardised numbers, or one indicator for each class."""
+    if task not in (None, "classification", "regression"):
+        raise ValueError(f'task must be "classification" or "regression", not {task!r}.')
+    values = np.asarray(y)
+    if values.ndim not in (1, 2) or len(values) != count:
+        raise ValueError(f"X has {count:,} rows, but y has shape {values.shape}.")
+    if count < 3:
+        raise ValueError(f"Learning a kernel takes at least 3 rows, but there are {count}.")
+    values = values.reshape(count, -1)
+    if values.dtype == object:
+        if any(value is None or value != value for value in values.flat):
+            raise ValueError("y has gaps. Drop the rows that have no target.")
+        values = np.array(values.tolist())
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise ValueError("y contains NaN or infinity. Drop the rows that have no target.")
+    labels, codes = np.unique(values, return_inverse=True)
+    few = len(labels) <= min(_MOST_NUMBERED_CLASSES, count / 5)
+    labelled = values.dtype.kind not in "fiu" or (values.dtype.kind != "f" and few)
+    if values.shape[1] == 1 and (task == "classification" or (task is None and labelled)):
+        targets = (codes.reshape(count, 1) == np.arange(len(labels))).astype(np.float64)
+    else:
+        targets = values.astype(np.float64)
+        targets /= np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1)
+    if not np.ptp(targets, axis=0).any():
+        raise ValueError("y is the same in every row, so there is nothing to learn from.")
+    return np.asarray(targets - targets.mean(axis=0))
