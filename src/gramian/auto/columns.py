@@ -22,7 +22,7 @@ Kind = Literal[
 
 _BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _TRUTH_VALUES = _BOOLEANS | {"t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0}
-_IDENTIFIER_NAME = re.compile(
+IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|uid)|id[\W_].*|index|row([\W_]?(id|no|number))?|unnamed.*)|.*[a-z]I[dD]"
 )
 _SEQUENCE = re.compile(r"[acgtun-]{8,}|[ac-ik-np-tvwy]{8,}|[a-z*-]{30,}")
@@ -125,7 +125,7 @@ def _counts_rows(name: str, numbers: NDArray[np.float64]) -> bool:
     rows = len(numbers)
     if rows < _FEWEST_IDENTIFIERS or not (numbers == np.round(numbers)).all():
         return False
-    named = bool(_IDENTIFIER_NAME.fullmatch(name.strip()))
+    named = bool(IDENTIFIER_NAME.fullmatch(name.strip()))
     # Training rows are a shuffled part of the table, so a running number has holes and no order.
     running = rows >= 3 * _FEWEST_IDENTIFIERS and numbers.min() >= 0 and numbers.max() <= 2 * rows
     return bool((named or running) and len(np.unique(numbers)) >= (0.95 if named else 1) * rows)

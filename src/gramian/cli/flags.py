@@ -1,0 +1,99 @@
+"""The flags that several commands share, in groups, and how a command takes them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gramian.cli.answer import Answer
+from gramian.cli.run import Run
+
+Command = Callable[..., Answer | None]
+
+
+def option(
+    metavar: str | None, help: str, *names: str, panel: str | None = None, **limits: Any
+) -> Any:
+    shown = {"metavar": metavar, "help": help, "rich_help_panel": panel}
+    return typer.Option(*names, **shown, **limits)
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help, show_default=False)
+
+
+def _chance(value: float) -> float:
+    if not 0 < value < 1:
+        raise typer.BadParameter("give a number between 0 and 1.")
+    return value
+
+
+_reading = functools.partial(option, panel="If a file is misread")
+_running = functools.partial(option, panel="Running")
+
+Data = Annotated[
+    Path, argument("DATA", "CSV, TSV, Parquet, xlsx or svmlight; - is standard input.")
+]
+Model = Annotated[Path, argument("MODEL", "A model file, from fit --out.")]
+Drop = Annotated[list[str] | None, option("COLUMN", "Leave this column out. Repeatable.")]
+Keep = Annotated[list[str] | None, option("COLUMN", "Copy this column to the output. Repeatable.")]
+Group = Annotated[
+    str | None,
+    option("COLUMN", "Rows with one value here belong together, as a patient's visits do."),
+]
+KernelText = Annotated[str | None, option("TEXT", "A kernel, such as 'Matern(nu=2.5) + Linear()'.")]
+Delta = Annotated[float, option("CHANCE", "The chance that the bound is wrong.", callback=_chance)]
+Coverage = Annotated[
+    float, option("SHARE", "The share of errors that a numeric bound covers.", callback=_chance)
+]
+
+
+def output(
+    as_json: Annotated[bool, option(None, "Print one JSON object.", "--json")] = False,
+    quiet: Annotated[bool, _running(None, "Show no progress.", "--quiet")] = False,
+) -> None:
+    """Flags of every command."""
+
+
+def analysis(
+    report: Annotated[Path | None, option("FILE.html", "Write a page with the plots.")] = None,
+    seed: Annotated[int, option("N", "Fixes every random choice.", min=0, max=2**32 - 1)] = 0,
+    jobs: Annotated[int | None, _running("N", "Threads; by default all cores.", min=1)] = None,
+    memory_limit: Annotated[str | None, _running("SIZE", "Such as 2GB.")] = None,
+) -> None:
+    """Flags of the commands that study data."""
+
+
+def reading(
+    encoding: Annotated[str | None, _reading("NAME", "Such as cp1252, if not UTF-8.")] = None,
+    separator: Annotated[str | None, _reading("CHAR", "One character, or tab.")] = None,
+    decimal: Annotated[str | None, _reading("MARK", "A point or a comma.")] = None,
+    date_order: Annotated[str | None, _reading("ORDER", "dmy, mdy or ymd.")] = None,
+    na: Annotated[list[str] | None, _reading("WORD", "Marks a gap. Repeatable.")] = None,
+    header_line: Annotated[int | None, _reading("N", "The line of names; 0 if none.")] = None,
+    skip_line: Annotated[list[int] | None, _reading("N", "Is not data. Repeatable.")] = None,
+    sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None,
+    category: Annotated[list[str] | None, _reading("COLUMN", "Holds codes. Repeatable.")] = None,
+) -> None:
+    """The fields of `ReadOptions`."""
+
+
+def with_flags(command: Command, *groups: Callable[..., None]) -> Callable[..., None]:
+    """A function for Typer, which takes the groups' flags and hands `command` a `Run` of them."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = [flag for group in groups for flag in inspect.signature(group).parameters.values()]
+
+    def invoke(**values: Any) -> None:
+        flags = {flag.name: values.pop(flag.name) for flag in shared}
+        inputs = [v for name, v in values.items() if isinstance(v, Path) and name != "out"]
+        run = Run(flags, inputs)
+        run.execute(lambda: command(run, **values))
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
+    invoke.__dict__["__signature__"] = inspect.Signature(parameters)
+    invoke.__annotations__ = {p.name: p.annotation for p in parameters}
+    invoke.__name__, invoke.__doc__ = command.__name__, command.__doc__
+    return invoke

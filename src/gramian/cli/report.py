@@ -1,0 +1,57 @@
+"""An answer as one HTML page that needs no other file and runs no script."""
+
+from __future__ import annotations
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Sequence
+
+import jinja2
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from gramian import __version__
+from gramian.cli.answer import Answer, Picture
+
+_INCHES_ACROSS = 10.4
+# Text stays text, so that the browser finds a font for any script. The salt fixes the file's bytes.
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gramian",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10.5,
+}
+
+
+def page(answer: Answer, cautions: Sequence[str]) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gramian.cli", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    lead, *rest = re.split(r"(?<=[a-z)]\.) (?=[A-Z])", answer.conclusion, maxsplit=1)
+    pictures = [(picture, _drawn(picture)) for picture in answer.pictures()]
+    return templates.get_template("report.html").render(
+        answer=answer,
+        lead=lead,
+        rest=rest,
+        pictures=pictures,
+        cautions=cautions,
+        version=__version__,
+    )
+
+
+def _drawn(picture: Picture) -> str:
+    """The picture as SVG, in base 64."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        width = _INCHES_ACROSS if picture.wide else _INCHES_ACROSS * 0.47
+        figure = Figure((width, picture.height), layout="constrained")
+        picture.draw(ax=figure.subplots())
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", dpi=170, metadata={"Date": None})
+    return base64.b64encode(image.getvalue()).decode()

@@ -1,0 +1,54 @@
+"""Writing rows as they come, as CSV or as JSON."""
+
+from __future__ import annotations
+
+import csv
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, TextIO
+
+from numpy.typing import NDArray
+
+from gramian.auto.cells import as_text
+from gramian.auto.numbers import is_number
+from gramian.cli.answer import plain
+
+Columns = Mapping[str, NDArray[Any]]
+
+
+def beside(kept: Columns, made: Columns) -> Columns:
+    """The user's columns, then ours."""
+    if clashes := kept.keys() & made.keys():
+        raise ValueError(f"The output has its own column {min(clashes)!r}, so it cannot be kept.")
+    return {**kept, **made}
+
+
+def write_csv(batches: Iterable[Columns], file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    for index, columns in enumerate(batches):
+        if not index:
+            writer.writerow(map(_inert, columns))
+        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+
+
+def write_json(batches: Iterable[Columns], file: TextIO) -> None:
+    opening, between = '{"predictions": [', "\n"
+    for columns in batches:
+        file.write(opening)
+        opening = ""
+        for row in zip(*(values.tolist() for values in columns.values()), strict=True):
+            file.write(between + json.dumps(plain(dict(zip(columns, row, strict=True)))))
+            between = ",\n"
+    file.write("\n]}\n")
+
+
+def _cells(values: NDArray[Any]) -> list[str]:
+    if values.dtype.kind == "f":
+        return [f"{value:.12g}" for value in values.tolist()]
+    return [_inert(as_text(value)) for value in values.tolist()]
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks text."""
+    is_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" + text if is_formula and not is_number(text) else text

@@ -1,0 +1,184 @@
+"""What surrounds every command: its files, warnings, progress, failures and Ctrl-C."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from gramian.cli.answer import Answer, printable
+from gramian.cli.words import file_name
+from gramian.files.atomic import replacing
+
+if TYPE_CHECKING:
+    from gramian.files.tables import ReadOptions
+    from gramian.kernels.table import Table
+
+_CLEAR_PROGRESS = b"\r\x1b[2K\x1b[?25h"
+
+
+@dataclass
+class Run:
+    """One command at work.
+
+    Attributes:
+        flags: The values of the shared flags that this command has.
+        inputs: The files that it reads, and so must not write.
+    """
+
+    flags: dict[str, Any]
+    inputs: Sequence[Path]
+    warnings: list[str] = field(default_factory=list)
+    _files: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    _outputs: list[Path] = field(default_factory=list)
+
+    @property
+    def verbose(self) -> bool:
+        return sys.stderr.isatty() and not self.flags["quiet"]
+
+    @property
+    def seed(self) -> int:
+        return int(self.flags["seed"])
+
+    @property
+    def resources(self) -> dict[str, Any]:
+        """The arguments that every estimator shares."""
+        limits = {"n_jobs": self.flags["jobs"], "memory_limit": self.flags["memory_limit"]}
+        return limits | {"verbose": self.verbose}
+
+    @cached_property
+    def reading(self) -> ReadOptions:
+        from gramian.files.tables import ReadOptions
+
+        given = {name: self.flags[name] for name in ReadOptions.__dataclass_fields__}
+        return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+
+    def read(self, source: Path, **which: Any) -> Table:
+        """A whole table. `which` chooses columns, as in `read_table`."""
+        from gramian.files.tables import read_table
+
+        options = self.reading
+        with self.status(f"Reading {file_name(source)}"), about(source):
+            return read_table(source, options, **which)
+
+    def output(self, path: Path) -> Path:
+        """Where to write what becomes `path` once the whole command has succeeded.
+
+        Ask before the work starts, so that a wrong path costs no waiting.
+        """
+        if path.resolve() in [other.resolve() for other in (*self.inputs, *self._outputs)]:
+            raise ValueError(f"{path} is already one of this command's files. Choose another name.")
+        self._outputs.append(path)
+        return self._files.enter_context(replacing(path))
+
+    @contextlib.contextmanager
+    def status(self, doing: str) -> Iterator[Callable[[str], None]]:
+        """A spinner for work of unknown length, and a function that changes its words."""
+        if not self.verbose:
+            yield lambda doing: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn
+
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False)
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as spinner:
+            task = spinner.add_task(printable(doing))
+            yield lambda doing: spinner.update(task, description=doing)
+
+    def execute(self, command: Callable[[], Answer | None]) -> None:
+        try:
+            with self._stopping_on_signals():
+                self._execute(command)
+        except BrokenPipeError:
+            # The reader, such as `head`, has seen enough.
+            _abandon_stdout()
+            raise typer.Exit(141) from None
+        except (ValueError, OSError, MemoryError) as error:
+            _complain("Error", self._explained(error), "red")
+            _abandon_stdout()
+            raise typer.Exit(1) from None
+
+    def _execute(self, command: Callable[[], Answer | None]) -> None:
+        with warnings.catch_warnings(), self._files:
+            warnings.showwarning = self._note
+            warnings.simplefilter("always", UserWarning)
+            report = self.flags.get("report") and self.output(self.flags["report"])
+            answer = command()
+            if answer and report:
+                with self.status("Drawing the report"):
+                    from gramian.cli.report import page
+
+                    report.write_text(page(answer, self.warnings), "utf-8", "replace")
+        if answer and self.flags["as_json"]:
+            answer.print_json(self.warnings)
+        elif answer:
+            answer.print_text()
+        sys.stdout.flush()
+        for warning in self.warnings:
+            _complain("Warning", warning, "yellow")
+
+    def _note(self, message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in self.warnings:
+            self.warnings.append(str(message))
+
+    def _explained(self, error: Exception) -> str:
+        if isinstance(error, OSError) and error.strerror:
+            if error.filename in map(str, self.inputs):
+                return f"Cannot read {error.filename}: {error.strerror}."
+            written = " and ".join(map(str, self._outputs)) or "the output"
+            return f"Cannot write {written}: {error.strerror}."
+        message = str(error) or "There is not enough memory."
+        return message.replace("memory_limit", "--memory-limit")
+
+    @contextlib.contextmanager
+    def _stopping_on_signals(self) -> Iterator[None]:
+        """Tidy up and leave from the handler, since compilers and imports swallow exceptions."""
+
+        def stop(number: int, _: object) -> None:
+            try:
+                self._files.__exit__(KeyboardInterrupt, KeyboardInterrupt(), None)
+                os.write(2, _CLEAR_PROGRESS * self.verbose + b"Interrupted.\n")
+            finally:
+                os._exit(128 + number)
+
+        heeded = (
+            n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN
+        )
+        before = {number: signal.signal(number, stop) for number in heeded}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def about(source: Path) -> Iterator[None]:
+    """Put the file's name before a complaint about its content."""
+    try:
+        yield
+    except ValueError as error:
+        name = file_name(source)
+        raise ValueError(str(error) if name in str(error) else f"{name}: {error}") from None
+
+
+def _complain(label: str, message: str, colour: str) -> None:
+    typer.echo(f"{typer.style(label + ':', fg=colour, bold=True)} {printable(message)}", err=True)
+
+
+def _abandon_stdout() -> None:
+    """Drop what cannot be written, or Python would complain of it again on leaving."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,61 @@
+"""Counts, lists and figures as they stand in a sentence."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+
+def counted(count: int, noun: str) -> str:
+    plural = re.sub("(?<=r)y$", "ie", noun) + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    """Users' names in quotes: 'a', 'b' and 3 more."""
+    quoted = [repr(str(name)) for name in names]
+    if len(quoted) > most:
+        quoted[most:] = [f"{len(quoted) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+
+
+def flag(name: str, value: object) -> str:
+    """A flag that can be pasted into a shell."""
+    return f"--{name} {shlex.quote(str(value))}"
+
+
+def file_name(source: Path) -> str:
+    return "standard input" if str(source) == "-" else source.name or str(source)
+
+
+def kinds_of(columns: Mapping[str, str]) -> str:
+    """As in: 4 numbers, 2 categories, 1 identifier (not used)."""
+    return ", ".join(
+        counted(count, kind) + " (not used)" * (kind in ("identifier", "constant"))
+        for kind, count in Counter(columns.values()).most_common()
+    )
+
+
+def brief(kernel: object) -> str:
+    """A kernel's text with short numbers, and with long lists replaced by their lengths."""
+
+    def length(match: re.Match[str]) -> str:
+        return f"[{counted(match[0].count(', ') + 1, 'column' if match[1] else 'value')}]"
+
+    text = re.sub(r"\d+\.\d{5,}(e[+-]\d+)?", lambda m: f"{float(m[0]):.4g}", str(kernel))
+    quoted = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
+    text = re.sub(rf"\[(?:(?:({quoted})|[\d.e+-]+)(?:, )?+){{5,}}+\]", length, text)
+    return textwrap.shorten(text, 300, placeholder=" ...")
+
+
+def size(value: float) -> str:
+    """Three digits, or a whole number with thousands marks."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def chance(pvalue: float) -> str:
+    return f"p = {pvalue:.2g}"
