@@ -191,6 +191,9 @@ class Function:
     def __sub__(self, other: Function | float) -> Function:
         return self + -other
 
+    def __rsub__(self, other: float) -> Function:
+        return -self + other
+
     def __repr__(self) -> str:
         outputs = f", {self.coef.shape[1]} outputs" if self.coef.ndim == 2 else ""
         return f"<Function of {self.kernel}: {self.coef.shape[0]:,} centers{outputs}>"

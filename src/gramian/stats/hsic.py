@@ -1,11 +1,11 @@
 """The kernel independence test.
 
 Pairing the rows anew costs a pass over the matrix, so the pairings are chosen to share one. Put
-the rows on a circle in random order, and turn Y against X by s places. Then sum_ij K_ij L_(i+s)(j+s)
-is a circular correlation along each wrapped diagonal, and one Fourier transform gives it for all n
-turns. Fewer rows than permutations take several circles, with Y shuffled afresh on all but the
-first. The turns form a group, so under independence the observed pairing has the same standing as
-any other, and the p-value is exact.
+the rows on a circle in random order, and turn Y against X by s places. Then the sum of
+K[i, j] L[i + s, j + s] is a circular correlation along each wrapped diagonal, and a Fourier
+transform gives it for all n turns. Fewer rows than permutations take several circles, with Y
+shuffled afresh on all but the first. The turns form a group, so under independence the observed
+pairing has the same standing as any other, and the p-value is exact.
 """
 
 from __future__ import annotations

@@ -25,8 +25,8 @@ class PermutationTest:
 
     Attributes:
         name: "MMD^2" or "HSIC".
-        statistic: The unbiased estimate. It is near 0, on either side, if the null hypothesis holds.
-        pvalue: (1 + permuted statistics at least as large) / (1 + permutations). Under the null
+        statistic: The unbiased estimate. Under the null hypothesis it is near 0, on either side.
+        pvalue: (1 + permuted statistics at least as large) / (1 + permutations). Under that
             hypothesis it is at most a with probability at most a, for any number of rows.
         permutations: How many were tried.
         kernels: The kernel, or the two kernels of HSIC, with "auto" resolved.

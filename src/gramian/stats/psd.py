@@ -56,10 +56,10 @@ class PsdCheck:
                 f"{self.min_eigenvalue:.4g}. The witness v has v'Kv < 0."
             )
         rounded = ", which is 0 up to rounding" * (self.min_eigenvalue < 0)
-        proven = ", but this kernel's formula is proven" * (self.kernel.psd == "proven")
+        proven = " This kernel's formula has a proof." * (self.kernel.psd == "proven")
         return (
             f"Positive semi-definite on {rows} (smallest eigenvalue {self.min_eigenvalue:.3g}"
-            f"{rounded}). Passing on a sample is evidence, not proof{proven}."
+            f"{rounded}). Passing on a sample is evidence, not proof.{proven}"
         )
 
 
