@@ -14,7 +14,7 @@ DIGESTS_KEPT = 10_000
 # Repeats come in clumps, which the test below ignores, so its level is set well down.
 _EVIDENT = 1e-5
 # Where scikit-learn's own kernel models keep training rows.
-_KEPT_ROWS = ("X_fit_", "X_train_", "support_vectors_")
+_KEPT_ROWS = ("X_fit_", "X_train_", "_fit_X", "support_vectors_")
 
 
 def row_digests(X: Any) -> Hashes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,11 @@ from gramian.bounds.diagonal import largest_diagonal
 from gramian.bounds.margins import compression_bound, margin_bound, pac_bayes_bound
 from gramian.bounds.overlap import DIGESTS_KEPT, are_training_rows, row_digests
 from gramian.bounds.scoring import mistakes
+from gramian.kernels.base import Kernel
+from gramian.kernels.distance import column_variances
 from gramian.kernels.hashing import Hashes
+from gramian.kernels.rows import Rows, as_rows, numbers
+from gramian.rkhs import Function
 from gramian.runtime import Floats
 
 METHODS = ("margin", "sharp_margin", "pac_bayes", "compression")
@@ -28,6 +33,15 @@ _EXACT_SVM = (
     "C and any weights were fixed without looking at the training rows.",
     "The theorem is about the exact optimum, so the bound holds only up to the solver's tolerance.",
 )
+_BANDWIDTH = (
+    "the kernel's bandwidth came from the training rows. Fix it beforehand, as in RBF(2.0), or "
+    "take it from separate rows with RBF().resolve(pilot_rows)"
+)
+_STANDARDISED = (
+    "The columns were evidently standardised on these very rows, which the proof does not cover. "
+    "Fit the scaler on separate rows."
+)
+_COIN = "A coin toss errs only 50%, so this says little; held-out rows give a far tighter bound."
 
 
 def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str) -> Certificate:
@@ -39,6 +53,13 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
     offered = row_digests(X)
     if alarms or (len(known) and not _same_rows(offered, known)):
         _refuse(method, "X and y are not the rows that the model was fitted on, all and only them")
+    rows, notes = as_rows(X), []
+    # On standardised columns, a bandwidth fixed beforehand may equal "auto" by arithmetic alone.
+    if _standardised(rows):
+        warnings.warn(_STANDARDISED, UserWarning, stacklevel=3)
+        notes.append(_STANDARDISED)
+    elif _has_auto_bandwidth(model.kernel_, rows):
+        _refuse(method, _BANDWIDTH)
     signs = np.where(truth[:, 0] == np.asarray(model.classes_).tolist()[1], 1.0, -1.0)
     values = np.asarray(model.function_(X), dtype=np.float64).reshape(len(signs), -1)
     if values.shape[1] != 1 or ((signs * values[:, 0] > 0) & wrong).any():
@@ -48,10 +69,9 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
     assumptions: tuple[str, ...] = _ASSUMPTIONS + (_DECLARED,) * (model.kernel_.psd == "declared")
     details: dict[str, float]
     if method == "compression":
-        kept = margins <= 1 + model.tol
-        kept[model.support_] = True
-        details = {"kept": int(kept.sum())}
-        bound = compression_bound(int(kept.sum()), len(kept), delta)
+        kept = _deciding_rows(model, signs, margins)
+        details = {"kept": kept}
+        bound = compression_bound(kept, len(margins), delta)
         assumptions += _EXACT_SVM
     else:
         cosines, norm = _cosines(model, X, signs, values[:, 0])
@@ -68,6 +88,7 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
         method,
         assumptions,
         vacuous=bound >= 1,
+        notes=(*notes, *[_COIN] * (0.5 <= bound < 1)),
         details=details,
     )
 
@@ -94,13 +115,47 @@ def _unsuitable(model: Any) -> str | None:
     if len(model.classes_) != 2:
         return f"it is for two classes, and the model has {len(model.classes_)}"
     if model.kernel_from_data_:
-        return (
-            "the kernel's bandwidth came from the training rows. Fix it beforehand, as in "
-            "RBF(2.0), or take it from separate rows with RBF().resolve(pilot_rows)"
-        )
+        return _BANDWIDTH
     if model.kernel_.psd == "unknown":
         return f"the kernel {model.kernel_} is not known to be positive semi-definite"
     return None
+
+
+def _standardised(rows: Rows) -> bool:
+    """Whether a column has mean 0 and variance 1 too exactly for coincidence."""
+    try:
+        matrix = numbers(rows)
+    except (TypeError, ValueError):
+        return False
+    variances, n = column_variances(matrix, None), matrix.shape[0]
+    unit = np.minimum(abs(variances - 1), abs(variances - (n - 1) / n)) < 1e-6
+    centred = abs(matrix.mean(axis=0, dtype=np.float64)) < 1e-6
+    # A balanced column of -1 and 1 has both by nature.
+    return bool((unit & centred).any() and abs(matrix[:, unit]).max() != 1)
+
+
+def _has_auto_bandwidth(kernel: Kernel, rows: Rows) -> bool:
+    """Whether a lengthscale that nobody would type is the one "auto" takes from these rows."""
+    for name, value in kernel.get_params().items():
+        if name.startswith("lengthscale") and isinstance(value, float) and round(value, 6) != value:
+            try:
+                auto = kernel.replace(**{name: "auto"}).resolve(rows).get_params()[name]
+            except ValueError:  # This kernel has no "auto".
+                continue
+            if math.isclose(value, auto, rel_tol=1e-10):
+                return True
+    return False
+
+
+def _deciding_rows(model: Any, signs: Floats, margins: Floats) -> int:
+    """How many rows it takes to fit the same SVM again."""
+    kept = margins <= 1 + model.tol
+    kept[model.support_] = True
+    if (abs(margins - 1) <= model.tol).any():
+        return int(kept.sum())
+    # No row pins the bias. It is then the middle of an interval, which the nearest row outside
+    # the margin may end on either side.
+    return int(kept.sum()) + len(np.unique(signs[~kept]))
 
 
 def _not_an_exact_svm(model: Any) -> str | None:
@@ -122,8 +177,6 @@ def _cosines(model: Any, X: Any, signs: Floats, values: Floats) -> tuple[Floats,
     Dividing each row's features by their length changes no prediction, and gives even unbounded
     kernels kappa = 1.
     """
-    from gramian.rkhs import Function
-
     kernel, function = model.kernel_, model.function_
     top = largest_diagonal(kernel)
     feature = 0.5 * math.sqrt(top) if 0 < top < math.inf else 0.5
