@@ -36,6 +36,18 @@ def slopes(residual: Any, coef: Any, lower: Any, upper: Any, epsilon: float, out
         out[1, k] = residual[k] + falling
 
 
+@compiled
+def combine_rows(K: Any, factors: Any) -> Any:
+    """factors @ K in float64, skipping the rows whose factor is 0."""
+    widest_vectors()
+    out = np.zeros(K.shape[1])
+    for i in range(len(factors)):
+        if factors[i] != 0:
+            for k in range(len(out)):
+                out[k] += factors[i] * K[i, k]
+    return out
+
+
 @formula
 def _ranked(bits: Any, index: Any) -> Any:
     return np.int32((bits & ~_INDEX) | np.int32(index))
