@@ -126,9 +126,9 @@ def _time_order(
         if is_time and _is_sorted(ranks[column.name]):
             yield f"The rows are in time order, by {column.name!r}. {remedy}"
             return
-    if target.task == "regression" and not _is_sorted(answers):
-        if _roughness(answers, target) < _RUNS_ON:
-            yield f"Neighbouring rows have like targets, as rows in time order do. {remedy}"
+    in_series = target.task == "regression" and not _is_sorted(answers)
+    if in_series and _roughness(answers, target) < _RUNS_ON:
+        yield f"Neighbouring rows have like targets, as rows in time order do. {remedy}"
 
 
 def _is_sorted(ranks: NDArray[Any]) -> bool:

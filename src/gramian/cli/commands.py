@@ -111,9 +111,7 @@ def fit(
     from gramian.cli.fit import fit
 
     options = {"model": model.value, "kernel": kernel, "delta": delta}
-    saved = out and run.output(out)
-    table = run.read(data, drop=drop or ())
-    return fit(run, table, data, target, task and task.value, group, options, out, saved)
+    return fit(run, data, target, out, drop or (), group, task and task.value, options)
 
 
 @_command(
@@ -272,7 +270,7 @@ def check(
     return check(run, kernel, data, drop or ())
 
 
-@_command(analysis, examples=["gramian demo --report demo.html", "gramian demo --data tumours.csv"])
+@_command(analysis, examples=["gramian demo --report demo.html"])
 def demo(
     run: Run,
     out: Annotated[Path | None, option("FILE.gram", "Save the model here.")] = None,

@@ -9,19 +9,13 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
 from gramian.cli.answer import Answer, printable
-from gramian.cli.words import file_name
 from gramian.files.atomic import replacing
-
-if TYPE_CHECKING:
-    from gramian.files.tables import ReadOptions
-    from gramian.kernels.table import Table
 
 _CLEAR_PROGRESS = b"\r\x1b[2K\x1b[?25h"
 
@@ -55,21 +49,6 @@ class Run:
         limits = {"n_jobs": self.flags["jobs"], "memory_limit": self.flags["memory_limit"]}
         return limits | {"verbose": self.verbose}
 
-    @cached_property
-    def reading(self) -> ReadOptions:
-        from gramian.files.tables import ReadOptions
-
-        given = {name: self.flags[name] for name in ReadOptions.__dataclass_fields__}
-        return ReadOptions(**{name: value for name, value in given.items() if value is not None})
-
-    def read(self, source: Path, **which: Any) -> Table:
-        """A whole table. `which` chooses columns, as in `read_table`."""
-        from gramian.files.tables import read_table
-
-        options = self.reading
-        with self.status(f"Reading {file_name(source)}"), about(source):
-            return read_table(source, options, **which)
-
     def output(self, path: Path) -> Path:
         """Where to write what becomes `path` once the whole command has succeeded.
 
@@ -81,9 +60,9 @@ class Run:
         return self._files.enter_context(replacing(path))
 
     @contextlib.contextmanager
-    def status(self, doing: str) -> Iterator[Callable[[str], None]]:
+    def status(self, doing: str, wanted: bool = True) -> Iterator[Callable[[str], None]]:
         """A spinner for work of unknown length, and a function that changes its words."""
-        if not self.verbose:
+        if not (self.verbose and wanted):
             yield lambda doing: None
             return
         from rich.console import Console
@@ -160,16 +139,6 @@ class Run:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
-
-
-@contextlib.contextmanager
-def about(source: Path) -> Iterator[None]:
-    """Put the file's name before a complaint about its content."""
-    try:
-        yield
-    except ValueError as error:
-        name = file_name(source)
-        raise ValueError(str(error) if name in str(error) else f"{name}: {error}") from None
 
 
 def _complain(label: str, message: str, colour: str) -> None:

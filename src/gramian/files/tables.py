@@ -24,9 +24,7 @@ from gramian.files.delimited import delimited_rows, text_lines
 from gramian.files.formats import is_svmlight, parquet_rows, sheet_rows, svmlight_rows
 from gramian.files.grid import HEAD_ROWS, is_wanted
 from gramian.files.options import RawRows, ReadOptions
-from gramian.kernels.table import Table, with_notes
-
-__all__ = ["Batch", "ReadOptions", "read_batches", "read_table"]
+from gramian.kernels.table import Table, notes_on, with_notes
 
 _DEFAULTS = ReadOptions()
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -53,9 +51,26 @@ def read_table(
     Given a fitted model's ``columns``, it reads those as the model did, and of the others only
     the ``extra`` ones, such as the target.
     """
-    raw = _concatenate(list(_raw_rows(source, options, None, [*_names(columns or ()), *extra])))
+    raw = read_cells(source, options, [*_names(columns or ()), *extra])
+    return typed_table(raw, options, drop, columns, extra)
+
+
+def read_cells(source: str | Path, options: ReadOptions, expected: Sequence[str] = ()) -> RawRows:
+    """The first step of `read_table`, after which the names are known."""
+    raw = _concatenate(list(_raw_rows(source, options, None, expected)))
     if not raw.lines:
         raise ValueError("The file has a header but no rows.")
+    return raw
+
+
+def typed_table(
+    raw: RawRows,
+    options: ReadOptions,
+    drop: Sequence[str] = (),
+    columns: Sequence[Column] | None = None,
+    extra: Sequence[str] = (),
+) -> Table:
+    """The second step of `read_table`."""
     names = raw.table.names
     if columns is None:
         known: dict[str, Column | None] = dict.fromkeys(names)
@@ -122,20 +137,23 @@ def _raw_rows(
             else:
                 yield from delimited_rows(head, lines, options, cells)
     except OSError as error:
-        raise ValueError(f"Cannot read {str(source)!r}: {error.strerror or error}.") from None
+        raise ValueError(f"The file cannot be read: {error.strerror or error}.") from None
 
 
 def _concatenate(parts: list[RawRows]) -> RawRows:
     if len(parts) == 1:
         return parts[0]
-    columns = {}
-    for name in parts[0].table.names:
-        pieces = [part.table.columns[name] for part in parts]
-        alike = len({piece.dtype.kind for piece in pieces}) == 1
-        columns[name] = np.concatenate(
-            pieces if alike else [np.fromiter(piece, object) for piece in pieces]
-        )
+    names = parts[0].table.names
+    columns = {name: stacked([part.table.columns[name] for part in parts]) for name in names}
     return RawRows(Table(columns), [line for part in parts for line in part.lines], parts[0].unit)
+
+
+def stacked(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One column from its pieces. If their types differ, what it is must be decided anew."""
+    if len({piece.dtype.kind for piece in pieces}) > 1:
+        return np.concatenate([np.fromiter(piece, object) for piece in pieces])
+    notes = notes_on(pieces[0])
+    return with_notes(np.concatenate(pieces), **notes) if notes else np.concatenate(pieces)
 
 
 class _Parser:

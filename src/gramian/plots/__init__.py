@@ -11,7 +11,7 @@ Examples:
     'Predicted'
 """
 
-from gramian.plots.data import distributions, embedding, gram, spectrum
+from gramian.plots.data import distributions, embedding, gram, link, spectrum
 from gramian.plots.models import calibration, certificate, confusion, importance, residuals
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "embedding",
     "gram",
     "importance",
+    "link",
     "residuals",
     "spectrum",
 ]

@@ -64,6 +64,14 @@ def _classes(ax: Axes, x: NDArray[Any], y: NDArray[Any], labels: NDArray[Any]) -
         ax.text(*middle, style.label(name, 12), ha="center", va="center", path_effects=halo)
 
 
+def link(left: ArrayLike, right: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """One pair of `KernelCCA` scores against each other. Draw rows that it was not fitted on."""
+    x, y = np.ravel(left), np.ravel(right)
+    style.same_length(left=x, right=y)
+    ax = embedding(np.column_stack([x, y]), ax=ax)
+    return style.axes(ax, "Score of the left columns", "Score of the right columns")
+
+
 def spectrum(eigenvalues: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """The sizes of eigenvalues, largest first, on a logarithmic scale. Negative ones are marked.
 

@@ -1,0 +1,200 @@
+"""`gramian fit` and `gramian demo`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gramian.auto import AutoClassifier, AutoRegressor
+from gramian.auto.target import Target, read_target
+from gramian.cli import inputs
+from gramian.cli.answer import Answer, Listing, Picture
+from gramian.cli.cautions import cautions
+from gramian.cli.run import Run
+from gramian.cli.words import brief, counted, listed, size
+from gramian.files.models import save
+from gramian.kernels.table import Table
+
+
+def fit(
+    run: Run,
+    source: Path,
+    target: str,
+    out: Path | None,
+    drop: Sequence[str],
+    group: str | None,
+    task: Any,
+    options: dict[str, Any],
+) -> Answer:
+    options = options | {"kernel": inputs.kernel_from(options["kernel"])}
+    table = inputs.read(run, source, [group], drop=drop)
+    with inputs.about(source):
+        answers = read_target(table, target, task)
+    return _fit(run, source, inputs.rows_with(answers, table), answers, group, options, out)
+
+
+def demo(run: Run, out: Path | None) -> Answer:
+    from sklearn.datasets import load_breast_cancer
+
+    data = load_breast_cancer()
+    columns = dict(zip(map(str, data.feature_names), data.data.T, strict=True))
+    table = Table(columns | {"diagnosis": data.target_names[data.target].astype(object)})
+    source = Path("the Wisconsin breast cancer table")
+    return _fit(run, source, table, read_target(table, "diagnosis"), None, {}, out)
+
+
+def _fit(
+    run: Run,
+    source: Path,
+    table: Table,
+    target: Target,
+    group: str | None,
+    options: dict[str, Any],
+    out: Path | None,
+) -> Answer:
+    model_file = out and run.output(out)
+    X, groups = inputs.without(table, target.name, group), inputs.groups_in(table, group)
+    family = AutoClassifier if target.task == "classification" else AutoRegressor
+    model: Any = family(random_state=run.seed, **options, **run.resources)
+    model.fit(X, target.values, groups=groups)
+    for caution in cautions(X, model.encoder_.columns, target, grouped=group is not None):
+        warnings.warn(caution, stacklevel=2)
+    if model.diagnosis_.verdict != "fine":
+        warnings.warn(str(model.diagnosis_), stacklevel=2)
+    if model_file:
+        notes = {"target": target.name, "group": group, "rows": len(X), "warnings": run.warnings}
+        save(model, model_file, notes=notes)
+
+    certificate, held = model.certificate_, np.asarray(model.holdout_rows_)
+    baseline = _guessing(target, held, certificate and certificate.coverage)
+    facts = {
+        "Read": inputs.what_was_read(source, len(X), model.columns_),
+        "Target": _described(target),
+        "Chose": " ".join(model.choices_),
+        "Kernel": brief(model.kernel_),
+        "Saved": str(out) if out else "nothing; --out FILE.gram keeps the model",
+    }
+    conclusion = "No certificate: there are too few rows to hold any out."
+    if certificate:
+        guess = f"{baseline:.1%}" if certificate.coverage is None else f"±{size(baseline)}"
+        conclusion = f"{certificate} Guessing without the columns gives {guess}."
+        if certificate.bound >= baseline:
+            conclusion += " The model is not shown to be better than that."
+    data = {
+        "task": target.task,
+        "target": target.name,
+        "rows": len(X),
+        "rows_without_target": int((~target.present).sum()),
+        **model_data(model),
+        "baseline": baseline,
+    }
+    return Answer(
+        f"What predicts {target.name}?",
+        conclusion,
+        data,
+        facts,
+        [column_listing(model)],
+        certificate.assumptions if certificate else (),
+        partial(_pictures, model, X[held], target.values[held], baseline),
+    )
+
+
+def model_data(model: Any) -> dict[str, Any]:
+    """What --json says of an Auto model."""
+    return {
+        "columns": model.columns_,
+        "classes": getattr(model, "classes_", None),
+        "kernel": str(model.kernel_),
+        "plan": model.plan_,
+        "choices": model.choices_,
+        "importance": _importance(model),
+        "certificate": model.certificate_,
+    }
+
+
+def column_listing(model: Any) -> Listing:
+    shares = sorted(_importance(model).items(), key=lambda item: -item[1])
+    rows = [(name, model.columns_[name], f"{share:.1%}") for name, share in shares]
+    return Listing("The columns", ("Column", "Kind", "Importance"), rows)
+
+
+def _importance(model: Any) -> dict[str, float]:
+    return dict(zip(map(str, model.feature_names_in_), model.feature_importances_, strict=True))
+
+
+def _described(target: Target) -> str:
+    if target.task == "regression":
+        low, high = size(target.values.min()), size(target.values.max())
+        return f"{target.name}: regression, from {low} to {high}"
+    classes = np.unique(target.values)
+    text = f"{target.name}: classification, {counted(len(classes), 'class')} ({listed(classes)})"
+    numbered = target.values.dtype.kind == "i" and len(classes) > 2
+    return text + "; --task regression treats them as amounts" * numbered
+
+
+def _guessing(target: Target, held: Any, coverage: float | None) -> float:
+    """The certificate's measure for the training rows' commonest class, or their median."""
+    known, new = np.delete(target.values, held), target.values[held]
+    if not len(new):
+        return float("nan")
+    if target.task == "regression":
+        errors = np.abs(new - np.median(known))
+        return float(np.quantile(errors, coverage or 1, method="inverted_cdf"))
+    classes, counts = np.unique(known, return_counts=True)
+    return float(np.mean(new != classes[counts.argmax()]))
+
+
+def _pictures(model: Any, X: Table, y: Any, baseline: float) -> Iterator[Picture]:
+    from gramian import plots
+
+    certificate, shares = model.certificate_, _importance(model)
+    if certificate:
+        yield Picture(
+            "The certificate",
+            "The bound is above what was observed, because the held-out rows may have been lucky.",
+            partial(plots.certificate, certificate, baseline),
+            height=1.9,
+            wide=True,
+        )
+        yield from _held_out_pictures(model, X, y)
+    yield Picture(
+        "Which columns matter",
+        "Each column's share in the model. Columns that say the same thing split their share.",
+        partial(plots.importance, list(shares), list(shares.values())),
+        height=0.5 + 0.27 * np.clip(len(shares), 5, 15),
+        wide=True,
+    )
+
+
+def _held_out_pictures(model: Any, X: Table, y: Any) -> Iterator[Picture]:
+    from gramian import plots
+
+    predicted = model.predict(X)
+    if isinstance(model, AutoRegressor):
+        yield Picture(
+            "The errors",
+            "One point for each held-out row, over the certified band. Where the cloud is wider "
+            "than the band, the band covers less than it does on average.",
+            partial(plots.residuals, y, predicted, model.certificate_.bound),
+            wide=True,
+        )
+        return
+    many = len(model.classes_) > 12
+    yield Picture(
+        "Which classes are confused",
+        "Held-out rows. Those on the diagonal were predicted rightly.",
+        partial(plots.confusion, y, predicted),
+        height=7 if many else 3.8,
+        wide=many,
+    )
+    yield Picture(
+        "Can the probabilities be trusted?",
+        "Points on the dashed line mean yes. Bars are 95% intervals.",
+        partial(plots.calibration, y, model.predict_proba(X), model.classes_),
+        wide=many,
+    )

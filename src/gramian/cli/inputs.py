@@ -1,0 +1,143 @@
+"""Reading what the commands are given: tables, targets, kernels and models."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.auto.cells import fold
+from gramian.auto.columns import Column, find_column, read_columns
+from gramian.auto.encoding import Encoder
+from gramian.auto.target import Target
+from gramian.cli.run import Run
+from gramian.cli.words import counted, file_name, kinds_of
+from gramian.files.models import describe, load
+from gramian.files.options import ReadOptions
+from gramian.files.tables import read_cells, read_table, typed_table
+from gramian.gram import as_kernel
+from gramian.kernels import Kernel
+from gramian.kernels.table import Table
+from gramian.runtime import Indices
+
+
+def read_options(run: Run, codes: Sequence[str | None] = ()) -> ReadOptions:
+    """The reading flags, with `codes` as further columns that are text whatever they look like."""
+    given = {field.name: run.flags[field.name] for field in dataclasses.fields(ReadOptions)}
+    given["category"] = [*(given["category"] or ()), *filter(None, codes)]
+    return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+
+
+@contextlib.contextmanager
+def about(source: Path) -> Iterator[None]:
+    """Put the file's name before a complaint about its content."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{file_name(source)}: {error}") from None
+
+
+def read(run: Run, source: Path, codes: Sequence[str | None] = (), **which: Any) -> Table:
+    """A whole table. `which` chooses columns, as in `read_table`."""
+    options = read_options(run, codes)
+    with run.status(f"Reading {file_name(source)}"), about(source):
+        return read_table(source, options, **which)
+
+
+def read_several(run: Run, sources: Sequence[Path], drop: Sequence[str]) -> list[Table]:
+    """Whole tables. A column that a flag names need be in only one of them."""
+    options, raws, tables = read_options(run), {}, {}
+    with run.status("Reading"):
+        for source in dict.fromkeys(sources):
+            with about(source):
+                raws[source] = read_cells(source, options)
+        everywhere = {fold(name): name for raw in raws.values() for name in raw.table.names}
+        for name in (*drop, *options.category):
+            find_column(name, everywhere.values())
+        for source, raw in raws.items():
+            here = set(map(fold, raw.table.names))
+            dropped, codes = ([n for n in ns if fold(n) in here] for ns in (drop, options.category))
+            with about(source):
+                tables[source] = typed_table(
+                    raw, dataclasses.replace(options, category=codes), dropped
+                )
+    return [tables[source] for source in sources]
+
+
+def without(table: Table, *names: str | None) -> Table:
+    """The other columns, of which there must be some."""
+    left_out = {find_column(name, table.columns) for name in names if name}
+    if not table.columns.keys() - left_out:
+        raise ValueError(
+            "No column is left to learn from. If the file has more, check --drop and --separator."
+        )
+    return table.select(name for name in table.names if name not in left_out)
+
+
+def rows_with(target: Target, table: Table) -> Table:
+    """The rows that have a target. The others are counted aloud."""
+    if missing := int((~target.present).sum()):
+        warnings.warn(f"Left out {counted(missing, 'row')} with no {target.name!r}.", stacklevel=2)
+    return table[target.present]
+
+
+def groups_in(table: Table, name: str | None) -> NDArray[Any] | None:
+    if name is None:
+        return None
+    groups = read_columns(table, [Column(name, "category")]).columns[name]
+    if gaps := sum(group is None for group in groups):
+        raise ValueError(f"--group {name!r} is empty in {counted(gaps, 'row')}. Give each a group.")
+    return groups
+
+
+def sample(run: Run, rows: int, most: int) -> Indices:
+    """Rows in an order that --seed fixes."""
+    return np.random.default_rng(run.seed).permutation(rows)[:most]
+
+
+def kernel_from(text: str | None) -> Kernel | None:
+    if text == "precomputed":
+        raise ValueError("A precomputed kernel works only in Python. Give one such as 'RBF()'.")
+    return None if text is None else as_kernel(text)
+
+
+def kinds(encoder: Encoder) -> dict[str, str]:
+    return {column.name: column.kind for column in encoder.columns}
+
+
+def what_was_read(source: Path, rows: int, columns: dict[str, str]) -> str:
+    return f"{counted(rows, 'row')} of {file_name(source)}: {kinds_of(columns)}"
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A model from a file, with the columns that it reads and the notes that `fit` left."""
+
+    model: Any
+    columns: Sequence[Column]
+    notes: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> Predictor:
+        model = load(path)
+        if hasattr(model, "encoder_"):
+            columns = model.encoder_.columns
+        elif hasattr(model, "predict") and hasattr(model, "feature_names_in_"):
+            columns = [Column(str(name), "number") for name in model.feature_names_in_]
+        else:
+            raise ValueError(
+                f"{path} holds a {type(model).__name__} that does not predict from named columns. "
+                "Use it from Python, or make a model with gramian fit."
+            )
+        return cls(model, columns, describe(path)["notes"])
+
+    @property
+    def classifies(self) -> bool:
+        return hasattr(self.model, "classes_")

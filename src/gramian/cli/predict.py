@@ -1,0 +1,68 @@
+"""`gramian predict`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gramian.cli import inputs
+from gramian.cli.rows_out import Columns, beside, write_csv, write_json
+from gramian.cli.run import Run
+from gramian.files.tables import read_batches
+from gramian.kernels.table import Table
+
+
+def predict(
+    run: Run,
+    model_file: Path,
+    source: Path,
+    out: Path | None,
+    keep: Sequence[str],
+    probabilities: bool,
+    intervals: bool,
+) -> None:
+    predictor = inputs.Predictor.load(model_file)
+    model = predictor.model
+    if probabilities and not hasattr(model, "predict_proba"):
+        raise ValueError("This model gives no probabilities. One of amounts has --intervals.")
+    if intervals and not hasattr(model, "predict_interval"):
+        raise ValueError("This model gives no intervals. One of classes has --probabilities.")
+    names = ["prediction", *["lower", "upper"] * intervals]
+    names += [f"probability_{label}" for label in model.classes_] if probabilities else []
+    options = inputs.read_options(run)
+
+    def batches() -> Iterator[Columns]:
+        done = 0
+        # Rows on the terminal show the progress themselves.
+        with run.status("Predicting", bool(out) or not sys.stdout.isatty()) as say:
+            for batch in read_batches(source, options, columns=predictor.columns, keep=keep):
+                made = _predictions(model, batch.table, probabilities, intervals, len(names))
+                yield beside(batch.kept.columns, dict(zip(names, made, strict=True)))
+                done += len(batch.table)
+                say(f"Predicted {done:,} rows")
+
+    write = write_json if run.flags["as_json"] else write_csv
+    with contextlib.ExitStack() as stack:
+        file = (
+            stack.enter_context(run.output(out).open("w", encoding="utf-8")) if out else sys.stdout
+        )
+        with inputs.about(source):
+            write(stack.enter_context(contextlib.closing(batches())), file)
+
+
+def _predictions(
+    model: Any, X: Table, probabilities: bool, intervals: bool, count: int
+) -> list[Any]:
+    if not len(X):
+        return [np.empty(0)] * count
+    made = [model.predict(X)]
+    if made[0].size != len(X):
+        raise ValueError("The model predicts several targets. Use it from Python.")
+    made += list(model.predict_interval(X).T) if intervals else []
+    made += list(model.predict_proba(X).T) if probabilities else []
+    return [values.ravel() for values in made]
