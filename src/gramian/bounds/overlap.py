@@ -41,7 +41,7 @@ def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
             f"(at least {matches:,} of {len(seen):,}). Use rows that it has never seen."
         )
         return [alarm], []
-    copies = int((offered[1:] == offered[:-1]).sum())
+    copies = _copies(offered)
     found = [f"{copies:,} repeat another one"] * bool(copies)
     found += [f"at least {matches:,} equal a training row"] * bool(matches)
     remark = (
@@ -56,11 +56,21 @@ def _as_trained(model: Any, X: Any, offered: Hashes) -> tuple[Hashes, Hashes]:
     from sklearn.pipeline import Pipeline
 
     model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Pipeline):
-        for position, (_, step) in enumerate(model.steps):
-            if len(known := _records(step)):
-                return (row_digests(model[:position].transform(X)) if position else offered), known
-    return offered, _records(model)
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    for position, step in enumerate(steps):
+        if len(known := _records(step)):
+            seen = row_digests(model[:position].transform(X)) if position else offered
+            # An SVM tends to keep one copy of a row, so its support vectors hide how often rows
+            # recur by nature. They are evidence only where the offered rows hardly recur.
+            partial = hasattr(step, "support_vectors_") and not hasattr(step, "training_digests_")
+            if partial and 10 * _copies(seen) > np.isin(seen, known).sum():
+                break
+            return seen, known
+    return offered, np.empty(0, np.uint64)
+
+
+def _copies(hashes: Hashes) -> int:
+    return int((hashes[1:] == hashes[:-1]).sum())
 
 
 def _records(model: Any) -> Hashes:
