@@ -105,6 +105,9 @@ def _same_rows(offered: Hashes, known: Hashes) -> bool:
 
 
 def _unsuitable(model: Any) -> str | None:
+    from sklearn.utils.validation import check_is_fitted
+
+    check_is_fitted(model)
     if hasattr(model, "holdout_rows_"):
         return "an Auto model learns its kernel and its scaling from the training rows"
     if not hasattr(model, "kernel_from_data_"):

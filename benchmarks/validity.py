@@ -1,0 +1,188 @@
+"""How often is each certificate wrong? Run `python benchmarks/validity.py [draws]`.
+
+Every distribution has finitely many points with known label probabilities, so a model's true risk
+is a sum and not an estimate. Each scenario draws one data set and yields (claim, bound, truth). The
+claim fails if truth > bound. The controls break a condition on purpose, and must be caught.
+"""
+
+import sys
+import warnings
+from collections import defaultdict
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import ndtr
+
+import gramian as gm
+from gramian.kernels import RBF
+
+DELTA = 0.05
+KERNEL = RBF(2.0)
+POINTS = np.random.default_rng(0).normal(size=(2000, 3))
+POINTS[:, 0] += np.resize([2, -2], len(POINTS))
+# P(y = 1 | x) at each point.
+CHANCES = {
+    "clean": 1.0 * (POINTS[:, 0] > 0),
+    "noisy": ndtr(POINTS[:, 0] / 2 + POINTS[:, 1] * POINTS[:, 2] / 2),
+    "coin flips": np.full(len(POINTS), 0.5),
+}
+# Equally likely values of heavy-tailed noise, whose spread varies from point to point.
+NOISE = stats.t(2).ppf((np.arange(40) + 0.5) / 40)
+SPREAD = 0.1 + 0.2 * np.abs(POINTS[:, 1])
+SIGNAL = np.sin(POINTS[:, 0]) + POINTS[:, 2]
+TRAINING_METHODS = ("margin", "sharp_margin", "pac_bayes", "compression")
+
+
+def draw(rng, rows):
+    return rng.integers(len(POINTS), size=rows)
+
+
+def labelled(rng, rows, chances):
+    at = draw(rng, rows)
+    return POINTS[at], (rng.random(rows) < chances[at]).astype(int)
+
+
+def error_rates(model, chances):
+    """The true error overall, then within classes 0 and 1."""
+    says_one = model.predict(POINTS) == 1
+    wrong = np.array([(1 - chances) @ says_one, chances @ ~says_one])
+    return wrong.sum() / len(POINTS), wrong / [(1 - chances).sum(), chances.sum()]
+
+
+def classification(rng, name):
+    chances, rows = CHANCES[name], 1000 if name == "clean" else 300
+    X, y = labelled(rng, rows, chances)
+    cut = int(0.8 * rows)
+    first, refit = (gm.SVC(kernel=KERNEL, n_jobs=1).fit(X[:n], y[:n]) for n in (cut, rows))
+    held_out = X[cut:], y[cut:]
+    error, class_errors = error_rates(first, chances)
+    yield f"held_out, {name}", gm.certify(first, *held_out).bound, error
+    parts = gm.certify(first, *held_out, method="per_class").per_class
+    limits = np.array([parts[label].bound for label in (0, 1)])
+    worst = np.argmax(class_errors - limits)
+    yield f"per_class, {name}", limits[worst], class_errors[worst]
+    error, unlabelled = error_rates(refit, chances)[0], POINTS[draw(rng, 1000)]
+    bound = gm.certify(refit, *held_out, method="refit", reference=first, unlabelled=unlabelled)
+    yield f"refit, {name}", bound.bound, error
+    for method in TRAINING_METHODS:
+        yield f"{method}, {name}", gm.certify(refit, X, y, method=method).bound, error
+
+
+def memorised(rng):
+    """A narrow kernel fits coin flips almost perfectly, and must gain nothing by it."""
+    X, y = labelled(rng, 100, CHANCES["coin flips"])
+    model = gm.SVC(kernel=RBF(0.01), C=100, n_jobs=1).fit(X, y)
+    for method in TRAINING_METHODS:
+        yield f"{method}, memorised coin flips", gm.certify(model, X, y, method=method).bound, 0.5
+    yield "control: training rows as held-out rows", gm.certify(model, X, y).bound, 0.5
+
+
+def copies(rng):
+    """Each group is one labelled row, repeated a number of times that depends on its label."""
+    chances = CHANCES["noisy"]
+    model = gm.KernelRidgeClassifier(kernel=KERNEL, n_jobs=1).fit(*labelled(rng, 60, chances))
+    X, y = labelled(rng, 80, chances)
+    groups = np.repeat(np.arange(80), 4 + 8 * y)
+    error = error_rates(model, chances)[0]
+    yield "held_out, groups", gm.certify(model, X[groups], y[groups], groups=groups).bound, error
+    yield "control: copies without groups", gm.certify(model, X[groups], y[groups]).bound, error
+
+
+def regression(rng):
+    at = draw(rng, 300)
+    X, y = POINTS[at], SIGNAL[at] + SPREAD[at] * rng.choice(NOISE, len(at))
+    model = gm.KernelRidge(kernel=KERNEL, alpha=0.1, n_jobs=1).fit(X[:150], y[:150])
+    errors = np.abs((SIGNAL - model.predict(POINTS))[:, None] + SPREAD[:, None] * NOISE)
+    quantile = np.quantile(errors, 0.9, method="inverted_cdf")
+    # The same error, computed in two ways, may differ in its last digits.
+    quantile *= 1 - 1e-9
+    yield "90% of errors", gm.certify(model, X[150:], y[150:]).bound, quantile
+    groups = np.repeat(np.arange(150, 300), 1 + 4 * (y[150:] > 0))
+    bound = gm.certify(model, X[groups], y[groups], groups=groups).bound
+    yield "90% of errors, groups", bound, quantile
+    bound = gm.certify(model, X[150:], y[150:], method="clipped", clip=2).bound
+    yield "clipped RMSE", bound, np.sqrt(np.mean(np.minimum(errors, 2) ** 2))
+
+
+def unsupervised(rng):
+    X, fresh = POINTS[draw(rng, (2, 100))]
+    pca = gm.KernelPCA(4, kernel=KERNEL, n_jobs=1).fit(X)
+    yield "kernel PCA residual", gm.certify(pca, fresh).bound, pca.residual(POINTS).mean()
+    detector = gm.OneClassSVM(kernel=KERNEL, nu=0.1, n_jobs=1).fit(X)
+    yield "false alarms", gm.certify(detector, fresh).bound, np.mean(detector.predict(POINTS) == -1)
+
+
+def concentration(rng):
+    X = rng.normal(size=200)
+    # Under RBF(1) the standard normal's embedding is exp(-x^2 / 4) / sqrt(2).
+    square = gm.rkhs.mean_embedding(RBF(1), X).norm() ** 2 + 3**-0.5
+    distance = np.sqrt(square - np.sqrt(2) * np.exp(-(X**2) / 4).mean())
+    yield "mean embedding", gm.bounds.mean_deviation_bound(1, 200, sharp=True), distance
+    cuts = np.linspace(-2, 2, 21)
+    below = cuts[:, None] > X
+    complexity = gm.bounds.rademacher_complexity(below, draws=200, random_state=rng)
+    limits = np.array([gm.bounds.rademacher_bound(row.mean(), complexity, 200) for row in below])
+    worst = np.argmax(ndtr(cuts) - limits)
+    yield "Rademacher, 21 thresholds", limits[worst], ndtr(cuts[worst])
+
+
+def null_hypotheses(rng):
+    """A test is wrong if it rejects, that is if delta >= p."""
+    level = np.nextafter(DELTA, 1)
+    for name, (X, Y) in {
+        "heavy tails": rng.standard_t(2, size=(2, 120, 2)),
+        "ties": rng.integers(3, size=(2, 12, 1)),
+    }.items():
+        options = {"permutations": 99, "random_state": rng, "n_jobs": 1}
+        yield f"mmd_test, {name}", gm.stats.mmd_test(X, Y[::3], **options).pvalue, level
+        yield f"hsic_test, {name}", gm.stats.hsic_test(X, Y, **options).pvalue, level
+
+
+SCENARIOS = {name: partial(classification, name=name) for name in CHANCES} | {
+    scenario.__name__: scenario
+    for scenario in (memorised, copies, regression, unsupervised, concentration, null_hypotheses)
+}
+
+
+class Tally(NamedTuple):
+    claim: str
+    draws: int
+    failures: int
+    bound: float
+    truth: float
+
+    @property
+    def as_expected(self):
+        """An exact bound fails in delta of the draws on average, so chance gets some room."""
+        within = self.failures <= stats.binom.ppf(0.999, self.draws, DELTA)
+        return within != self.claim.startswith("control")
+
+
+def simulate(scenario, draws):
+    outcomes = defaultdict(list)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This certificate is not valid")
+        for seed in range(draws):
+            for claim, bound, truth in SCENARIOS[scenario](np.random.default_rng([1, seed])):
+                outcomes[claim].append((bound, truth))
+    return [
+        Tally(claim, draws, sum(truth > bound for bound, truth in pairs), *np.mean(pairs, axis=0))
+        for claim, pairs in outcomes.items()
+    ]
+
+
+def main(draws=500):
+    print("| Claim | Wrong | Mean bound | Mean truth |\n|---|---|---|---|")
+    surprises = []
+    for scenario in SCENARIOS:
+        for tally in simulate(scenario, int(draws)):
+            rate = tally.failures / tally.draws
+            print(f"| {tally.claim} | {rate:.1%} | {tally.bound:.3f} | {tally.truth:.3f} |")
+            surprises += [tally.claim] * (not tally.as_expected)
+    return f"Not as expected: {'; '.join(surprises)}" if surprises else None
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
