@@ -14,13 +14,10 @@ import numpy as np
 
 from gramian.kernels.base import MAX_POWER, Kernel, real, whole
 from gramian.kernels.inner import integer_power, monomials
-from gramian.kernels.points import Points
+from gramian.kernels.points import SINGLE_REACH, Points
 from gramian.kernels.rows import Rows
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.scalars import exp
-
-# Products of a few such weights still fit in float32.
-_LARGEST_SINGLE_WEIGHT = 1e9
 
 
 class Combination(Kernel):
@@ -160,8 +157,7 @@ class Scaled(OnePart, Combination):
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         points = super()._prepare(rows, arrays, anchor)
-        points.needs_double |= self.weight > _LARGEST_SINGLE_WEIGHT
-        return points
+        return self._refusing_overflow(points, arrays) if self.weight > SINGLE_REACH else points
 
     def __repr__(self) -> str:
         return f"{self.weight!r} * {operand(self.kernel)}"

@@ -14,6 +14,7 @@ import numpy as np
 
 from gramian.kernels.points import Points
 from gramian.kernels.rows import Rows, as_rows
+from gramian.kernels.tiles import evaluate, overflow
 from gramian.runtime import Array, Arrays, Floats, Runtime
 
 Psd = Literal["proven", "declared", "unknown"]
@@ -44,8 +45,6 @@ class Kernel:
 
     def __call__(self, X: Any, Z: Any = None) -> Floats:
         """The matrix of k(x, z). A lengthscale of "auto" is taken from Z, or from X without Z."""
-        from gramian.kernels.tiles import evaluate
-
         return evaluate(self, as_rows(X), None if Z is None else as_rows(Z), Runtime())
 
     def diag(self, X: Any) -> Floats:
@@ -246,10 +245,7 @@ class Kernel:
             # In float32, `needs_double` sends the caller back here with float64.
             if arrays.single or np.isfinite(arrays.get(self._diagonal(points, arrays))).all():
                 return dataclasses.replace(points, needs_double=True)
-        raise ValueError(
-            f"The values of {self} overflow on these rows. Standardise the columns, or scale the "
-            "kernel down."
-        )
+        raise overflow(self)
 
     def _feature_count(self, rows: Rows) -> int | None:
         return None

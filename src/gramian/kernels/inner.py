@@ -14,6 +14,7 @@ import numpy as np
 from gramian.kernels.base import MAX_POWER, Kernel, Psd, for_columns, per_column, real, whole
 from gramian.kernels.distance import column_variances
 from gramian.kernels.points import (
+    SINGLE_REACH,
     Points,
     in_form,
     inner_products,
@@ -206,7 +207,7 @@ class Constant(Kernel):
         self._set(value=real("A constant added to a kernel", self.value, 0))
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        return Points((arrays.put(np.ones(rows.shape[0])),))
+        return Points((arrays.put(np.ones(rows.shape[0])),), needs_double=self.value > SINGLE_REACH)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
         return self._diagonal(a, arrays)[:, None] * b.values[0]

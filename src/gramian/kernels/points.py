@@ -10,6 +10,9 @@ import scipy.sparse as sp
 
 from gramian.runtime import Array, Arrays, Indices
 
+# Products of a few values between this and its reciprocal still fit in float32.
+SINGLE_REACH = 1e9
+
 
 @dataclass(slots=True)
 class Points:
@@ -35,6 +38,8 @@ class Points:
         return cls((), parts, None, cost, any(part.needs_double for part in parts))
 
     def __getitem__(self, rows: slice | Indices) -> Points:
+        if isinstance(rows, np.ndarray):
+            rows = rows.copy()  # PyTorch cannot index by a reversed view.
         values = tuple([value[rows] for value in self.values])
         parts = tuple([part[rows] for part in self.parts])
         return Points(values, parts, self.shared, self.cost, self.needs_double)

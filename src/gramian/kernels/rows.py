@@ -50,6 +50,8 @@ def as_rows(data: Any) -> Rows:
         return _as_csr(data)
     if hasattr(data, "columns"):
         return Table.from_frame(data)
+    if hasattr(data, "to_list") and str(getattr(data, "dtype", "")) == "String":
+        data = data.to_list()  # NumPy would pad a Polars series to its longest string.
     if isinstance(data, str | bytes) or is_graph(data):
         raise ValueError("Expected a list of rows, but got a single item: wrap it as [item].")
     if isinstance(data, Sequence) and len(data) and not _is_row_or_number(data[0]):
@@ -109,7 +111,10 @@ def select(rows: Rows, columns: tuple[str | int, ...]) -> Rows:
             )
     if isinstance(rows, Table):
         names = rows.names
-        return rows.select(names[key] if isinstance(key, int) else key for key in columns)
+        chosen = rows.select(names[key] if isinstance(key, int) else key for key in columns)
+        if chosen.shape[1] < len(columns):
+            raise ValueError(f".on({list(columns)}) asks for the same column twice.")
+        return chosen
     return rows[:, list(columns)]
 
 
@@ -183,9 +188,13 @@ def for_user(rows: Rows) -> Any:
         numeric = all(values.dtype.kind in "fiub" for values in columns)
         if not numeric:
             rows = np.stack([values.astype(object) for values in columns], axis=1)
-    if isinstance(rows, np.ndarray) and rows.dtype == object:
+    if isinstance(rows, np.ndarray) and rows.dtype == object and not _all_numbers(rows):
         return objects(rows, "") if rows.ndim == 1 or rows.shape[1] == 1 else rows
     return numbers(rows).astype(np.float64, copy=False)
+
+
+def _all_numbers(cells: NDArray[Any]) -> bool:
+    return cells.ndim == 2 and all(isinstance(cell, int | float | np.number) for cell in cells.flat)
 
 
 def owned(rows: Rows) -> Rows:

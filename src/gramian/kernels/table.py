@@ -70,7 +70,10 @@ def column_values(series: Any) -> NDArray[Any]:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if series.dtype.is_numeric() and (gaps.any() or series.dtype == nw.Decimal):
         series = series.cast(nw.Float64)
-    values: NDArray[Any] = series.to_numpy()
+    # Strings of one fixed width would each take the room of the longest.
+    values: NDArray[Any] = (
+        np.array(series.to_list(), object) if series.dtype == nw.String else series.to_numpy()
+    )
     if values.dtype.kind in "OUT":
         values = values.astype(object)
         values[gaps] = None

@@ -6,6 +6,7 @@ import ast
 import difflib
 import functools
 import keyword
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -22,6 +23,8 @@ from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.wrappers import Warped
 
 MAX_CHARACTERS = 1_000_000
+# Python's parser takes about a kilobyte of memory for each token.
+MAX_TOKENS = 150_000
 MAX_KERNELS = 500
 MAX_NESTING = 32
 
@@ -44,7 +47,8 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
     """The kernel that a text spells, so that `parse(str(k)) == k`.
 
     Args:
-        text: At most 1,000,000 characters and 500 kernels, nested at most 32 deep.
+        text: At most 1,000,000 characters, 150,000 words and signs, and 500 kernels, nested at
+            most 32 deep.
         functions: Your kernel classes by name, and your functions for `Custom(name)` and
             `.warp(name)`. NumPy's `absolute`, `arcsinh`, `exp`, `log`, `log1p`, `sqrt`, `square`
             and `tanh` are known.
@@ -55,15 +59,19 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
     """
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"A kernel's text may have at most {MAX_CHARACTERS:,} characters.")
+    if len(re.findall(r"\d*\.?\w+|\S", text)) > MAX_TOKENS:
+        raise ValueError(f"A kernel's text may have at most {MAX_TOKENS:,} words and signs.")
     shown = repr(text if len(text) <= 80 else text[:77] + "...")
     try:
-        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-            tree = ast.parse(text.strip(), mode="eval")
+        with warnings.catch_warnings(action="ignore"):
+            # Braces belong only in strings, where the escape means the same. It keeps the parser
+            # from reading the fields of an f-string, which takes quadratic time.
+            tree = ast.parse(text.strip().replace("{", "\\x7b"), mode="eval")
         return _Reader({**NUMPY_FUNCTIONS, **(functions or {})}).kernel(tree.body, 0)
     except (RecursionError, MemoryError):
         raise ValueError(f"Cannot read the kernel {shown}: it is nested too deeply.") from None
     except (SyntaxError, TypeError, ValueError) as error:
-        reason = error.msg if isinstance(error, SyntaxError) else error
+        reason = error.msg if isinstance(error, SyntaxError) else str(error)[:300]
         raise ValueError(f"Cannot read the kernel {shown}: {reason}") from None
 
 
@@ -148,6 +156,8 @@ class _Reader:
 
     def _call(self, target: Callable[..., Kernel], node: ast.Call) -> Kernel:
         named = {str(given.arg): self._argument(given.value) for given in node.keywords}
+        if len(named) < len(node.keywords):
+            raise ValueError("an argument is given twice.")
         return target(*map(self._argument, node.args), **named)
 
     def _argument(self, node: ast.expr, in_list: bool = False) -> Any:

@@ -73,4 +73,13 @@ def evaluate(kernel: Kernel, X: Rows, Z: Rows | None, runtime: Runtime) -> Float
         arrays.tile_side,
         runtime,
     )
+    if not np.isfinite([matrix.min(initial=0), matrix.max(initial=0)]).all():
+        raise overflow(kernel)
     return matrix
+
+
+def overflow(kernel: Kernel) -> ValueError:
+    return ValueError(
+        f"The values of {kernel} overflow on these rows. Standardise the columns, or scale the "
+        "kernel down."
+    )

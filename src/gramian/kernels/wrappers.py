@@ -15,7 +15,7 @@ import numpy as np
 from gramian.kernels.algebra import OnePart, operand
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
-from gramian.kernels.points import Points
+from gramian.kernels.points import SINGLE_REACH, Points
 from gramian.kernels.rows import Rows, as_rows, for_user, select
 from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Arrays, Floats
@@ -138,6 +138,8 @@ class Normalized(OnePart):
         if (squares < 0).any():
             raise ValueError(f"{self.kernel} cannot be normalized: k(x, x) is negative for a row.")
         points = Points.of_parts((inner,))
+        # A square of 0 may be one that float32 has lost.
+        points.needs_double |= bool((squares < 1 / SINGLE_REACH).any())
         points.values = (arrays.put(_inverse_roots(squares)),)
         return points
 

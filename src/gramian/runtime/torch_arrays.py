@@ -17,7 +17,8 @@ except ImportError as error:
         "device unset to run on the CPU."
     ) from error
 
-# A composite kernel holds a few tiles at once, and each formula makes a few temporaries.
+# A composite kernel holds a few tiles at once, and each formula makes a few temporaries. Together
+# they take at most half the budget, which is itself at most half of a card's free memory.
 _TILES_AT_ONCE = 16
 _LARGEST_SIDE = 8192
 
@@ -40,7 +41,11 @@ def usable_device(device: Any) -> Any:
 
 def free_memory(device: Any) -> int | None:
     """Free bytes on a card; None where the device shares the host's memory."""
-    return int(torch.cuda.mem_get_info(device)[0]) if device.type == "cuda" else None
+    if device.type != "cuda":
+        return None
+    # The driver counts as taken what PyTorch keeps from earlier fits, ready to be used again.
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
 class TorchArrays(Arrays):
@@ -49,13 +54,13 @@ class TorchArrays(Arrays):
     on_host = False
 
     def __init__(self, device: Any, single: bool, memory: int) -> None:
-        # TF32 keeps ten bits of a product, which ruins distances. The switch belongs to the whole
-        # program, so it is left alone: where it is on, tiles are float64, which it never touches.
-        super().__init__(single and not (device.type == "cuda" and _tf32_is_on()))
+        # TF32 keeps ten bits of a product, which ruins distances. Such switches belong to the whole
+        # program, so they are left alone: where one is on, tiles are float64, which none touches.
+        super().__init__(single and not _products_are_coarse(device))
         self.device = device
         self._dtype = torch.float32 if self.single else torch.float64
         if device.type == "cuda":
-            side = int((memory / (8 * _TILES_AT_ONCE)) ** 0.5)
+            side = int((memory / 2 / (8 * _TILES_AT_ONCE)) ** 0.5)
             self.tile_side = max(256, min(_LARGEST_SIDE, side - side % 256))
 
     def put(self, values: Any) -> Array:
@@ -63,11 +68,13 @@ class TorchArrays(Arrays):
 
     def _tensor(self, values: Any, dtype: Any) -> Array:
         if not isinstance(values, torch.Tensor):
-            values = torch.from_numpy(np.require(values, requirements="CW"))
+            host = np.require(values, requirements="CW")
+            # A reversed axis of length 1 counts as contiguous, but PyTorch refuses its stride.
+            values = torch.from_numpy(host.copy() if min(host.strides, default=0) < 0 else host)
         return values.to(self.device, dtype)
 
     def get(self, array: Array) -> Floats:
-        return np.asarray(array.cpu() if isinstance(array, torch.Tensor) else array)
+        return np.asarray(array.cpu().numpy() if isinstance(array, torch.Tensor) else array)
 
     def empty(self, rows: int, columns: int) -> Array:
         return torch.empty((rows, columns), dtype=self._dtype, device=self.device)
@@ -85,7 +92,7 @@ class TorchArrays(Arrays):
 
     def contract(self, term: Formula, a: Array, b: Array, weights: Array) -> Floats:
         sums = [(weights * term(a[:, k, None], b[:, k])).sum() for k in range(a.shape[1])]
-        return self.get(torch.stack(sums)).astype(np.float64)
+        return self.get(torch.stack(sums)).astype(np.float64) if sums else np.zeros(0)
 
     def profile(self, profile: Formula, tile: Array) -> Array:
         return profile(tile)
@@ -117,8 +124,11 @@ class TorchArrays(Arrays):
         return self.get(torch.linalg.solve_triangular(self.vectors(factor), identity, upper=False))
 
 
-def _tf32_is_on() -> bool:
-    matmul = torch.backends.cuda.matmul
-    if hasattr(matmul, "fp32_precision"):
-        return bool(matmul.fp32_precision == "tf32")
-    return bool(matmul.allow_tf32)
+def _products_are_coarse(device: Any) -> bool:
+    """Whether the program has let PyTorch multiply float32 matrices in fewer bits."""
+    if torch.is_autocast_enabled(device.type):
+        return True
+    backend = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
+    # Newer versions have a switch for each back end, and may refuse to answer for the old one.
+    precision = getattr(getattr(backend, "matmul", None), "fp32_precision", None)
+    return (precision or torch.get_float32_matmul_precision()) not in ("none", "ieee", "highest")
