@@ -1,0 +1,45 @@
+"""Which rows are set aside. The draw sees neither the columns nor the target."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from gramian.runtime import Indices
+
+_SHARE = 0.2
+# Fewer than 29 rows cannot bound 90% of the errors with 95% confidence; more than the most add little.
+_ENOUGH, _MOST = 30, 10_000
+_FEWEST_ROWS = 30
+
+
+def held_out_rows(
+    count: int, holdout: Any, groups: Indices | None, rng: np.random.Generator
+) -> Indices:
+    """Sorted positions, in whole groups. Stratifying would void the certificate."""
+    units = count if groups is None else int(groups.max()) + 1
+    size = _size(holdout, count, units)
+    if size and not size < units:
+        raise ValueError(
+            f"holdout={holdout!r} leaves nothing to train on: there "
+            f"{'is' if units == 1 else 'are'} {units:,} {'row' if groups is None else 'group'}"
+            f"{'s' * (units != 1)}."
+        )
+    drawn = rng.permutation(units)[:size]
+    return np.sort(drawn) if groups is None else np.flatnonzero(np.isin(groups, drawn))
+
+
+def _size(holdout: Any, count: int, units: int) -> int:
+    if isinstance(holdout, str) and holdout == "auto":
+        share = max(round(_SHARE * units), _ENOUGH * (units >= 3 * _ENOUGH), 1)
+        return min(share, _MOST) if count >= _FEWEST_ROWS else 0
+    if isinstance(holdout, numbers.Real) and not isinstance(holdout, bool):
+        if 0 < float(holdout) < 1:
+            return max(1, round(float(holdout) * units))
+        if holdout == 0 or (isinstance(holdout, numbers.Integral) and int(holdout) > 0):
+            return int(float(holdout))
+    raise ValueError(
+        f'holdout must be "auto", a share below 1, a whole number or 0, not {holdout!r}.'
+    )
