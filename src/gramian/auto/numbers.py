@@ -42,9 +42,10 @@ _TO_PYTHON = {
     )
     for mark, other in _OTHER_MARK.items()
 }
-# The look-ahead leaves out codes such as the seat "12A".
+# The look-ahead leaves out codes such as the seat "12A", and dates such as "06.12.2024".
 _QUANTITY = re.compile(
-    r"(?!\d+[A-Za-z]$)[<>~≤≥=]* ?[+-]?\d[\d.,]*(?: ?[^\d\s]{1,6})?|(?:USD|EUR|GBP|CHF) [\d.,]+"
+    r"(?!\d+[A-Za-z]$|[\d.]+$)[<>~≤≥=]* ?[+-]?\d[\d.,]*(?: ?[^\d\s]{1,6})?"
+    r"|(?:USD|EUR|GBP|CHF) [\d.,]+"
 )
 
 
