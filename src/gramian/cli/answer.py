@@ -35,6 +35,7 @@ class Listing:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    legend: str = ""
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def _print_listing(listing: Listing) -> None:
         typer.secho(line, dim=True if index == 0 else None)
     if (more := len(listing.rows) - _LINES_IN_TERMINAL) > 0:
         typer.secho(f"and {more:,} more, which --json lists", dim=True)
+    if listing.legend:
+        typer.secho(_wrapped(listing.legend, 0), dim=True)
 
 
 def _wrapped(text: str, margin: int) -> str:

@@ -33,7 +33,7 @@ def certify(
     per_class: bool,
     options: dict[str, Any],
 ) -> Answer:
-    predictor = inputs.Predictor.load(model_file)
+    predictor = inputs.Predictor.load(run, model_file)
     model = predictor.model
     name, group = name or predictor.notes.get("target"), group or predictor.notes.get("group")
     if not name:
@@ -67,13 +67,8 @@ def certify(
     if unknown:
         conclusion += " This covers only rows whose label the model knows."
     rows = [
-        (
-            str(label),
-            f"{part.rows:,}",
-            f"{part.observed:.1%}",
-            f"{np.ceil(part.bound * 1e3) / 1e3:.1%}",
-        )
-        for label, part in certificate.per_class.items()
+        (str(label), f"{c.rows:,}", c._figure(c.observed), c._figure(c.bound, up=True))
+        for label, c in certificate.per_class.items()
     ]
     data = {
         "task": task,

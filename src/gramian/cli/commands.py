@@ -26,6 +26,7 @@ from gramian.cli.flags import (
     argument,
     option,
     reading,
+    resources,
 )
 from gramian.cli.run import Run
 
@@ -86,6 +87,7 @@ def _gramian(
 
 @_command(
     analysis,
+    resources,
     reading,
     examples=[
         "gramian fit penguins.csv --target species --out penguins.gram --report penguins.html",
@@ -115,6 +117,7 @@ def fit(
 
 
 @_command(
+    resources,
     reading,
     examples=[
         "gramian predict penguins.gram new.csv --keep id --probabilities > predictions.csv",
@@ -130,9 +133,8 @@ def predict(
     probabilities: Annotated[
         bool, option(None, "Add each class's probability.", "--probabilities")
     ] = False,
-    intervals: Annotated[
-        bool, option(None, "Add the certified range of a number.", "--intervals")
-    ] = False,
+    intervals: Annotated[bool, option(None, "Add a range for each amount.", "--intervals")] = False,
+    coverage: Coverage = 0.9,
 ) -> None:
     """What does the model say about these rows?
 
@@ -140,10 +142,12 @@ def predict(
     """
     from gramian.cli.predict import predict
 
-    predict(run, model, data, out, keep or (), probabilities, intervals)
+    predict(run, model, data, out, keep or (), probabilities, coverage if intervals else None)
 
 
-@_command(reading, examples=["gramian certify penguins.gram next-season.csv --per-class"])
+@_command(
+    resources, reading, examples=["gramian certify penguins.gram next-season.csv --per-class"]
+)
 def certify(
     run: Run,
     model: Model,
@@ -177,6 +181,7 @@ def show(run: Run, model: Model) -> Answer:
 
 @_command(
     analysis,
+    resources,
     reading,
     examples=[
         "gramian embed penguins.csv --color species --report map.html",
@@ -205,6 +210,7 @@ def embed(
 
 @_command(
     analysis,
+    resources,
     reading,
     examples=[
         "gramian relate genes.csv symptoms.csv --report related.html",
@@ -214,9 +220,7 @@ def embed(
 def relate(
     run: Run,
     a: Annotated[Path, argument("A", "A table.")],
-    b: Annotated[
-        Path | None, argument("[B]", "The same cases in the same order; or else A.")
-    ] = None,
+    b: Annotated[Path | None, argument("B", "The same cases in the same order; or else A.")] = None,
     left: Annotated[list[str] | None, option("COLUMN", "Take this from A. Repeatable.")] = None,
     right: Annotated[list[str] | None, option("COLUMN", "Take this from B. Repeatable.")] = None,
     drop: Drop = None,
@@ -233,7 +237,9 @@ def relate(
     return relate(run, a, b, left or (), right or (), drop or (), kernels)
 
 
-@_command(analysis, reading, examples=["gramian compare 2024.csv 2025.csv --report drift.html"])
+@_command(
+    analysis, resources, reading, examples=["gramian compare 2024.csv 2025.csv --report drift.html"]
+)
 def compare(
     run: Run,
     a: Annotated[Path, argument("A", "A table.")],
@@ -270,7 +276,7 @@ def check(
     return check(run, kernel, data, drop or ())
 
 
-@_command(analysis, examples=["gramian demo --report demo.html"])
+@_command(analysis, resources, examples=["gramian demo --report demo.html"])
 def demo(
     run: Run,
     out: Annotated[Path | None, option("FILE.gram", "Save the model here.")] = None,

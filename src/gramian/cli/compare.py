@@ -30,6 +30,7 @@ _LEVEL = 0.05
 _FEWEST_ROWS, _MOST_TESTED = 5, 2500
 # The chi-squared test wants this many rows of the smaller table in each bin.
 _FEWEST_IN_BIN, _MOST_BINS = 5, 10
+_LEGEND = "Amounts show their median (and quartiles), and categories the share that moved most."
 _ASSUMPTIONS = (
     "Within each file, rows are independent draws. Rows that run in series or come in groups make "
     "chance look like change.",
@@ -116,7 +117,7 @@ def compare(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | 
         conclusion,
         data,
         facts,
-        [Listing("The columns that moved most", header, rows)],
+        [Listing("The columns that moved most", header, rows, _LEGEND)],
         _ASSUMPTIONS,
         partial(_pictures, shifts, shown, first, names),
     )
@@ -176,7 +177,7 @@ def _summaries(a: NDArray[Any], b: NDArray[Any]) -> list[str]:
     if a.dtype.kind == "O":
         x, y = Counter(a.tolist()), Counter(b.tolist())
         top = max(x | y, key=lambda level: abs(x[level] / len(a) - y[level] / len(b)))
-        return [f"{n[top] / n.total():.1%} {(top or '(gap)')[:30]}" for n in (x, y)]
+        return [f"{(top or '(gap)')[:30]}: {n[top] / n.total():.1%}" for n in (x, y)]
     return [_middle(a), _middle(b)]
 
 
@@ -186,9 +187,9 @@ def _middle(values: NDArray[Any]) -> str:
         return "all gaps"
     low, median, high = present[np.arange(1, 4) * len(present) // 4]
     if values.dtype.kind == "M":
-        text = f"median {median.astype('datetime64[D]')}"
+        text = str(median.astype("datetime64[D]"))
     else:
-        text = f"median {size(median)} ({size(low)} to {size(high)})"
+        text = f"{size(median)} ({size(low)} to {size(high)})"
     return text + f", {1 - len(present) / len(values):.1%} gaps" * (len(present) < len(values))
 
 

@@ -20,7 +20,7 @@ from gramian.bounds import certify
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.components import followed, in_words, method, rank_for
-from gramian.cli.rows_out import beside, write_csv
+from gramian.cli.rows_out import beside, rows_file, write_csv
 from gramian.cli.run import Run
 from gramian.cli.words import brief, counted, file_name, flag, listed
 from gramian.estimators import KernelFDA, KernelPCA
@@ -59,7 +59,7 @@ def embed(
     drop: Sequence[str],
     kernel_text: str | None,
 ) -> Answer:
-    kernel, rows_file = inputs.kernel_from(kernel_text), out and run.output(out)
+    kernel, written = inputs.kernel_from(kernel_text), out and rows_file(run, out)
     only_kept = [name for name in keep if fold(name) not in map(fold, (target or "", color or ""))]
     table = inputs.read(run, source, only_kept, drop=drop)
     X = inputs.without(table, target, color, *keep)
@@ -69,10 +69,10 @@ def embed(
         found = _discriminants(run, X, table, target, count, kernel)
     else:
         found = _principal_components(run, X, count, kernel)
-    if rows_file:
+    if written:
         kept = table.select(find_column(name, table.columns) for name in keep)
         made = {f"component_{index}": values for index, values in enumerate(found.scores.T, 1)}
-        with rows_file.open("w", encoding="utf-8") as file:
+        with written.open("w", encoding="utf-8") as file:
             write_csv([beside(kept.columns, made)], file)
 
     meanings = followed(found.encoder, found.encoded, found.scores)

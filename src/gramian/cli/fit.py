@@ -67,6 +67,8 @@ def _fit(
     if model.diagnosis_.verdict != "fine":
         warnings.warn(str(model.diagnosis_), stacklevel=2)
     if model_file:
+        # The file outlives this terminal and this machine.
+        inputs.set_resources(model, {"n_jobs": None, "memory_limit": None, "verbose": False})
         notes = {"target": target.name, "group": group, "rows": len(X), "warnings": run.warnings}
         save(model, model_file, notes=notes)
 
@@ -81,7 +83,7 @@ def _fit(
     }
     conclusion = "No certificate: there are too few rows to hold any out."
     if certificate:
-        guess = f"{baseline:.1%}" if certificate.coverage is None else f"±{size(baseline)}"
+        guess = certificate._figure(baseline)
         conclusion = f"{certificate} Guessing without the columns gives {guess}."
         if certificate.bound >= baseline:
             conclusion += " The model is not shown to be better than that."

@@ -14,11 +14,8 @@ from gramian.cli.run import Run
 Command = Callable[..., Answer | None]
 
 
-def option(
-    metavar: str | None, help: str, *names: str, panel: str | None = None, **limits: Any
-) -> Any:
-    shown = {"metavar": metavar, "help": help, "rich_help_panel": panel}
-    return typer.Option(*names, **shown, **limits)
+def option(metavar: str | None, help: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, **limits)
 
 
 def argument(metavar: str, help: str) -> Any:
@@ -30,9 +27,6 @@ def _chance(value: float) -> float:
         raise typer.BadParameter("give a number between 0 and 1.")
     return value
 
-
-_reading = functools.partial(option, panel="If a file is misread")
-_running = functools.partial(option, panel="Running")
 
 Data = Annotated[
     Path, argument("DATA", "CSV, TSV, Parquet, xlsx or svmlight; - is standard input.")
@@ -47,13 +41,13 @@ Group = Annotated[
 KernelText = Annotated[str | None, option("TEXT", "A kernel, such as 'Matern(nu=2.5) + Linear()'.")]
 Delta = Annotated[float, option("CHANCE", "The chance that the bound is wrong.", callback=_chance)]
 Coverage = Annotated[
-    float, option("SHARE", "The share of errors that a numeric bound covers.", callback=_chance)
+    float, option("SHARE", "For amounts: the share of rows to cover.", callback=_chance)
 ]
 
 
 def output(
     as_json: Annotated[bool, option(None, "Print one JSON object.", "--json")] = False,
-    quiet: Annotated[bool, _running(None, "Show no progress.", "--quiet")] = False,
+    quiet: Annotated[bool, option(None, "Show no progress.", "--quiet")] = False,
 ) -> None:
     """Flags of every command."""
 
@@ -61,22 +55,31 @@ def output(
 def analysis(
     report: Annotated[Path | None, option("FILE.html", "Write a page with the plots.")] = None,
     seed: Annotated[int, option("N", "Fixes every random choice.", min=0, max=2**32 - 1)] = 0,
-    jobs: Annotated[int | None, _running("N", "Threads; by default all cores.", min=1)] = None,
-    memory_limit: Annotated[str | None, _running("SIZE", "Such as 2GB.")] = None,
 ) -> None:
     """Flags of the commands that study data."""
 
 
+def resources(
+    jobs: Annotated[int | None, option("N", "Threads; by default all cores.", min=1)] = None,
+    memory_limit: Annotated[str | None, option("SIZE", "Working memory, such as 2GB.")] = None,
+) -> None:
+    """Flags of the commands whose work grows with the rows."""
+
+
 def reading(
-    encoding: Annotated[str | None, _reading("NAME", "Such as cp1252, if not UTF-8.")] = None,
-    separator: Annotated[str | None, _reading("CHAR", "One character, or tab.")] = None,
-    decimal: Annotated[str | None, _reading("MARK", "A point or a comma.")] = None,
-    date_order: Annotated[str | None, _reading("ORDER", "dmy, mdy or ymd.")] = None,
-    na: Annotated[list[str] | None, _reading("WORD", "Marks a gap. Repeatable.")] = None,
-    header_line: Annotated[int | None, _reading("N", "The line of names; 0 if none.")] = None,
-    skip_line: Annotated[list[int] | None, _reading("N", "Is not data. Repeatable.")] = None,
-    sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None,
-    category: Annotated[list[str] | None, _reading("COLUMN", "Holds codes. Repeatable.")] = None,
+    encoding: Annotated[str | None, option("NAME", "The file's, if not UTF-8: cp1252.")] = None,
+    separator: Annotated[str | None, option("CHAR", "Between cells: a character, or tab.")] = None,
+    decimal: Annotated[str | None, option("MARK", "In numbers: a point or a comma.")] = None,
+    date_order: Annotated[str | None, option("ORDER", "In dates: dmy, mdy or ymd.")] = None,
+    na: Annotated[list[str] | None, option("WORD", "This marks a gap. Repeatable.")] = None,
+    header_line: Annotated[int | None, option("N", "The line of names; 0 if none.")] = None,
+    skip_line: Annotated[
+        list[int] | None, option("N", "This line is not data. Repeatable.")
+    ] = None,
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
+    category: Annotated[
+        list[str] | None, option("COLUMN", "Codes, not amounts. Repeatable.")
+    ] = None,
 ) -> None:
     """The fields of `ReadOptions`."""
 

@@ -116,6 +116,12 @@ def what_was_read(source: Path, rows: int, columns: dict[str, str]) -> str:
     return f"{counted(rows, 'row')} of {file_name(source)}: {kinds_of(columns)}"
 
 
+def set_resources(model: Any, resources: dict[str, Any]) -> None:
+    """Change what a fitted model may use, and so the estimator inside it."""
+    model.set_params(**resources)
+    getattr(model, "estimator_", model).set_params(**resources)
+
+
 @dataclass(frozen=True)
 class Predictor:
     """A model from a file, with the columns that it reads and the notes that `fit` left."""
@@ -125,7 +131,7 @@ class Predictor:
     notes: dict[str, Any]
 
     @classmethod
-    def load(cls, path: Path) -> Predictor:
+    def load(cls, run: Run, path: Path) -> Predictor:
         model = load(path)
         if hasattr(model, "encoder_"):
             columns = model.encoder_.columns
@@ -136,6 +142,8 @@ class Predictor:
                 f"{path} holds a {type(model).__name__} that does not predict from named columns. "
                 "Use it from Python, or make a model with gramian fit."
             )
+        # The command shows its own progress, over all the rows.
+        set_resources(model, run.resources | {"verbose": False})
         return cls(model, columns, describe(path)["notes"])
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, TextIO
 
 from numpy.typing import NDArray
@@ -12,8 +13,16 @@ from numpy.typing import NDArray
 from gramian.auto.cells import as_text
 from gramian.auto.numbers import is_number
 from gramian.cli.answer import plain
+from gramian.cli.run import Run
 
 Columns = Mapping[str, NDArray[Any]]
+
+
+def rows_file(run: Run, path: Path) -> Path:
+    """Where to write the rows that become `path`, whose name must not promise another format."""
+    if path.suffix.lower() in (".gz", ".parquet", ".tsv", ".xls", ".xlsx"):
+        raise ValueError(f"Rows are written as CSV, not {path.suffix}. Give a name ending in .csv.")
+    return run.output(path)
 
 
 def beside(kept: Columns, made: Columns) -> Columns:

@@ -34,6 +34,7 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     _files: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     _outputs: list[Path] = field(default_factory=list)
+    _committing: bool = False
 
     @property
     def verbose(self) -> bool:
@@ -54,6 +55,8 @@ class Run:
 
         Ask before the work starts, so that a wrong path costs no waiting.
         """
+        if str(path) == "-":
+            raise ValueError("Give the name of a file to write, not -.")
         if path.resolve() in [other.resolve() for other in (*self.inputs, *self._outputs)]:
             raise ValueError(f"{path} is already one of this command's files. Choose another name.")
         self._outputs.append(path)
@@ -98,6 +101,7 @@ class Run:
                     from gramian.cli.report import page
 
                     report.write_text(page(answer, self.warnings), "utf-8", "replace")
+            self._commit()
         if answer and self.flags["as_json"]:
             answer.print_json(self.warnings)
         elif answer:
@@ -105,6 +109,13 @@ class Run:
         sys.stdout.flush()
         for warning in self.warnings:
             _complain("Warning", warning, "yellow")
+
+    def _commit(self) -> None:
+        """Put the files in place. Ctrl-C comes too late now: it would leave only some of them."""
+        self._committing = True
+        self._files.close()
+        self._outputs.clear()
+        self._committing = False
 
     def _note(self, message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in self.warnings:
@@ -124,6 +135,8 @@ class Run:
         """Tidy up and leave from the handler, since compilers and imports swallow exceptions."""
 
         def stop(number: int, _: object) -> None:
+            if self._committing:
+                return
             try:
                 self._files.__exit__(KeyboardInterrupt, KeyboardInterrupt(), None)
                 os.write(2, _CLEAR_PROGRESS * self.verbose + b"Interrupted.\n")

@@ -58,4 +58,4 @@ def size(value: float) -> str:
 
 
 def chance(pvalue: float) -> str:
-    return f"p = {pvalue:.2g}"
+    return f"p = {pvalue:.2g}" if pvalue >= 1e-4 else "p < 0.0001"

@@ -1,4 +1,9 @@
-"""Text files: their lines, the separator, and quoted cells."""
+"""Text files: their lines, the separator, and quoted cells.
+
+The `csv` module reads them, not DuckDB, because messages must name the line of any cell, and
+prediction must stream from a pipe. DuckDB's sniffer also takes apostrophes for quotation marks,
+which merges rows, and reads cp1252 only with an extension that it would have to download.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +42,10 @@ def text_lines(source: str | Path, encoding: str) -> Iterator[Line]:
             while line := text.readline(MAX_LINE_CHARACTERS + 1):
                 number += 1
                 if "\0" in line:
-                    raise ValueError(f"Line {number} is not {encoding} text. {_ENCODING_REMEDY}")
+                    raise ValueError(
+                        f"Line {number} has a NUL byte, so it is damaged or not {encoding} text. "
+                        + _ENCODING_REMEDY
+                    )
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise ValueError(
                         f"Line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters."

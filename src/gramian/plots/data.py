@@ -157,11 +157,11 @@ def _histograms(ax: Axes, samples: list[NDArray[Any]]) -> list[Any]:
     edges = np.histogram_bin_edges([], bins, (ends[0], ends[1]))
     if (pooled == np.round(pooled)).all() and ends[1] - ends[0] < 3 * bins:
         edges = np.arange(ends[0] - 0.5, ends[1] + 1)
-    marks = []
-    for sample, colour in zip(present, (BLUE, ORANGE), strict=True):
-        shares = np.histogram(np.clip(sample, *ends), edges)[0] / max(len(sample), 1)
-        marks.append(ax.stairs(shares, edges, fill=True, color=colour, alpha=0.45))
-        ax.stairs(shares, edges, color=colour)
+    a, b = (np.histogram(np.clip(x, *ends), edges)[0] / max(len(x), 1) for x in present)
+    marks = [
+        ax.stairs(a, edges, fill=True, color=BLUE, alpha=0.4),
+        ax.stairs(b, edges, color=ORANGE, linewidth=2),
+    ]
     ax.set_ylabel("Share of rows", color=INK)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return marks

@@ -30,9 +30,10 @@ def certificate(
         baseline: The same error for a guess that ignores the columns, for scale.
         ax: Where to draw.
     """
-    rate = certificate.coverage is None
-    title = "Error rate" if rate else f"Size that {certificate.coverage:.0%} of errors stay within"
-    ax = style.axes(ax, title)
+    title = certificate.loss.replace("_", " ").replace("rmse", "RMSE")
+    if certificate.coverage is not None:
+        title = f"size that {certificate.coverage:.0%} of errors stay within"
+    ax = style.axes(ax, title[0].upper() + title[1:])
     bars = [
         (f"Observed on {certificate.rows:,} rows", certificate.observed, BLUE),
         (f"Bound, {100 * (1 - certificate.delta):g}% confidence", certificate.bound, ORANGE),
@@ -41,12 +42,9 @@ def certificate(
         bars.append(("Guessing without the columns", baseline, "#cbd2d9"))
     names, values, colours = zip(*bars, strict=True)
     drawn = ax.barh(names, np.nan_to_num(values, posinf=0), color=colours, height=0.62)
-    texts = [
-        f"{v:.1%}" if rate else f"±{v:,.{0 if v >= 1000 else 3}{'f' if v >= 1000 else 'g'}}"
-        for v in values
-    ]
+    texts = [certificate._figure(value, up=index == 1) for index, value in enumerate(values)]
     ax.bar_label(drawn, texts, padding=4, color=INK)
-    if rate:
+    if texts[0].endswith("%"):
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.invert_yaxis()
     ax.margins(x=0.12)
