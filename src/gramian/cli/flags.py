@@ -1,6 +1,5 @@
 """The flags that several commands share, in groups, and how a command takes them."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
