@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 import sys
@@ -14,12 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_MANIFEST_BYTES = 32 * 10**6
+# Each list or object takes two bytes of text, but a hundred of memory.
+MAX_BRACKETS = 10**6
 # A file unpacks to at most this many times its size, so a small one cannot exhaust the memory.
 MAX_EXPANSION = 50
 # Booleans, integers, floats, durations, dates, and strings of a fixed width.
 PLAIN_KINDS = "biufmMUS"
 
 _MANIFEST = "manifest.json"
+_CHECKSUM = "checksum"
 _CHUNK = 2**22
 # No bytes back the other axes of an empty array, so the file's size does not limit them.
 _LONGEST_EMPTY_AXIS = 10**7
@@ -35,8 +39,17 @@ def write_archive(path: Path, manifest: dict[str, Any], arrays: Sequence[NDArray
             for number, array in enumerate(arrays):
                 with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+            checksum = _checksum(archive)
+            with archive.open(_CHECKSUM, "w") as member:
+                member.write(checksum)
         if not _expands_too_far(archive, path.stat().st_size):
             return
+
+
+def _checksum(archive: zipfile.ZipFile) -> bytes:
+    """Reading a member checks its CRC. This checks the CRCs, which a zip tool would renew."""
+    lines = [f"{m.filename} {m.CRC}\n" for m in archive.infolist() if m.filename != _CHECKSUM]
+    return hashlib.sha256("".join(sorted(lines)).encode()).hexdigest().encode()
 
 
 def _expands_too_far(archive: zipfile.ZipFile, size: int) -> bool:
@@ -71,7 +84,15 @@ class Archive:
         if member.file_size > MAX_MANIFEST_BYTES:
             raise ValueError(f"its manifest exceeds {MAX_MANIFEST_BYTES:,} bytes.")
         with self._zip.open(member) as stream:
-            return json.loads(stream.read(member.file_size))
+            text = stream.read(member.file_size)
+        if text.count(b"[") + text.count(b"{") > MAX_BRACKETS:
+            raise ValueError(f"its manifest has more than {MAX_BRACKETS:,} lists and objects.")
+        return json.loads(text)
+
+    def require_unaltered(self) -> None:
+        with self._zip.open(self._claim(_CHECKSUM)) as stream:
+            if stream.read(100) != _checksum(self._zip):
+                raise ValueError("it was altered after it was saved: its checksum does not match.")
 
     def array(self, number: int) -> NDArray[Any]:
         """A new, writable array in this machine's byte order."""

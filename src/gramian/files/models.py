@@ -102,6 +102,7 @@ def _manifest(archive: Archive) -> dict[str, Any]:
             f"it has format {reprlib.repr(manifest['gramian_format'])}, but Gramian "
             f"{gramian.__version__} reads format {FORMAT}. Upgrade Gramian."
         )
+    archive.require_unaltered()
     for name, kind in (_SUMMARY | {"model": object, "notes": dict}).items():
         if name not in manifest or not isinstance(manifest[name], kind):  # type: ignore[arg-type]
             raise ValueError(f"its manifest has no valid {name!r}.")

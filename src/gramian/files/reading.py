@@ -10,6 +10,7 @@ import datetime
 import decimal
 import itertools
 import reprlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,11 +21,18 @@ from numpy.typing import NDArray
 from gramian.files.archive import Archive
 from gramian.files.registry import classes
 from gramian.files.writing import MAX_DEPTH
+from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
 from gramian.kernels.plain_graph import PlainGraph
 from gramian.kernels.rows import MatrixRows, object_array
 from gramian.kernels.table import Table
-from gramian.kernels.text import NUMPY_FUNCTIONS, parse
+from gramian.kernels.text import MAX_CHARACTERS, NUMPY_FUNCTIONS, parse
+from gramian.rkhs import Function
+
+# For the different kernels of one file together.
+MAX_KERNEL_TEXT = 2 * MAX_CHARACTERS
+_MOST_EQUAL_HASHES = 16
+_PLAIN = {type(None), bool, int, float, str}
 
 
 class Reader:
@@ -33,13 +41,17 @@ class Reader:
     def __init__(self, archive: Archive, functions: Mapping[str, Callable[..., Any]]) -> None:
         self._archive = archive
         self._functions = {**NUMPY_FUNCTIONS, **functions}
+        self._kernels: dict[str, Kernel] = {}
+        self._kernel_text = 0
 
     def decode(self, node: Any, depth: int = 0) -> Any:
         if depth > MAX_DEPTH:
             raise ValueError(f"it is nested more than {MAX_DEPTH} deep.")
 
         def each(nodes: list[Any]) -> list[Any]:
-            return [self.decode(inner, depth + 1) for inner in nodes]
+            return [
+                inner if type(inner) in _PLAIN else self.decode(inner, depth + 1) for inner in nodes
+            ]
 
         def fields(nodes: dict[str, Any]) -> dict[str, Any]:
             return {name: self.decode(inner, depth + 1) for name, inner in nodes.items()}
@@ -54,9 +66,9 @@ class Reader:
             case {"tuple": list(items)}:
                 return tuple(each(items))
             case {"set": list(items)}:
-                return frozenset(each(items))
+                return frozenset(_keys(each(items)))
             case {"dict": [list(keys), list(values)]}:
-                return dict(zip(each(keys), each(values), strict=True))
+                return dict(zip(_keys(each(keys)), each(values), strict=True))
             case {"bytes": str(text)}:
                 return bytes.fromhex(text)
             case {"decimal": str(text)}:
@@ -85,12 +97,27 @@ class Reader:
             case {"kernel": None}:
                 return Precomputed()
             case {"kernel": str(text)}:
-                return parse(text, self._functions)
+                return self._kernel(text)
             case {"function": str(name)} if name in self._functions:
                 return self._functions[name]
             case {"object": [str(name), dict(state)]} if name in classes():
                 return _build(classes()[name], fields(state))
         raise ValueError(f"it holds {reprlib.repr(node)}, which is no value of this format.")
+
+    def _kernel(self, text: str) -> Kernel:
+        if text not in self._kernels:
+            self._kernel_text += len(text)
+            if self._kernel_text > MAX_KERNEL_TEXT:
+                raise ValueError(f"its kernels have more than {MAX_KERNEL_TEXT:,} characters.")
+            self._kernels[text] = parse(text, self._functions)
+        return self._kernels[text]
+
+
+def _keys(keys: list[Any]) -> list[Any]:
+    # Keys that share a hash take quadratic time to put in a set.
+    if max(Counter(map(hash, keys)).values(), default=0) > _MOST_EQUAL_HASHES:
+        raise ValueError("it holds a set or a mapping with too many keys of one hash.")
+    return keys
 
 
 def _indices(values: NDArray[Any], stop: int) -> NDArray[np.intp]:
@@ -133,7 +160,16 @@ def _graph(attributes: list[Any], arcs: list[Any]) -> PlainGraph:
     return PlainGraph(attributes, _indices(np.array(arcs), len(attributes)).reshape(-1, 2))
 
 
+def _is_resolved(kernel: Any) -> bool:
+    return isinstance(kernel, Kernel) and all(
+        getattr(node, "lengthscale", None) != "auto" for node in kernel._walk()
+    )
+
+
 def _build(kind: Any, state: dict[str, Any]) -> Any:
+    # The constructor would resolve it, in time and memory that the file's size does not limit.
+    if kind is Function and not _is_resolved(state.get("kernel")):
+        raise ValueError("it holds a function with no kernel, or with a lengthscale of 'auto'.")
     if not hasattr(kind, "get_params"):
         return kind(**state)
     # Arguments that a later version adds keep their defaults.

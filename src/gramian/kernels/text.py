@@ -71,7 +71,7 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
     except (RecursionError, MemoryError):
         raise ValueError(f"Cannot read the kernel {shown}: it is nested too deeply.") from None
     except (SyntaxError, TypeError, ValueError) as error:
-        reason = error.msg if isinstance(error, SyntaxError) else str(error)[:300]
+        reason = error.msg if isinstance(error, SyntaxError) else str(error)[:250]
         raise ValueError(f"Cannot read the kernel {shown}: {reason}") from None
 
 
