@@ -40,7 +40,7 @@ def gramian(*arguments):
 
 
 def plants(rows=150, seed=0):
-    """`kind` is set by width and length together, `mass` by width; `soil` and `noise` by nothing."""
+    """`kind` follows width plus length, and `mass` width. `soil` and `noise` mean nothing."""
     rng = np.random.default_rng(seed)
     width, length, noise = rng.normal(size=(3, rows)).round(2)
     return pd.DataFrame(

@@ -90,6 +90,8 @@ def test_compare_names_the_column_that_moved(data, tmp_path):
     assert answer["changed"] and answer["mmd"]["pvalue"] < 0.01
     assert [shift["column"] for shift in answer["shifts"] if shift["pvalue"] < 0.05] == ["noise"]
     assert answer["warnings"] == ["Left out 'EXTRA', which only one file has."]
+    swapped = frame.rename(columns={"soil": "noise", "noise": "soil"})
+    assert "--drop noise" in gramian("compare", data, saved(swapped, tmp_path / "b.csv")).err
 
 
 def test_check_against_the_gram_matrix(tmp_path):

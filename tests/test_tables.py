@@ -117,6 +117,11 @@ def test_quoted_cells_span_lines_but_stray_quotes_do_not(write):
     assert table.columns["b"].tolist() == ['"open', 'shut"', '"Hi" she said']
 
 
+def test_many_dates_with_points_are_not_measurements(write):
+    table = read_table(write("x\n" + "".join(f"{day:02}.03.2024\n" for day in range(1, 31))))
+    assert_array_equal(table.columns["x"], np.datetime64("2024-03-01") + np.arange(30))
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"x\n1\n2\n"))))
     assert read_table("-").columns["x"].tolist() == [1, 2]

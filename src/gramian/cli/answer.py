@@ -77,11 +77,15 @@ class Answer:
 
 
 def _print_listing(listing: Listing) -> None:
-    rows = [list(map(printable, r)) for r in (listing.header, *listing.rows[:_LINES_IN_TERMINAL])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for index, row in enumerate(rows):
-        line = "  ".join(map(str.ljust, row, widths)).rstrip()
-        typer.secho(line, dim=True if index == 0 else None)
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = (Column(printable(name), overflow="fold") for name in listing.header)
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in listing.rows[:_LINES_IN_TERMINAL]:
+        table.add_row(*map(printable, row))
+    width = None if sys.stdout.isatty() else 10_000
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
     if (more := len(listing.rows) - _LINES_IN_TERMINAL) > 0:
         typer.secho(f"and {more:,} more, which --json lists", dim=True)
     if listing.legend:

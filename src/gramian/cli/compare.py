@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2_contingency
 
-from gramian.auto.cells import fold
+from gramian.auto.cells import as_text, fold
 from gramian.auto.columns import Column, describe_columns, read_columns
 from gramian.auto.dates import moments_of
 from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.run import Run
-from gramian.cli.words import brief, chance, file_name, kinds_of, listed, size
+from gramian.cli.words import brief, chance, file_name, flag, kinds_of, listed, size
 from gramian.files.tables import stacked
 from gramian.kernels.table import Table
 from gramian.stats import mmd_test
@@ -128,9 +128,16 @@ def _pooled(a: Table, b: Table) -> Table:
     in_a, in_b = ({fold(name): name for name in table.names} for table in (a, b))
     if lone := [name for key, name in (in_a | in_b).items() if (key in in_a) != (key in in_b)]:
         warnings.warn(f"Left out {listed(lone)}, which only one file has.", stacklevel=2)
-    described = (column for table in (a, b) for column in describe_columns(table))
-    identifiers = {fold(column.name) for column in described if column.kind == "identifier"}
+    of_a, of_b = ({fold(c.name): c.kind for c in describe_columns(table)} for table in (a, b))
     shared = [key for key in in_a if key in in_b]
+    identifiers = {key for key in shared if "identifier" in (of_a[key], of_b[key])}
+    for key in shared:
+        kinds = {of_a[key], of_b[key]} - {"constant", "identifier"}
+        if len(kinds) > 1 and kinds & {"number", "date"}:
+            raise ValueError(
+                f"{in_a[key]!r} is a {of_a[key]} column in A, but a {of_b[key]} column in B. Use "
+                f"{flag('category', in_a[key])} or {flag('drop', in_a[key])}."
+            )
     if unused := [in_a[key] for key in shared if key in identifiers]:
         warnings.warn(f"Left out {listed(unused)}, as identifiers of the rows.", stacklevel=2)
     pairs = {
@@ -147,6 +154,8 @@ def _shown(column: Column, values: NDArray[Any]) -> NDArray[Any]:
         return np.array([len(text) for text in values])
     if column.kind == "boolean":
         return np.array([{1: "true", 0: "false"}.get(value) for value in values], object)
+    if column.kind == "number" and len(np.unique(values)) <= 2:
+        return np.array([as_text(value) or None for value in values], object)
     return moments_of(values) if column.kind == "date" else values
 
 
@@ -189,7 +198,8 @@ def _middle(values: NDArray[Any]) -> str:
     if values.dtype.kind == "M":
         text = str(median.astype("datetime64[D]"))
     else:
-        text = f"{size(median)} ({size(low)} to {size(high)})"
+        unit = " characters" * (values.dtype.kind == "i")
+        text = f"{size(median)}{unit} ({size(low)} to {size(high)})"
     return text + f", {1 - len(present) / len(values):.1%} gaps" * (len(present) < len(values))
 
 

@@ -53,8 +53,10 @@ def brief(kernel: object) -> str:
 
 
 def size(value: float) -> str:
-    """Three digits, or a whole number with thousands marks."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    """Three digits, or a whole number. Thousands marks start above the years."""
+    if abs(value) < 100:
+        return f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
 
 
 def chance(pvalue: float) -> str:
