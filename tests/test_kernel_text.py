@@ -45,6 +45,7 @@ def test_random_composites_read_back_and_keep_the_contract():
         check_kernel(random_kernel(rng, 3), numbers(12))
 
 
+@pytest.mark.filterwarnings("ignore:invalid")
 def test_altered_texts_are_read_or_refused():
     rng, read = random.Random(0), 0
     texts = [str(kernel) for kernel in (*NUMERIC, *STRING)]
@@ -106,6 +107,7 @@ OVERSIZED = {
     "hex digits": lambda: "RBF(0x" + "f" * 900_000 + ")",
     "fields": lambda: "f'" + "{a}" * 45_000 + "'",
     "long name": lambda: "RBF(" + "a" * 900_000 + "=1)",
+    "positions": lambda: f"RBF().on({[n * (2**61 - 1) for n in range(9000)]})",
     "lists": lambda: "RBF([" + "[]," * 60_000 + "])",
 }
 

@@ -7,7 +7,6 @@ import difflib
 import functools
 import keyword
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -63,10 +62,9 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
         raise ValueError(f"A kernel's text may have at most {MAX_TOKENS:,} words and signs.")
     shown = repr(text if len(text) <= 80 else text[:77] + "...")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            # Braces belong only in strings, where the escape means the same. It keeps the parser
-            # from reading the fields of an f-string, which takes quadratic time.
-            tree = ast.parse(text.strip().replace("{", "\\x7b"), mode="eval")
+        # Braces belong only in strings, where the escape means the same. It keeps the parser from
+        # reading the fields of an f-string, which takes quadratic time.
+        tree = ast.parse(text.strip().replace("{", "\\x7b"), mode="eval")
         return _Reader({**NUMPY_FUNCTIONS, **(functions or {})}).kernel(tree.body, 0)
     except (RecursionError, MemoryError):
         raise ValueError(f"Cannot read the kernel {shown}: it is nested too deeply.") from None

@@ -71,10 +71,7 @@ class On(_View):
     _structural = ("kernel", "columns")
 
     def __post_init__(self) -> None:
-        valid = all(
-            isinstance(key, str | numbers.Integral) and not isinstance(key, bool)
-            for key in self.columns
-        )
+        valid = all(isinstance(key, str) or _is_position(key) for key in self.columns)
         if not (valid and 0 < len(self.columns) == len(set(self.columns))):
             raise ValueError(
                 ".on() takes one or more different column names or positions, not "
@@ -171,6 +168,11 @@ class Normalized(OnePart):
     def _features(self, rows: Rows) -> Floats:
         features = self.kernel._features(rows)
         return features * _inverse_roots(np.square(features).sum(axis=1))[:, None]
+
+
+def _is_position(key: object) -> bool:
+    # Larger integers can share a hash, and then take quadratic time to put in a set.
+    return isinstance(key, numbers.Integral) and not isinstance(key, bool) and abs(int(key)) < 2**60
 
 
 def _inverse_roots(squares: Floats) -> Floats:
