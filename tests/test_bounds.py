@@ -1,5 +1,6 @@
 """The bounds as plain functions: known values, and exact coverage where it can be summed."""
 
+import dataclasses
 import itertools
 import math
 
@@ -9,7 +10,16 @@ from scipy.stats import binom
 
 from gramian import bounds
 from gramian.bounds.diagonal import largest_diagonal, never_negative
-from gramian.kernels import RBF, Chi2, InverseMultiquadric, Linear, Periodic, Sigmoid, Tanimoto
+from gramian.kernels import (
+    RBF,
+    Chi2,
+    InverseMultiquadric,
+    Linear,
+    Periodic,
+    Radial,
+    Sigmoid,
+    Tanimoto,
+)
 
 MARGINS = [0.5] * 9000 + [0.1] * 800 + [-0.2] * 200
 
@@ -136,9 +146,16 @@ def test_trace_bound_is_within_root_two(lengthscale):
     assert 0.99 < ratio < math.sqrt(2)
 
 
+@dataclasses.dataclass(frozen=True)
+class Wave(Radial):
+    def profile(self, r2, xp):
+        return 7 * xp.sinc(xp.sqrt(r2))
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
+        Wave(1),
         3 * RBF(1) + 2,
         InverseMultiquadric(0.25) ** 2,
         (Periodic() * Chi2()).exp(),

@@ -223,7 +223,7 @@ def test_training_bounds_need_the_training_rows_as_drawn():
     with pytest.raises(ValueError, match="two classes"):
         certify(model.fit(X, np.arange(60) % 3), X, np.arange(60) % 3, method="margin")
     X = StandardScaler().fit_transform(X)
-    with pytest.warns(UserWarning, match="standardised on these very rows"):
+    with pytest.raises(ValueError, match="standardised on these very rows"):
         certify(gm.SVC(kernel=RBF(1)).fit(X, y), X, y, method="margin")
 
 

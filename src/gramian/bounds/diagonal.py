@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gramian.kernels import Constant, InverseMultiquadric, Kernel, Tanimoto
+from gramian.kernels import Constant, InverseMultiquadric, Kernel, Radial, Tanimoto
 from gramian.kernels.algebra import Combination, Exponential
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.wrappers import Normalized, On, Warped
@@ -16,6 +16,8 @@ def largest_diagonal(kernel: Kernel) -> float:
     """An upper limit on k(x, x) for a positive semi-definite kernel; infinite if none is known."""
     if isinstance(kernel, InverseMultiquadric):
         return 1 / kernel.c
+    if isinstance(kernel, Radial):
+        return float(kernel.profile(np.zeros(1), np)[0])
     if isinstance(kernel, DistanceKernel | Normalized | Tanimoto):
         return 1.0
     if isinstance(kernel, Constant):
@@ -31,6 +33,6 @@ def largest_diagonal(kernel: Kernel) -> float:
 
 def never_negative(kernel: Kernel) -> bool:
     if isinstance(kernel, DistanceKernel | Constant | Exponential):
-        return True
+        return not isinstance(kernel, Radial)  # A user's profile may dip below 0.
     keeps_sign = isinstance(kernel, Combination | Normalized | On | Warped)
     return keeps_sign and all(map(never_negative, kernel._parts))

@@ -37,6 +37,7 @@ _RANDOM_WITHIN_CLASS = (
     "Within each class, the held-out rows and new rows are independent draws from one "
     "distribution. The class mix may differ."
 )
+_CLASS_IN_GROUP = "A class's bound is for a random row of that class, in a new group that has one."
 _FIXED_CLIP = "The cap was chosen without looking at the held-out rows."
 # Far enough up to name the caller of `certify`.
 _CALLER = 4
@@ -77,13 +78,14 @@ class HeldOut:
             parts[label] = dataclasses.replace(part, method="per_class")
         bound = float(np.mean([part.bound for part in parts.values()]))
         observed = float(np.mean([part.observed for part in parts.values() if part.rows]))
+        sampling = [_RANDOM_WITHIN_CLASS] if codes is None else [_RANDOM_GROUPS, _CLASS_IN_GROUP]
         certificate = Certificate(
             bound,
             observed,
             int((of_row >= 0).sum()),
             self.delta,
             "per_class",
-            (_RANDOM_WITHIN_CLASS if codes is None else _RANDOM_GROUPS, _UNSEEN),
+            (*sampling, _UNSEEN),
             "balanced_error",
             vacuous=bound >= 1,
             details=_group_count(codes),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any, NoReturn
 
 import numpy as np
@@ -30,7 +29,8 @@ _ASSUMPTIONS = (
 )
 _DECLARED = "The kernel is positive semi-definite, as its author declared."
 _EXACT_SVM = (
-    "C and any weights were fixed without looking at the training rows.",
+    "X and y are all that the model was fitted on. C and any weights were fixed without looking "
+    "at them.",
     "The theorem is about the exact optimum, so the bound holds only up to the solver's tolerance.",
 )
 _BANDWIDTH = (
@@ -38,8 +38,8 @@ _BANDWIDTH = (
     "take it from separate rows with RBF().resolve(pilot_rows)"
 )
 _STANDARDISED = (
-    "The columns were evidently standardised on these very rows, which the proof does not cover. "
-    "Fit the scaler on separate rows."
+    "the columns were evidently standardised on these very rows, which makes the kernel depend on "
+    "them. Fit the scaler on separate rows"
 )
 _COIN = "A coin toss errs only 50%, so this says little; held-out rows give a far tighter bound."
 
@@ -53,12 +53,10 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
     offered = row_digests(X)
     if alarms or (len(known) and not _same_rows(offered, known)):
         _refuse(method, "X and y are not the rows that the model was fitted on, all and only them")
-    rows, notes = as_rows(X), []
-    # On standardised columns, a bandwidth fixed beforehand may equal "auto" by arithmetic alone.
+    rows = as_rows(X)
     if _standardised(rows):
-        warnings.warn(_STANDARDISED, UserWarning, stacklevel=3)
-        notes.append(_STANDARDISED)
-    elif _has_auto_bandwidth(model.kernel_, rows):
+        _refuse(method, _STANDARDISED)
+    if _has_auto_bandwidth(model.kernel_, rows):
         _refuse(method, _BANDWIDTH)
     signs = np.where(truth[:, 0] == np.asarray(model.classes_).tolist()[1], 1.0, -1.0)
     values = np.asarray(model.function_(X), dtype=np.float64).reshape(len(signs), -1)
@@ -88,7 +86,7 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
         method,
         assumptions,
         vacuous=bound >= 1,
-        notes=(*notes, *[_COIN] * (0.5 <= bound < 1)),
+        notes=(_COIN,) * (0.5 <= bound < 1),
         details=details,
     )
 
@@ -152,8 +150,10 @@ def _has_auto_bandwidth(kernel: Kernel, rows: Rows) -> bool:
 
 def _deciding_rows(model: Any, signs: Floats, margins: Floats) -> int:
     """How many rows it takes to fit the same SVM again."""
-    kept = margins <= 1 + model.tol
-    kept[model.support_] = True
+    function = model.function_
+    # Rounding can leave a support vector just outside the margin. The reach then takes it in.
+    supported = np.sign(np.ravel(function.coef)) * np.ravel(function(function.centers))
+    kept = margins <= supported.max(initial=1 + model.tol) + 1e-9
     if (abs(margins - 1) <= model.tol).any():
         return int(kept.sum())
     # No row pins the bias. It is then the middle of an interval, which the nearest row outside
