@@ -1,0 +1,24 @@
+"""scikit-learn estimators: each checks its input, resolves the kernel and calls a solver."""
+
+from gramian.estimators.cca import KernelCCA
+from gramian.estimators.fisher import KernelFDA
+from gramian.estimators.nystroem import Nystroem
+from gramian.estimators.pca import KernelPCA
+from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
+from gramian.estimators.svc import SVC, NuSVC
+from gramian.estimators.svr import SVR, NuSVR, OneClassSVM
+
+__all__ = [
+    "SVC",
+    "SVR",
+    "KernelCCA",
+    "KernelFDA",
+    "KernelPCA",
+    "KernelRidge",
+    "KernelRidgeCV",
+    "KernelRidgeClassifier",
+    "NuSVC",
+    "NuSVR",
+    "Nystroem",
+    "OneClassSVM",
+]

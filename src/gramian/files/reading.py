@@ -175,7 +175,7 @@ def _build(kind: Any, state: dict[str, Any]) -> Any:
     # Arguments that a later version adds keep their defaults.
     estimator = kind()
     for name in state:
-        if not name.isidentifier() or hasattr(kind, name):
+        if not name.isidentifier() or (hasattr(kind, name) and name not in vars(estimator)):
             raise ValueError(f"{kind.__name__} cannot have the attribute {reprlib.repr(name)}.")
     vars(estimator).update(state)
     return estimator

@@ -50,6 +50,10 @@ class Gram:
     def tile(self, rows: slice, cols: slice) -> Floats:
         return np.array(self.arrays.get(self._tile(rows, cols)), dtype=np.float64)
 
+    def strip(self, rows: slice) -> Array:
+        """Every column of these rows, on the back end; the caller must not overwrite it."""
+        return self._tile(rows, slice(0, self.shape[1]))
+
     def tiles(self) -> list[tuple[slice, slice]]:
         """The rows and columns of tiles that cover the whole matrix."""
         row_spans, column_spans = self._tiling()
@@ -132,7 +136,7 @@ class Gram:
         def work(run: slice) -> list[Floats]:
             total = 0
             for rows in strips[run]:
-                tile = self._tile(rows, slice(0, self.shape[1]))
+                tile = self.strip(rows)
                 total += self.arrays.times(tile, vectors_for(rows, tile), True)
             return [self.arrays.get(total)]
 

@@ -19,10 +19,13 @@ class ProjectedGram(Gram):
         self.shape = cross.shape[0], projection.shape[1]
         self.cost = cross.cost + 0.04 * cross.shape[1]
         self._cross, self._projection = cross, projection
+        self._on_back_end = self.arrays.put(projection)
 
     def _tile(self, rows: slice, cols: slice) -> Array:
-        values = self._cross._tile(rows, slice(0, self._cross.shape[1]))
-        return values @ self.arrays.put(self._projection[:, cols])
+        return self._cross.strip(rows) @ self._on_back_end[:, cols]
+
+    def _tiling(self) -> tuple[list[slice], list[slice]]:
+        return spans(self.shape[0], self.arrays.tile_side), [slice(0, self.shape[1])]
 
     def take(self, rows: Selection, cols: Selection | None = None) -> ProjectedGram:
         projection = self._projection[:, rows if cols is None else cols]
@@ -44,17 +47,14 @@ class LowRankGram(Gram):
         self.shape = left.shape[0], self._right.shape[0]
         self.cost = 0.04 * left.shape[1]
 
-    def _features(self, factor: Gram, rows: slice) -> Array:
-        return factor._tile(rows, slice(0, factor.shape[1]))
-
     def _tile(self, rows: slice, cols: slice) -> Array:
-        left = self._features(self._left, rows)
+        left = self._left.strip(rows)
         same = self.symmetric and rows == cols
-        return left @ (left if same else self._features(self._right, cols)).T
+        return left @ (left if same else self._right.strip(cols)).T
 
     def diag(self) -> Floats:
         def norms(rows: slice) -> Floats:
-            return self.arrays.get((self._features(self._left, rows) ** 2).sum(1))
+            return self.arrays.get((self._left.strip(rows) ** 2).sum(1))
 
         parts = self.runtime.map(norms, spans(self.shape[0], self.arrays.tile_side))
         return np.concatenate(parts, dtype=np.float64)

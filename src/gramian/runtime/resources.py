@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from gramian.runtime.arrays import Arrays, Floats
 from gramian.runtime.memory import default_budget, format_size, parse_size
 from gramian.runtime.threads import allowed_threads, interruptibly, run_in_order, serial_blas
@@ -102,6 +104,9 @@ class Runtime:
 
     def eigh(self, matrix: Floats) -> tuple[Floats, Floats]:
         return self._factorise(self.arrays().eigh, matrix)
+
+    def svd(self, matrix: Floats) -> tuple[Floats, Floats, Floats]:
+        return self._factorise(lambda values: np.linalg.svd(values, full_matrices=False), matrix)
 
     def _factorise(self, method: Callable[[Floats], Result], matrix: Floats) -> Result:
         def call() -> Result:

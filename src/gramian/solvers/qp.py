@@ -17,7 +17,7 @@ import numpy as np
 from gramian.gram import Gram
 from gramian.gram.base import EVERY, Selection
 from gramian.gram.factored import LowRankGram
-from gramian.runtime import Floats, Indices
+from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers import smo
 
 _WORKING_SET = 1024
@@ -30,6 +30,8 @@ _VISITS_PER_CALL = 2**27
 # Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
 _ROWS_CHECKED = 128
 ROUNDING_SHARE = 0.25
+# Programs up to this size get so many further steps towards their exact optimum: it costs nothing.
+_TINY, _POLISHING_STEPS, _POLISHED = 128, 10_000, 1e-9
 
 
 @dataclass
@@ -80,6 +82,11 @@ class Program:
         return offsets
 
 
+def largest_block(runtime: Runtime) -> int:
+    """The side of the stored block, of which each thread may hold one, in half the budget."""
+    return min(smo.LARGEST_BLOCK, max(_TINY, math.isqrt(runtime.spare // (16 * runtime.threads))))
+
+
 class Search:
     """Solves a program by working sets, and remembers how far it got.
 
@@ -101,6 +108,7 @@ class Search:
         # Well-scaled problems take a few steps for each variable.
         self._max_steps = max_steps or max(5_000_000, 1000 * len(program.coef))
         self._report, self._first_gap = report, 0.0
+        self._block = largest_block(gram.runtime)
         self._target = program.residual
         program.residual = self._residual(gram, EVERY)
 
@@ -115,7 +123,16 @@ class Search:
             if self.rounding > ROUNDING_SHARE * tol:
                 self.gram, self.program.residual = double, self._residual(double, EVERY)
                 return self.run(tol)
-        return self.program.slopes()[2] <= tol
+        converged = self.program.slopes()[2] <= tol
+        if converged and len(self._target) <= _TINY:
+            steps, limit = self.steps, self._max_steps
+            self._max_steps = min(limit, steps + _POLISHING_STEPS)
+            self._solve_block(self.gram, self.program, _POLISHED * tol)
+            self.steps, self._max_steps = steps, limit
+            # The gap does not fall steadily, so an unfinished polish may have widened it.
+            self._solve_block(self.gram, self.program, tol)
+            converged = self.program.slopes()[2] <= tol
+        return converged
 
     def _residual(self, gram: Gram, rows: Selection) -> Floats:
         used = np.flatnonzero(self.program.coef)
@@ -125,11 +142,11 @@ class Search:
 
     def _descend(self, gram: Gram, program: Program, tol: float, reporting: bool) -> None:
         size = len(program.coef)
-        if size <= smo.LARGEST_BLOCK:
+        if size <= self._block:
             return self._solve_block(gram, program, tol)
         # A product with a factored matrix costs the same however many variables moved, so there
         # the working sets are large, and are solved by working sets in their turn.
-        least = max(_WORKING_SET, size // 8 * isinstance(gram, LowRankGram))
+        least = max(min(_WORKING_SET, self._block), size // 8 * isinstance(gram, LowRankGram))
         recent, count = np.empty(0, np.intp), least
         while self.steps < self._max_steps:
             slopes, extremes, gap = program.slopes()
@@ -159,7 +176,7 @@ class Search:
                 # Free variables are the likeliest to move again, and then the newcomers.
                 free, old = part.free(), np.isin(chosen, recent, assume_unique=True)
                 if np.count_nonzero(free) > 0.6 * count:
-                    count = max(least, smo.LARGEST_BLOCK)
+                    count = max(least, self._block)
                 recent = chosen[np.argsort(old - 2 * free, kind="stable")[: count // 2]]
             if self.steps == steps_before:
                 return None

@@ -1,0 +1,272 @@
+"""What all estimators share: their arguments, and the way from input to `Training`."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import check_random_state
+
+from gramian.bounds.overlap import DIGESTS_KEPT
+from gramian.estimators import choice, inputs
+from gramian.estimators.training import Training, rank_remedy, streaming_bytes
+from gramian.kernels.base import Kernel, whole
+from gramian.kernels.hashing import Hashes
+from gramian.kernels.inner import Linear
+from gramian.kernels.rows import Rows, digests
+from gramian.kernels.spec import as_kernel
+from gramian.kernels.table import Table
+from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers import basis, primal
+from gramian.solvers.plan import Plan
+from gramian.solvers.shards import Batch, Shards
+
+# A fit with landmarks takes its bandwidth from a sample of at least this many rows.
+_SAMPLE = 20_000
+# Beyond this many rows, a whole permutation is too dear a way to draw that sample.
+_PERMUTED_ROWS = 2_000_000
+MOST_LANDMARKS = 10**6
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class KernelEstimator(BaseEstimator):
+    """The arguments and fitted attributes that every estimator has.
+
+    Args:
+        kernel: A kernel, its text, a function of two blocks of rows, "precomputed", or one of
+            scikit-learn's names. None is `RBF()`.
+        gamma: With a name: a number, "scale" (1 / the summed column variances) or "auto"
+            (1 / the number of columns).
+        degree: With "poly".
+        coef0: With "poly" and "sigmoid".
+        rank: None for an exact fit, or the number of landmarks for an approximate one.
+        landmarks: How they are chosen: "pivoted" (randomly pivoted Cholesky) or "uniform".
+        n_jobs: Threads. By default, all the cores that the process may use.
+        memory_limit: Bytes, or a text such as "2GB". By default, half of the machine's memory.
+        device: "cuda" or a `torch.device`, to compute with PyTorch.
+        random_state: The seed for landmarks and for the folds behind probabilities.
+        verbose: Whether to show progress bars.
+
+    Attributes:
+        kernel_: The kernel, with every "auto" resolved.
+        function_: The fitted `gramian.rkhs.Function`.
+        plan_: Which solver ran, in what precision, and whether it converged.
+    """
+
+    kernel: Any = None
+    gamma: float | str | None = None
+    degree: int | None = 3
+    coef0: float | None = 1
+    rank: int | None = None
+    landmarks: str = "pivoted"
+    n_jobs: int | None = None
+    memory_limit: int | str | None = None
+    device: Any = None
+    random_state: Any = None
+    verbose: bool | int = False
+
+    # How many sets of landmarks a fit holds.
+    _views: ClassVar[int] = 1
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments. `kernel__lengthscale=2` replaces the kernel with a changed copy."""
+        nested = {key: params.pop(key) for key in list(params) if "__" in key}
+        super().set_params(**params)
+        for name in {key.partition("__")[0] for key in nested}:
+            if not (name.startswith("kernel") and name in self._get_param_names()):
+                raise ValueError(f"Invalid parameter {name!r} for estimator {self}.")
+            spec, prefix = getattr(self, name), f"{name}__"
+            changes = {k.removeprefix(prefix): v for k, v in nested.items() if k.startswith(prefix)}
+            setattr(self, name, as_kernel("rbf" if spec is None else spec).replace(**changes))
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = choice.is_precomputed(self.kernel)
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "plan_" in vars(self)
+
+    def _runtime(self) -> Runtime:
+        return Runtime.from_options(self.n_jobs, self.memory_limit, self.device, self.verbose)
+
+    def _rank(self) -> int | None:
+        if self.landmarks not in ("pivoted", "uniform"):
+            raise ValueError(f"landmarks must be 'pivoted' or 'uniform', not {self.landmarks!r}.")
+        return None if self.rank is None else whole("rank", self.rank, 1, MOST_LANDMARKS)
+
+    @contextlib.contextmanager
+    def _fitting(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        read_targets: Callable[[Any], Any] | None = None,
+        centred: bool = True,
+    ) -> Iterator[Training]:
+        """A fit that fails or is interrupted leaves the estimator as it was.
+
+        `centred` says that the model has an intercept, and so may move the kernel's origin.
+        """
+        before = dict(vars(self))
+        for name in before:
+            if name.endswith("_") and not name.startswith("_"):
+                delattr(self, name)
+        try:
+            with self._runtime() as runtime:
+                shards, kept = self._shards(X, y, sample_weight, read_targets, runtime)
+                yield self._training(shards, kept, centred)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _shards(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        read_targets: Callable[[Any], Any] | None,
+        runtime: Runtime,
+    ) -> tuple[Shards, Indices | None]:
+        rows = inputs.read_rows(X)
+        self._note_columns(X, rows)
+        size = rows.shape[0]
+        if choice.is_precomputed(self.kernel):
+            rows = inputs.matrix_rows(rows, fitting=True)
+        targets = read_targets(y) if read_targets else None
+        if targets is not None:
+            inputs.require_length("y", targets.shape[0], size)
+        weights = inputs.read_weights(sample_weight, size)
+        if not weights.any():
+            raise ValueError("sample_weight is zero for every row: give at least one some weight.")
+        room = 0 if isinstance(X, np.memmap) else runtime.spare / (4 * size)
+        batch = Batch(rows, targets, weights, runtime, room)
+        kept = None if weights.all() else np.flatnonzero(weights)
+        return Shards(batch if kept is None else batch[kept]), kept
+
+    def _note_columns(self, X: Any, rows: Rows) -> None:
+        if len(rows.shape) == 2:
+            self.n_features_in_ = rows.shape[1]
+        if isinstance(rows, Table) and all(
+            isinstance(name, str) for name in getattr(X, "column_names", X.columns)
+        ):
+            self.feature_names_in_ = np.array(rows.names, dtype=object)
+
+    def _training(self, shards: Shards, kept: Indices | None, centred: bool) -> Training:
+        rank = self._rank()
+        if rank is None:
+            sampled, sample = np.empty(0, np.intp), shards.whole
+        else:
+            rank = min(rank, shards.size)
+            needed = basis.bytes_needed(self._views * rank, shards.runtime)
+            job = f"A fit with rank={rank} on {shards.size:,} rows"
+            remedy = rank_remedy(shards, self._views)
+            shards.runtime.require(needed + streaming_bytes(shards), job, remedy)
+            sampled = _shuffled(
+                shards.size, max(_SAMPLE, primal.ROWS_EACH * rank), self.random_state
+            )
+            sample = shards.take(sampled)
+        self.kernel_, self.kernel_from_data_ = self._resolve_kernel(sample)
+        self.training_digests_ = _smallest(np.concatenate(shards.each(_digests)))
+        kernel = self.kernel_._recentred(sample.rows) if centred else self.kernel_
+        training = Training(shards, kernel, sampled, kept)
+        if rank is not None:
+            training.landmarks = self._landmarks(kernel, sample.rows, rank, shards.runtime)
+            training.trace_error = basis.trace_error(
+                training.landmarks, sample.rows, shards.size, shards.runtime
+            )
+        return training
+
+    def _landmarks(self, kernel: Kernel, sample: Rows, rank: int, runtime: Runtime) -> basis.Basis:
+        count = basis.candidate_count(rank, self.landmarks == "pivoted")
+        return basis.landmark_basis(kernel, sample[:count], rank, runtime)
+
+    def _resolve_kernel(self, sample: Batch) -> tuple[Kernel, bool]:
+        spec, extra = choice.with_params(self.kernel, getattr(self, "kernel_params", None))
+        settings = {name: getattr(self, name) for name in choice.SETTINGS}
+        for name, value in settings.items():
+            if value != getattr(type(self), name) and (
+                name in extra or not choice.takes_settings(spec)
+            ):
+                raise ValueError(
+                    f"{name}={value!r} would have no effect: it goes with names such as "
+                    "kernel='rbf'. Set it in one place, as in kernel=RBF(lengthscale=2)."
+                )
+        return choice.resolve(spec, settings | extra, sample.rows, sample.weights)
+
+    def _record(self, plan: Plan, remedy: str = "Raise max_iter or tol.") -> None:
+        """The last step of every fit."""
+        self.plan_ = plan
+        if not plan.converged:
+            message = f"{type(self).__name__} did not converge ({plan}). {remedy}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _rows(self, X: Any) -> Rows:
+        """New rows, with their columns in the order of training."""
+        self._require_fitted()
+        rows = inputs.read_rows(X)
+        precomputed = choice.is_precomputed(self.kernel_)
+        if isinstance(rows, Table) and hasattr(self, "feature_names_in_"):
+            rows = rows.select(self.feature_names_in_)
+        width, expected = (*rows.shape, 1)[1], getattr(self, "n_features_in_", 1)
+        if width != expected:
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting {expected} "
+                f"features as input{': one for each training row' * precomputed}."
+            )
+        return inputs.matrix_rows(rows, fitting=False) if precomputed else rows
+
+    def _values(self, X: Any) -> Floats:
+        rows = self._rows(X)
+        values: Floats = self.function_(rows, self._runtime())
+        return values
+
+    def _intercept(self) -> Any:
+        """The function's intercept for `kernel_`, whose origin the fit may have moved."""
+        function = self.function_
+        if function.kernel == self.kernel_:
+            return function.intercept
+        origin = np.broadcast_to(self.kernel_.get_params()["origin"], (1, self.n_features_in_))
+        return function(origin)[0]
+
+    def _linear_weights(self) -> Floats:
+        """One row for each output."""
+        self._require_fitted()
+        function = self.function_
+        if not isinstance(function.kernel, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        if function.weights is not None:
+            return np.array(function.weights.T)
+        weights = function.coef.T @ function.kernel._vectors(function.centers)
+        return np.asarray(weights.toarray() if hasattr(weights, "toarray") else weights)
+
+
+def _shuffled(size: int, count: int, random_state: Any) -> Indices:
+    """Up to `count` distinct positions. For a seed, they are those that scikit-learn draws."""
+    rng = check_random_state(random_state)
+    if size <= _PERMUTED_ROWS:
+        return np.array(rng.permutation(size)[:count])
+    return np.random.default_rng(rng.randint(2**31)).choice(size, min(count, size), replace=False)
+
+
+def _digests(batch: Batch) -> Hashes:
+    found = batch.runtime.map(lambda piece: digests(piece.rows), batch.pieces)
+    return _smallest(np.concatenate(found))
+
+
+def _smallest(hashes: Hashes) -> Hashes:
+    if len(hashes) > DIGESTS_KEPT:
+        hashes = np.partition(hashes, DIGESTS_KEPT)[:DIGESTS_KEPT]
+    return np.sort(hashes)

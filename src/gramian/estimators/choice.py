@@ -1,0 +1,92 @@
+"""From an estimator's arguments to the kernel that it fits with."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gramian.estimators.inputs import require_symmetric
+from gramian.kernels.base import Kernel
+from gramian.kernels.custom import Precomputed
+from gramian.kernels.rows import Rows
+from gramian.kernels.spec import NAMES, NAMES_WITH_GAMMA, as_kernel, gamma_value
+from gramian.runtime import Floats
+
+SETTINGS = ("gamma", "degree", "coef0")
+_ROWS_SCREENED = 128
+# A negative eigenvalue beyond this share of the largest is more than float32 rounding.
+NEGATIVE_SHARE = 1e-5
+
+
+def is_precomputed(spec: Any) -> bool:
+    return isinstance(spec, Precomputed) or (isinstance(spec, str) and spec == "precomputed")
+
+
+def takes_settings(spec: Any) -> bool:
+    """Whether this is one of scikit-learn's names, or None for the default."""
+    return spec is None or (isinstance(spec, str) and spec in NAMES)
+
+
+def with_params(spec: Any, params: Mapping[str, Any] | None) -> tuple[Any, dict[str, Any]]:
+    """The kernel with scikit-learn's `kernel_params` applied, and the settings among them."""
+    if not params:
+        return spec, {}
+    if takes_settings(spec):
+        if unknown := sorted(set(params) - set(SETTINGS)):
+            raise ValueError(f"kernel_params has {unknown[0]!r}, but takes only {SETTINGS}.")
+        return spec, dict(params)
+    if isinstance(spec, Kernel | str):
+        return as_kernel(spec).replace(**params), {}
+    return functools.partial(spec, **params), {}
+
+
+def resolve(
+    spec: Any, settings: Mapping[str, Any], rows: Rows, weights: Floats
+) -> tuple[Kernel, bool]:
+    """The kernel with nothing left to "auto", and whether the rows had a say in it."""
+    gamma, degree, coef0 = (settings.get(name) for name in SETTINGS)
+    if spec is None:
+        spec, gamma = "rbf", "scale" if gamma is None else gamma
+    scaled = False
+    if isinstance(spec, str) and spec in NAMES_WITH_GAMMA:
+        scaled = isinstance(gamma, str) and gamma == "scale"
+        gamma = gamma_value(spec, gamma, rows, weights)
+    else:
+        gamma = None
+    given = as_kernel(spec, gamma, 3 if degree is None else degree, 1 if coef0 is None else coef0)
+    kernel = given._resolve(rows, weights)
+    if kernel.psd != "proven":
+        _screen(kernel, rows[:: -(-rows.shape[0] // _ROWS_SCREENED)])
+    return kernel, scaled or kernel != given
+
+
+def _screen(kernel: Kernel, rows: Rows) -> None:
+    """Catch on a few rows the faults that would otherwise give a wrong model without a word."""
+    matrix, name = kernel(rows), _name(kernel)
+    require_symmetric(matrix, name)
+    if not np.diagonal(matrix).any() and matrix.min() >= 0 and matrix.max() > 0:
+        raise ValueError(
+            f"{name} is 0 for each row with itself and positive elsewhere, so it holds distances. "
+            "A kernel measures similarity: try exp(-distance / scale)."
+        )
+    values = np.linalg.eigvalsh(matrix)
+    if values[0] < -NEGATIVE_SHARE * values[-1]:
+        warn_indefinite(kernel)
+
+
+def warn_indefinite(kernel: Kernel) -> None:
+    warnings.warn(
+        f"{_name(kernel)} is indefinite: it is not positive semi-definite on these rows, and has "
+        "a negative eigenvalue. The fit may not be the best one, and components with negative "
+        "eigenvalues are left out. Choose a kernel such as RBF; check_psd shows the fault.",
+        UserWarning,
+        stacklevel=2,
+    )
+
+
+def _name(kernel: Kernel) -> str:
+    return "The precomputed matrix" if isinstance(kernel, Precomputed) else f"The kernel {kernel}"

@@ -1,0 +1,119 @@
+"""The kernel Fisher discriminant."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from gramian.estimators import inputs
+from gramian.estimators.base import KernelEstimator
+from gramian.estimators.least_squares import combined
+from gramian.estimators.ridge import best_class, problem
+from gramian.estimators.signs import leading_signs
+from gramian.estimators.training import classes_of, encode_classes
+from gramian.kernels.base import real, whole
+from gramian.runtime import Floats
+
+# A direction that explains less than this share of its variance by class is rounding.
+_NEGLIGIBLE = 1e-10
+
+
+@dataclass(repr=False, eq=False)
+class KernelFDA(
+    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, KernelEstimator
+):
+    """The directions w that maximise w'Bw / w'(W + alpha I)w in the kernel's feature space.
+
+    B and W are the covariances between and within classes. `transform` projects on the directions,
+    scaled so that the denominator is 1. `predict` takes each class for a unit Gaussian there.
+
+    Args:
+        n_components: How many directions `transform` gives; by default all, which is at most one
+            fewer than the classes. Prediction always uses all.
+        alpha: The regularisation.
+        tol: As in `KernelRidge`, whose solvers do the work.
+        max_iter: Likewise.
+
+    Attributes:
+        fisher_ratios_: The ratio above for each direction, on the training rows.
+        explained_variance_ratio_: Each direction's share of their sum.
+        priors_: Each class's share of the training weight.
+
+    Examples:
+        >>> model = KernelFDA(alpha=0.1, kernel="RBF(1)")
+        >>> model.fit([[0], [1], [2], [4], [5]], [0, 0, 1, 1, 0]).fisher_ratios_.round(4)
+        array([1.2133])
+    """
+
+    n_components: int | None = None
+    _: KW_ONLY
+    alpha: float = 1e-3
+    tol: float | None = None
+    max_iter: int | None = None
+    kernel_params: Mapping[str, Any] | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight counts as repeats of its row."""
+        with self._fitting(X, y, sample_weight, inputs.read_labels) as training:
+            self.classes_, totals = classes_of(training.shards)
+            size, count = totals.sum(), len(totals)
+            wanted = self.n_components
+            if wanted is not None:
+                wanted = whole(f"With {count} classes, n_components", wanted, 1, count - 1)
+            # Ridge regression on scaled class indicators spans the same directions.
+            ridge = problem(size * real("alpha", self.alpha, 0), True, self.tol, self.max_iter)
+            table = np.diag(totals**-0.5)
+            fit = ridge.solve(training.mapped(encode_classes, self.classes_, table, np.ones(count)))
+            shares, axes = training.runtime.eigh((fit.explained + fit.explained.T) / 2)
+            shares, axes = shares[: count - 1].clip(0, 1 - 1e-12), axes[:, : count - 1]
+            found = shares > _NEGLIGIBLE * shares[0]
+            axes = axes * found / np.sqrt(np.where(found, shares * (1 - shares) / size, 1))
+            means = table @ axes * shares
+            signs = leading_signs(means, np.arange(count))
+            axes, means = axes * signs, means * signs
+
+            self.priors_ = totals / size
+            offsets = np.log(self.priors_) - (means**2).sum(1) / 2
+            outputs = np.eye(count) if count > 2 else np.array([-1.0, 1.0])
+            self.function_ = combined(fit.function, axes @ means.T @ outputs, offsets @ outputs)
+            # The class scores are an affine image of the projections, which are read back from it.
+            kept = wanted or max(1, int(found.sum()))
+            self._offsets = offsets @ outputs
+            self._projection = np.linalg.pinv(means.T @ outputs.reshape(count, -1))[:, :kept]
+            ratios = found * shares / (1 - shares)
+            self.fisher_ratios_ = ratios[:kept]
+            self.explained_variance_ratio_ = ratios[:kept] / (ratios.sum() or 1.0)
+            self.n_iter_ = max(1, fit.plan.iterations)
+            self._record(fit.plan, "Raise max_iter, tol or alpha.")
+        return self
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.fisher_ratios_)
+
+    def transform(self, X: Any) -> Floats:
+        """The rows' projections on the directions."""
+        scores = self._values(X) - self._offsets
+        projections: Floats = scores.reshape(len(scores), -1) @ self._projection
+        return projections
+
+    def decision_function(self, X: Any) -> Floats:
+        """Each class's log probability, up to a constant. For two: the log odds of the second."""
+        return self._values(X)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class."""
+        scores = self._values(X)
+        scores = scores if scores.ndim == 2 else np.column_stack([0 * scores, scores])
+        probabilities: Floats = softmax(scores, axis=1)
+        return probabilities
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class."""
+        return best_class(self._values(X), self.classes_)

@@ -1,0 +1,102 @@
+"""Sums over all rows, in a basis: all that ridge, PCA and CCA need to know of the data."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.gram.dense import remembering
+from gramian.kernels.tiles import spans
+from gramian.runtime import Floats, Runtime
+from gramian.solvers.basis import Basis
+from gramian.solvers.shards import Batch, Shards
+
+
+class Moments(NamedTuple):
+    """Weighted means, and sums of products about them, of orthonormal features x and targets y."""
+
+    weight: float
+    x: Floats
+    y: Floats
+    xx: Floats
+    xy: Floats
+    yy: Floats
+
+
+def moments(
+    shards: Shards, basis: Basis, other: Basis | None = None, centred: bool = True
+) -> Moments:
+    """With `other`, the targets are a second view, and y is their features in that basis."""
+    weight, x, y, xx, xy, yy = shards.total(_raw_moments, basis, other)
+    x, y = x * (centred / weight), y * (centred / weight)
+    xx -= np.outer(weight * x, x)
+    xy -= np.outer(weight * x, y)
+    yy -= np.outer(weight * y, y)
+    return Moments(weight, x, y, xx, xy, yy)
+
+
+def _raw_moments(batch: Batch, basis: Basis, other: Basis | None) -> list[Any]:
+    arrays, sums = batch.runtime.arrays(), [0] * 5
+    for span in spans(len(batch), arrays.tile_side):
+        part = batch[span]
+        roots, every = arrays.put(np.sqrt(part.weights)), slice(0, len(part))
+        x = basis.features(part.rows, part.runtime).strip(every) * roots[:, None]
+        if other is not None:
+            y = other.features(part.targets, part.runtime).strip(every)
+        else:
+            y = arrays.put(np.empty((len(part), 0)) if part.targets is None else part.targets)
+        y = y * roots[:, None]
+        for k, (left, right) in enumerate([(roots, x), (roots, y), (x.T, x), (x.T, y), (y.T, y)]):
+            sums[k] += left @ right
+    return [batch.weights.sum(), *map(arrays.get, sums)]
+
+
+def whitener(products: Floats, alpha: float, runtime: Runtime) -> Floats:
+    """M with M M' the inverse of products + alpha I, or its pseudo-inverse if that is singular."""
+    matrix = products + alpha * np.eye(len(products))
+    try:
+        lower = runtime.cholesky(matrix)
+        if (np.diagonal(lower) ** 2 > 1e-12 * np.diagonal(matrix)).all():
+            return runtime.arrays().invert_lower(lower).T
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = runtime.eigh(matrix)
+    kept = values > 1e-13 * max(values[0], 0)
+    return vectors[:, kept] / np.sqrt(values[kept])
+
+
+class Scatter:
+    """Products with C'WC, for the basis's values C, centred or not. Each is one pass over the rows.
+
+    Attributes:
+        mean: Of each function over the rows; 0 unless centred.
+        target_mean: Likewise of the targets.
+        pulled: C'W (targets - target_mean).
+    """
+
+    def __init__(self, shards: Shards, basis: Basis, centred: bool, single: bool) -> None:
+        self._shards, self._basis, self._single = shards, basis.unwhitened(), single
+        self._weight, sums, pulled = shards.total(_pull_targets, self._basis, single)
+        self.mean = pulled[:, 0] * (centred / self._weight)
+        self.target_mean = sums * (centred / self._weight)
+        self.pulled = pulled[:, 1:] - np.outer(pulled[:, 0], self.target_mean)
+
+    def __call__(self, vectors: Floats) -> Floats:
+        product: Floats = self._shards.total(_normal, self._basis, self._single, vectors)[0]
+        return product - np.outer(self._weight * self.mean, self.mean @ vectors)
+
+
+def _pull_targets(batch: Batch, basis: Basis, single: bool) -> list[Any]:
+    batch.kept.clear()
+    targets = np.empty((len(batch), 0)) if batch.targets is None else batch.targets
+    weighted = np.column_stack([batch.weights, batch.weights[:, None] * targets])
+    values = basis.values(batch.rows, batch.runtime, single)
+    if (room := batch.room - 16 * (*batch.rows.shape, 1)[1]) > 0:
+        values = batch.kept[basis] = remembering(values, room * len(batch))
+    return [batch.weights.sum(), batch.weights @ targets, values.rmatmul(weighted)]
+
+
+def _normal(batch: Batch, basis: Basis, single: bool, vectors: Floats) -> list[Floats]:
+    values = batch.kept.get(basis) or basis.values(batch.rows, batch.runtime, single)
+    return [values.normal_matmul(vectors, batch.weights)]
