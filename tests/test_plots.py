@@ -35,7 +35,7 @@ def test_confusion_counts(ax):
 
 def test_calibration_has_clopper_pearson_intervals(ax):
     plots.calibration(["a"] * 7 + ["b"] * 3, [[0.8, 0.2]] * 10, ["a", "b"], ax=ax)
-    np.testing.assert_allclose(ax.lines[-1].get_xydata(), [[0.8, 0.7]])
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), [[0.8, 0.7]])
     (bar,) = ax.collections[0].get_segments()
     np.testing.assert_allclose(bar[:, 1], binomtest(7, 10).proportion_ci())
 

@@ -32,7 +32,8 @@ def are_training_rows(offered: Hashes, known: Hashes) -> bool:
 
 def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
     """Alarms, which void a certificate, and remarks about repeats, which need not."""
-    offered = row_digests(X)
+    # An Auto model hashes its cleaned columns, so that another spelling cannot hide a row.
+    offered = row_digests(model._as_digested(X) if hasattr(model, "_as_digested") else X)
     seen, known = _as_trained(model, X, offered)
     matches = int(np.isin(seen, known).sum())
     if matches and _beyond_chance(matches, seen, known):

@@ -63,7 +63,7 @@ class Answer:
         typer.echo(json.dumps(plain(whole), indent=2, allow_nan=False))
 
     def print_text(self) -> None:
-        """The conclusion comes last, where a terminal leaves the eye."""
+        """The conclusion comes near the end, where a terminal leaves the eye."""
         margin = max(map(len, self.facts), default=0) + 2
         for label, fact in self.facts.items():
             typer.echo(typer.style(label.ljust(margin), dim=True) + _wrapped(fact, margin))
@@ -85,7 +85,10 @@ def _print_listing(listing: Listing) -> None:
     for row in listing.rows[:_LINES_IN_TERMINAL]:
         table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 10_000
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    with console.capture() as captured:
+        console.print(table)
+    typer.echo("\n".join(map(str.rstrip, captured.get().splitlines())))
     if (more := len(listing.rows) - _LINES_IN_TERMINAL) > 0:
         typer.secho(f"and {more:,} more, which --json lists", dim=True)
     if listing.legend:

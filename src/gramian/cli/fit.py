@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,9 @@ def demo(run: Run, out: Path | None) -> Answer:
     columns = dict(zip(map(str, data.feature_names), data.data.T, strict=True))
     table = Table(columns | {"diagnosis": data.target_names[data.target].astype(object)})
     source = Path("the Wisconsin breast cancer table")
-    return _fit(run, source, table, read_target(table, "diagnosis"), None, {}, out)
+    answer = _fit(run, source, table, read_target(table, "diagnosis"), None, {}, out)
+    yours = "gramian fit FILE --target COLUMN --out model.gram --report report.html"
+    return replace(answer, facts=answer.facts | {"Yours": yours})
 
 
 def _fit(
@@ -64,6 +67,8 @@ def _fit(
     model.fit(X, target.values, groups=groups)
     for caution in cautions(X, model.encoder_.columns, target, grouped=group is not None):
         warnings.warn(caution, stacklevel=2)
+    for note in model.certificate_.notes if model.certificate_ else ():
+        warnings.warn(note, stacklevel=2)
     if model.diagnosis_.verdict != "fine":
         warnings.warn(str(model.diagnosis_), stacklevel=2)
     if model_file:
@@ -81,12 +86,6 @@ def _fit(
         "Kernel": brief(model.kernel_),
         "Saved": str(out) if out else "nothing; --out FILE.gram keeps the model",
     }
-    conclusion = "No certificate: there are too few rows to hold any out."
-    if certificate:
-        guess = certificate._figure(baseline)
-        conclusion = f"{certificate} Guessing without the columns gives {guess}."
-        if certificate.bound >= baseline:
-            conclusion += " The model is not shown to be better than that."
     data = {
         "task": target.task,
         "target": target.name,
@@ -97,13 +96,26 @@ def _fit(
     }
     return Answer(
         f"What predicts {target.name}?",
-        conclusion,
+        _conclusion(model, baseline),
         data,
         facts,
         [column_listing(model)],
         certificate.assumptions if certificate else (),
         partial(_pictures, model, X[held], target.values[held], baseline),
     )
+
+
+def _conclusion(model: Any, baseline: float) -> str:
+    if not (certificate := model.certificate_):
+        return "No certificate: there are too few rows to hold any out."
+    verdict = "The model is not shown to be better than that."
+    if certificate.bound < baseline:
+        shares = _importance(model)
+        most = sorted(shares, key=shares.__getitem__, reverse=True)[:3]
+        leading = (name for name in most if 4 * shares[name] >= shares[most[0]])
+        verdict = f"The model relies most on {listed(leading)}."
+    guess = certificate._figure(baseline)
+    return f"{replace(certificate, notes=())} Guessing without the columns gives {guess}. {verdict}"
 
 
 def model_data(model: Any) -> dict[str, Any]:
@@ -180,8 +192,8 @@ def _held_out_pictures(model: Any, X: Table, y: Any) -> Iterator[Picture]:
     if isinstance(model, AutoRegressor):
         yield Picture(
             "The errors",
-            "One point for each held-out row, over the certified band. Where the cloud is wider "
-            "than the band, the band covers less than it does on average.",
+            "One point for each held-out row, over the certified band. The band's promise is "
+            "an average: it covers less where the cloud is wide.",
             partial(plots.residuals, y, predicted, model.certificate_.bound),
             wide=True,
         )
@@ -196,7 +208,7 @@ def _held_out_pictures(model: Any, X: Table, y: Any) -> Iterator[Picture]:
     )
     yield Picture(
         "Can the probabilities be trusted?",
-        "Points on the dashed line mean yes. Bars are 95% intervals.",
+        "Yes, if the bars (95% intervals) cross the dashed line. Large points hold many rows.",
         partial(plots.calibration, y, model.predict_proba(X), model.classes_),
         wide=many,
     )

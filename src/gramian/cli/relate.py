@@ -63,8 +63,8 @@ def relate(
     related = pvalue <= _LEVEL
     verdict = "The two sets of columns are related" if related else "No relation was found"
     conclusion = (
-        f"{verdict} ({chance(pvalue)}). The strongest link learned from the other rows has a "
-        f"correlation of {strengths[0]:.2f} on {len(held):,} held-out rows."
+        f"{verdict} ({chance(pvalue)}). The strongest link, learned from {len(known):,} rows, has a "
+        f"correlation of {strengths[0]:.2f} on the other {len(held):,}."
     )
 
     kinds = [inputs.kinds(encoder) for encoder in encoders]
@@ -86,20 +86,22 @@ def relate(
         "cca": {"correlations": strengths, "pvalue": cca_pvalue, "held_out_rows": len(held)},
         "follows": meanings,
     }
+    # Later links are shown only while they stand two standard errors above zero.
+    shown = strengths[: 1 + np.cumprod(strengths[1:] > 2 / np.sqrt(len(held))).sum()]
     rows = [
         (str(index + 1), f"{strength:.2f}", *(in_words(side[index]) for side in meanings))
-        for index, strength in enumerate(strengths)
+        for index, strength in enumerate(shown)
     ]
     header = ("Link", "Held-out correlation", "Left follows", "Right follows")
     names = [listed(side.names, 3) for side in sides] if b in (None, a) else map(file_name, sources)
     return Answer(
-        f"Are {', and '.join(names) if b in (None, a) else ' and '.join(names)} related?",
+        f"{' against '.join(names)}: are they related?",
         conclusion,
         data,
         facts,
         [Listing("What the links mean", header, rows)] if related else [],
         _ASSUMPTIONS,
-        partial(_pictures, U, V, strengths),
+        partial(_pictures, U, V, shown),
     )
 
 

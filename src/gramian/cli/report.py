@@ -50,7 +50,7 @@ def _drawn(picture: Picture) -> str:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         width = _INCHES_ACROSS if picture.wide else _INCHES_ACROSS * 0.47
-        figure = Figure((width, picture.height), layout="constrained")
+        figure = Figure((width, picture.height), layout="compressed")
         picture.draw(ax=figure.subplots())
         image = io.BytesIO()
         figure.savefig(image, format="svg", dpi=170, metadata={"Date": None})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gramian.cli.answer import Answer
 from gramian.cli.fit import column_listing, model_data
-from gramian.cli.words import brief, counted, kinds_of, listed
+from gramian.cli.words import brief, kinds_of, listed
 from gramian.files.models import describe, load
 from gramian.runtime.memory import format_size
 
@@ -25,11 +25,10 @@ def show(path: Path) -> Answer:
         "Model": summary["class"],
         "Target": notes.get("target"),
         "Classes": listed(classes, 10),
-        "Rows": isinstance(notes.get("rows"), int) and counted(notes["rows"], "row"),
+        "Rows": isinstance(notes.get("rows"), int) and f"{notes['rows']:,}",
         "Columns": kinds_of(getattr(model, "columns_", {})),
-        "Chose": " ".join(getattr(model, "choices_", ())),
+        "Chose": " ".join(model.choices_) if is_auto else plan,
         "Kernel": brief(summary["kernel"] or ""),
-        "Solver": plan and f"{plan.solver}, {'converged' if plan.converged else 'NOT converged'}",
         "Needs": summary["functions"] and f"the Python functions {listed(summary['functions'])}",
         "Warned": " ".join(map(str, notes.get("warnings", ()))),
     }

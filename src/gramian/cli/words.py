@@ -48,7 +48,7 @@ def brief(kernel: object) -> str:
 
     text = re.sub(r"\d+\.\d{5,}(e[+-]\d+)?", lambda m: f"{float(m[0]):.4g}", str(kernel))
     quoted = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
-    text = re.sub(rf"\[(?:(?:({quoted})|[\d.e+-]+)(?:, )?+){{5,}}+\]", length, text)
+    text = re.sub(rf"\[(?:(?:({quoted})|[\d.e+-]+)(?:, )?+){{4,}}+\]", length, text)
     return textwrap.shorten(text, 300, placeholder=" ...")
 
 

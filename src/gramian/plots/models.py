@@ -105,6 +105,7 @@ def calibration(
     """How often the likeliest class was right, against the probability given to it.
 
     Rows are grouped by that probability, and each group has a 95% Clopper-Pearson interval.
+    Larger groups get larger points.
 
     Args:
         y: The true labels.
@@ -131,7 +132,7 @@ def calibration(
     start = min(stated.min(), 0.9)
     ax.plot([start, 1], [start, 1], color=GREY, linewidth=1, linestyle="--")
     ax.vlines(middles, low, high, color=BLUE, alpha=0.35, linewidth=2)
-    ax.plot(middles, hits / rows, "o", color=BLUE)
+    ax.scatter(middles, hits / rows, 10 + 110 * rows / rows.max(), color=BLUE, linewidths=0)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
     return ax
