@@ -163,6 +163,8 @@ def test_demo():
     [
         ("fit DATA --target knd", "Did you mean 'kind'"),
         ("fit DATA --target kind --drop noize", "Did you mean 'noise'"),
+        ("fit DATA --target kind --drop KIND", "is the target"),
+        ("fit DATA --target mass --task classification", "several rows of each"),
         ("fit DATA --target soil --task regression", "'soil'"),
         ("fit DATA --target kind --kernel RBF(-1)", "lengthscale"),
         ("fit DATA --target mass --model fda", "fda"),

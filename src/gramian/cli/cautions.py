@@ -99,11 +99,11 @@ def _giveaways(
 ) -> Iterator[str]:
     # Shuffled first, so that ties do not keep the order of a file that is sorted by its target.
     rows = np.random.default_rng(0).permutation(len(answers))[:_MOST_ROWS]
-    names = [
-        name
+    roughness = {
+        name: _roughness(answers[rows[np.argsort(column[rows], kind="stable")]], target)
         for name, column in ranks.items()
-        if _roughness(answers[rows[np.argsort(column[rows], kind="stable")]], target) < _GIVES_AWAY
-    ]
+    }
+    names = sorted((n for n in ranks if roughness[n] < _GIVES_AWAY), key=roughness.__getitem__)
     if names:
         subject = listed(names) if len(names) == 1 else f"Each of {listed(names)}"
         yield (

@@ -116,7 +116,7 @@ def _principal_components(run: Run, X: Table, count: int, kernel: Kernel | None)
 def _discriminants(
     run: Run, X: Table, table: Table, name: str, count: int, kernel: Kernel | None
 ) -> _Map:
-    declared = read_target(table, name)
+    declared = inputs.learnable(read_target(table, name))
     if declared.task == "regression":
         raise ValueError(
             f"{declared.name!r} holds amounts, not classes. Use {flag('color', declared.name)} to "

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gramian.auto import AutoClassifier, AutoRegressor
+from gramian.auto.cells import fold
 from gramian.auto.target import Target, read_target
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
@@ -33,9 +34,11 @@ def fit(
     options: dict[str, Any],
 ) -> Answer:
     options = options | {"kernel": inputs.kernel_from(options["kernel"])}
+    if fold(target) in map(fold, [*drop, group or ""]):
+        raise ValueError(f"{target!r} is the target, so it cannot also be in --drop or --group.")
     table = inputs.read(run, source, [group], drop=drop)
     with inputs.about(source):
-        answers = read_target(table, target, task)
+        answers = inputs.learnable(read_target(table, target, task))
     return _fit(run, source, inputs.rows_with(answers, table), answers, group, options, out)
 
 

@@ -18,7 +18,7 @@ from gramian.auto.columns import Column, find_column, read_columns
 from gramian.auto.encoding import Encoder
 from gramian.auto.target import Target
 from gramian.cli.run import Run
-from gramian.cli.words import counted, file_name, kinds_of
+from gramian.cli.words import counted, file_name, kinds_of, listed
 from gramian.files.models import describe, load
 from gramian.files.options import ReadOptions
 from gramian.files.tables import read_cells, read_table, typed_table
@@ -79,6 +79,20 @@ def without(table: Table, *names: str | None) -> Table:
             "No column is left to learn from. If the file has more, check --drop and --separator."
         )
     return table.select(name for name in table.names if name not in left_out)
+
+
+def learnable(target: Target) -> Target:
+    """The target, unless its classes leave nothing to learn."""
+    if target.task == "classification":
+        classes = np.unique(target.values)
+        if len(classes) == 1:
+            raise ValueError(f"{target.name!r} is {listed(classes)} in every row that has it.")
+        if 2 * len(classes) > len(target.values):
+            raise ValueError(
+                f"{target.name!r} has {len(classes):,} classes in {len(target.values):,} rows. "
+                "Learning takes several rows of each."
+            )
+    return target
 
 
 def rows_with(target: Target, table: Table) -> Table:

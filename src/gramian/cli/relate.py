@@ -63,8 +63,8 @@ def relate(
     related = pvalue <= _LEVEL
     verdict = "The two sets of columns are related" if related else "No relation was found"
     conclusion = (
-        f"{verdict} ({chance(pvalue)}). The strongest link, learned from {len(known):,} rows, has a "
-        f"correlation of {strengths[0]:.2f} on the other {len(held):,}."
+        f"{verdict} ({chance(pvalue)}). The strongest link, learned from {len(known):,} rows, "
+        f"has a correlation of {strengths[0]:.2f} on the other {len(held):,}."
     )
 
     kinds = [inputs.kinds(encoder) for encoder in encoders]
@@ -138,13 +138,14 @@ def _copies(a: Table, b: Table) -> dict[str, str]:
     if a is b:
         return {name: name for name in a.names}
     in_b, copies = {fold(name): name for name in b.names}, {}
+    identifiers = {column.name for column in describe_columns(a) if column.kind == "identifier"}
     for name in (name for name in a.names if fold(name) in in_b):
         other = in_b[fold(name)]
         pair = a.columns[name], b.columns[other]
         x, y = (Cells.of(name, values).map(level, "", object) for values in pair)
         if (x == y).all():
             copies[name] = other
-        elif set(x) == set(y) and describe_columns(a.select([name]))[0].kind == "identifier":
+        elif set(x) == set(y) and name in identifiers:
             raise ValueError(
                 f"Rows are paired by position, but {name!r} is in another order in B. Sort both "
                 f"files by it, or use {flag('drop', name)}."

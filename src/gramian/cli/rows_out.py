@@ -54,7 +54,7 @@ def write_json(batches: Iterable[Columns], file: TextIO) -> None:
 def _cells(values: NDArray[Any]) -> list[str]:
     if values.dtype.kind == "f":
         return [f"{value:.12g}" for value in values.tolist()]
-    return [_inert(as_text(value)) for value in values.tolist()]
+    return [_inert(as_text(value)) for value in values]
 
 
 def _inert(text: str) -> str:
