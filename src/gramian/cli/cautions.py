@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy.stats import rankdata
 
 from gramian.auto.columns import IDENTIFIER_NAME, Column, read_columns
 from gramian.auto.target import Target
+from gramian.bounds import Certificate
 from gramian.cli.words import flag, listed
 from gramian.kernels.table import Table
 
@@ -42,6 +45,13 @@ def cautions(
     if len(answers) >= _FEWEST_ROWS:
         yield from _giveaways(ranks, answers, target)
         yield from _time_order(ranks, columns, answers, target)
+
+
+def stated(certificate: Certificate) -> str:
+    """The certificate's sentence alone. Its notes become warnings."""
+    for note in certificate.notes:
+        warnings.warn(note, stacklevel=2)
+    return str(replace(certificate, notes=(), per_class={}))
 
 
 def _ranks(values: NDArray[Any]) -> NDArray[Any]:

@@ -6,7 +6,6 @@ import difflib
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from gramian.auto.target import Task, read_target
 from gramian.bounds.overlap import inspect_rows
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing
+from gramian.cli.cautions import stated
 from gramian.cli.run import Run
 from gramian.cli.words import counted, file_name, flag, listed
 
@@ -63,7 +63,7 @@ def certify(
         method = "per_class" if per_class else "held_out"
         groups = inputs.groups_in(table, group)
         certificate = bounds.certify(model, X, y, method=method, groups=groups, **options)
-    conclusion = str(replace(certificate, per_class={}))
+    conclusion = stated(certificate)
     if unknown:
         conclusion += " This covers only rows whose label the model knows."
     rows = [

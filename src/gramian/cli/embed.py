@@ -19,6 +19,7 @@ from gramian.auto.target import read_target
 from gramian.bounds import certify
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
+from gramian.cli.cautions import stated
 from gramian.cli.components import followed, in_words, method, rank_for
 from gramian.cli.rows_out import beside, rows_file, write_csv
 from gramian.cli.run import Run
@@ -133,9 +134,11 @@ def _discriminants(
     certificate = certify(model, encoded[labelled[held]], declared.values[held])
     conclusion = (
         f"The {len(model.classes_):,} classes of {listed([declared.name])} are told apart in "
-        f"{1 - certificate.observed:.1%} of held-out rows. {certificate}"
+        f"{1 - certificate.observed:.1%} of held-out rows. {stated(certificate)}"
     )
-    scores = model.transform(encoded)[:, :count]
+    scores = model.transform(encoded)
+    if scores.shape[1] > count:
+        conclusion += f" That takes all {scores.shape[1]} components, and the map has {count}."
     data = {"target": declared.name, "certificate": certificate}
     title = "Kernel discriminant analysis"
     return _Map(
@@ -143,7 +146,7 @@ def _discriminants(
         model,
         encoder,
         encoded,
-        scores,
+        scores[:, :count],
         labelled[held],
         conclusion,
         data,

@@ -16,7 +16,7 @@ from gramian.auto.cells import fold
 from gramian.auto.target import Target, read_target
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
-from gramian.cli.cautions import cautions
+from gramian.cli.cautions import cautions, stated
 from gramian.cli.run import Run
 from gramian.cli.words import brief, counted, listed, size
 from gramian.files.models import save
@@ -70,8 +70,6 @@ def _fit(
     model.fit(X, target.values, groups=groups)
     for caution in cautions(X, model.encoder_.columns, target, grouped=group is not None):
         warnings.warn(caution, stacklevel=2)
-    for note in model.certificate_.notes if model.certificate_ else ():
-        warnings.warn(note, stacklevel=2)
     if model.diagnosis_.verdict != "fine":
         warnings.warn(str(model.diagnosis_), stacklevel=2)
     if model_file:
@@ -118,7 +116,7 @@ def _conclusion(model: Any, baseline: float) -> str:
         leading = (name for name in most if 4 * shares[name] >= shares[most[0]])
         verdict = f"The model relies most on {listed(leading)}."
     guess = certificate._figure(baseline)
-    return f"{replace(certificate, notes=())} Guessing without the columns gives {guess}. {verdict}"
+    return f"{stated(certificate)} Guessing without the columns gives {guess}. {verdict}"
 
 
 def model_data(model: Any) -> dict[str, Any]:

@@ -43,6 +43,7 @@ def certificate(
     names, values, colours = zip(*bars, strict=True)
     drawn = ax.barh(names, np.nan_to_num(values, posinf=0), color=colours, height=0.62)
     texts = [certificate._figure(value, up=index == 1) for index, value in enumerate(values)]
+    texts[1] = texts[1] if np.isfinite(certificate.bound) else "none: too few rows"
     ax.bar_label(drawn, texts, padding=4, color=INK)
     if texts[0].endswith("%"):
         ax.xaxis.set_major_formatter(PercentFormatter(1))
@@ -66,7 +67,7 @@ def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> 
     shares = counts / np.maximum(members.sum(axis=0), 1)[:, None]
     ax = style.axes(ax, "Predicted", "Actual")
     ax.pcolormesh(shares, cmap=style.BLUES, vmin=0, vmax=1, edgecolors=FAINT, linewidth=0.5)
-    size = float(np.clip(130 / len(classes), 5, 12))
+    size = float(np.clip(130 / len(classes), 7, 12))
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.5 else INK
         text = f"{counts[row, column]:,}"
