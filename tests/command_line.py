@@ -29,8 +29,13 @@ class Result:
         return list(csv.DictReader(io.StringIO(self.out)))
 
 
-def gramian(*arguments):
-    out, err = io.StringIO(), io.StringIO()
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def gramian(*arguments, errors=io.StringIO):
+    out, err = io.StringIO(), errors()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
             main([str(argument) for argument in arguments])

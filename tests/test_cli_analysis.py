@@ -11,7 +11,7 @@ from html import unescape
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import gramian, plants, saved
+from command_line import Terminal, gramian, plants, saved
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
@@ -40,6 +40,14 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "gramian", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not re.search(r"\| +(numpy|matplotlib|duckdb|jinja2)$", imports, re.MULTILINE)
+
+
+def test_progress_shows_on_a_terminal_only(data, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    shown = gramian("compare", data, data, "--json", errors=Terminal)
+    assert "Permuting" in shown.err and not shown.json["changed"]
+    assert gramian("compare", data, data, "--quiet", errors=Terminal).err == ""
+    assert gramian("compare", data, data).err == ""
 
 
 def test_embed_is_kernel_pca(tmp_path):

@@ -27,6 +27,7 @@ def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitted")
     frame = plants()
     frame.loc[:2, "kind"] = None
+    frame["soil"] = frame["soil"].str.title()
     data, new = saved(frame, folder / "plants.csv"), saved(plants(200, 1), folder / "new.csv")
 
     def fit(target, other):
@@ -110,7 +111,13 @@ def test_certify_is_clopper_pearson_on_the_fresh_rows(fitted):
     assert answer["certificate"]["bound"] == pytest.approx(beta.ppf(0.99, errors + 1, 200 - errors))
     assert "fern" in gramian("certify", fitted.kind.model, fitted.new, "--per-class").out
     assert "90% of predictions" in gramian("certify", fitted.mass.model, fitted.new).out
-    assert "evidently trained on" in gramian("certify", fitted.kind.model, fitted.data).err
+
+
+def test_certify_refuses_the_training_rows_however_they_are_spelled(fitted, tmp_path):
+    frame = plants().iloc[::-1, ::-1]
+    path = saved(frame.assign(soil=frame["soil"].str.upper()), tmp_path / "again.csv")
+    result = gramian("certify", fitted.kind.model, path)
+    assert (result.status, result.out) == (1, "") and "evidently trained on" in result.err
 
 
 def test_unseen_labels_are_reported_and_not_scored(fitted, tmp_path):

@@ -176,7 +176,7 @@ def _pictures(model: Any, X: Table, y: Any, baseline: float) -> Iterator[Picture
             height=1.9,
             wide=True,
         )
-        yield from _held_out_pictures(model, X, y)
+        yield from _held_out_pictures(model, X, y, certificate.bound)
     yield Picture(
         "Which columns matter",
         "Each column's share in the model. Columns that say the same thing split their share.",
@@ -186,7 +186,7 @@ def _pictures(model: Any, X: Table, y: Any, baseline: float) -> Iterator[Picture
     )
 
 
-def _held_out_pictures(model: Any, X: Table, y: Any) -> Iterator[Picture]:
+def _held_out_pictures(model: Any, X: Table, y: Any, radius: float) -> Iterator[Picture]:
     from gramian import plots
 
     predicted = model.predict(X)
@@ -195,7 +195,7 @@ def _held_out_pictures(model: Any, X: Table, y: Any) -> Iterator[Picture]:
             "The errors",
             "One point for each held-out row, over the certified band. The band's promise is "
             "an average: it covers less where the cloud is wide.",
-            partial(plots.residuals, y, predicted, model.certificate_.bound),
+            partial(plots.residuals, y, predicted, radius),
             wide=True,
         )
         return

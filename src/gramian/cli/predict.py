@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ def predict(
     names += [f"probability_{label}" for label in model.classes_] if probabilities else []
     options = inputs.read_options(run)
 
-    def batches() -> Iterator[Columns]:
+    def batches() -> Generator[Columns]:
         done = 0
         # Rows on the terminal show the progress themselves.
         with run.status("Predicting", bool(out) or not sys.stdout.isatty()) as say:

@@ -43,7 +43,8 @@ def relate(
 ) -> Answer:
     given = [inputs.kernel_from(text) for text in kernel_texts]
     sources = [a, b or a]
-    sides = _sides(*inputs.read_several(run, sources, drop), left, right)
+    first, second = inputs.read_several(run, sources, drop)
+    sides = _sides(first, second, left, right)
     count = len(sides[0])
     order = inputs.sample(run, count, count)
     held, known = np.split(order, [int(_HELD_OUT * count)])

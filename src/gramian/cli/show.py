@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from gramian.cli.answer import Answer
 from gramian.cli.fit import column_listing, model_data
@@ -15,7 +16,7 @@ def show(path: Path) -> Answer:
     summary = describe(path)
     notes = summary["notes"]
     # Without its owner's functions, a model cannot be built, but it can still be described.
-    model = None if summary["functions"] else load(path)
+    model: Any = None if summary["functions"] else load(path)
     plan, certificate = getattr(model, "plan_", None), getattr(model, "certificate_", None)
     is_auto = hasattr(model, "encoder_")
     classes = getattr(model, "classes_", ())

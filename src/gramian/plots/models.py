@@ -73,10 +73,11 @@ def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> 
         text = f"{counts[row, column]:,}"
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=size)
     names = [style.label(name, 16) for name in classes]
-    slanted = max(map(len, names)) * len(names) > 45
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     middles, size = np.arange(len(names)) + 0.5, min(size + 2, 10)
-    ax.set_xticks(middles, names, size=size, **slant)
+    ax.set_xticks(middles, names, size=size)
+    if max(map(len, names)) * len(names) > 45:
+        for tick in ax.get_xticklabels():
+            tick.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
     ax.set_yticks(middles, names, size=size)
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)
