@@ -111,8 +111,10 @@ def smo(
         floor = 0.0 if epsilon > 0 and coef[j] > 0 else lower[j]
         room_i, room_j = ceiling - coef[i], coef[j] - floor
         step = min(unit * (top - residual[j] - falling[j]) / curvature, min(room_i, room_j))
-        coef[i] = ceiling if step >= room_i else coef[i] + step
-        coef[j] = floor if step >= room_j else coef[j] - step
+        # A coefficient that rounding left beside its bound would pass for free, and pin the bias.
+        reach = step + 1e-14 * (abs(coef[i]) + abs(coef[j]) + step)
+        coef[i] = ceiling if reach >= room_i else coef[i] + step
+        coef[j] = floor if reach >= room_j else coef[j] - step
         rising[i], falling[i] = _offsets(coef[i], lower[i], upper[i], epsilon)
         rising[j], falling[j] = _offsets(coef[j], lower[j], upper[j], epsilon)
         move = like(move, step / unit)
