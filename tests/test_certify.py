@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -178,6 +179,17 @@ def test_margins_serve_any_sign_of_one_function(make):
     assert sparse.bound == pytest.approx(dense.bound, rel=0.05)
 
 
+def test_a_fit_that_moves_the_origin_is_judged_at_the_fixed_one():
+    X, y = blobs(500)
+    X = np.c_[X + np.array([3, 0]), np.full(500, 2.0)]
+    model = gm.SVC(kernel="linear", tol=1e-6).fit(X, y)
+    assert model.function_.kernel != model.kernel_
+    norm = math.hypot(*model.coef_[0], 2 * model.intercept_[0])
+    assert certify(model, X, y, method="margin").details["norm"] == pytest.approx(norm)
+    with pytest.raises(ValueError, match="moved the linear kernel's origin"):
+        certify(gm.SVC(kernel="linear", rank=2).fit(X, y), X, y, method="margin")
+
+
 @pytest.mark.parametrize("method", TRAINING_METHODS)
 def test_memorising_is_labelled_vacuous(method):
     X, y = blobs(60)[0], blobs(60, 1)[1]
@@ -206,10 +218,10 @@ def test_compression_keeps_the_rows_that_fix_the_bias():
         (lambda X: gm.NuSVC(kernel=RBF(1)), "compression", "only SVC"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*positive semi-definite")
 def test_failed_conditions_are_refused(make, method, reason):
     X, y = blobs(60)
-    model = make(X).fit(X, y)
+    with warnings.catch_warnings(action="ignore"):
+        model = make(X).fit(X, y)
     with pytest.raises(ValueError, match=reason):
         certify(model, X, y, method=method)
 
@@ -217,7 +229,8 @@ def test_failed_conditions_are_refused(make, method, reason):
 def test_training_bounds_need_the_training_rows_as_drawn():
     X, y = blobs(60)
     model = gm.SVC(kernel=RBF().resolve(blobs(30, 1)[0])).fit(X, y)
-    assert certify(model, X[::-1], y[::-1], method="compression").bound < 1
+    forwards = certify(model, X, y, method="compression").bound
+    assert certify(model, X[::-1], y[::-1], method="compression").bound == forwards < 1
     with pytest.raises(ValueError, match="all and only them"):
         certify(model, X[:50], y[:50], method="margin")
     with pytest.raises(ValueError, match="two classes"):

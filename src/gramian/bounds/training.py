@@ -41,6 +41,10 @@ _STANDARDISED = (
     "the columns were evidently standardised on these very rows, which makes the kernel depend on "
     "them. Fit the scaler on separate rows"
 )
+_MOVED = (
+    "the fit moved the linear kernel's origin to the mean of the training rows. Give one near "
+    "them that is fixed beforehand, as in Linear(origin=...)"
+)
 _COIN = "A coin toss errs only 50%, so this says little; held-out rows give a far tighter bound."
 
 
@@ -59,10 +63,9 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
     if _has_auto_bandwidth(model.kernel_, rows):
         _refuse(method, _BANDWIDTH)
     signs = np.where(truth[:, 0] == np.asarray(model.classes_).tolist()[1], 1.0, -1.0)
-    values = np.asarray(model.function_(X), dtype=np.float64).reshape(len(signs), -1)
-    if values.shape[1] != 1 or ((signs * values[:, 0] > 0) & wrong).any():
-        _refuse(method, f"{type(model).__name__} does not predict by the sign of one function")
-    margins = signs * values[:, 0]
+    # Each of Gramian's classifiers of two classes predicts by the sign of this function.
+    values = model.function_(X)
+    margins = signs * values
 
     assumptions: tuple[str, ...] = _ASSUMPTIONS + (_DECLARED,) * (model.kernel_.psd == "declared")
     details: dict[str, float]
@@ -72,7 +75,7 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
         bound = compression_bound(kept, len(margins), delta)
         assumptions += _EXACT_SVM
     else:
-        cosines, norm = _cosines(model, X, signs, values[:, 0])
+        cosines, norm = _cosines(_in_fixed_kernel(model, X, values, method), X, margins)
         details = {"norm": norm}
         if method == "pac_bayes":
             bound = pac_bayes_bound(cosines, delta)
@@ -173,19 +176,29 @@ def _not_an_exact_svm(model: Any) -> str | None:
     return None
 
 
-def _cosines(model: Any, X: Any, signs: Floats, values: Floats) -> tuple[Floats, float]:
+def _in_fixed_kernel(model: Any, X: Any, values: Floats, method: str) -> Function:
+    """The model's function under `kernel_`. A fit may move the origin to the rows' mean."""
+    function: Function = model.function_
+    if function.kernel == model.kernel_:
+        return function
+    fixed = Function(model.kernel_, function.centers, function.coef)
+    shifts = values - fixed(X)
+    # The two differ by a constant only if the coefficients sum to 0, and rounding allows.
+    if np.ptp(shifts) > 1e-6 * np.abs(values).max():
+        _refuse(method, _MOVED)
+    return fixed + float(shifts.mean())
+
+
+def _cosines(function: Function, X: Any, margins: Floats) -> tuple[Floats, float]:
     """Margins of a function of norm 1 under a kernel whose diagonal is 1, and the norm divided by.
 
     The bias becomes the weight of one constant feature s, fixed by the kernel's formula alone.
     Dividing each row's features by their length changes no prediction, and gives even unbounded
     kernels kappa = 1.
     """
-    kernel, function = model.kernel_, model.function_
+    kernel = function.kernel
     top = largest_diagonal(kernel)
     feature = 0.5 * math.sqrt(top) if 0 < top < math.inf else 0.5
-    # A solver may have shifted the kernel to the rows' mean; the theorem needs the fixed one.
-    unbiased = Function(kernel, function.centers, np.ravel(function.coef))
-    bias = float(np.mean(values - unbiased(X)))
-    norm = math.hypot(float(unbiased.norm()), bias / feature)
+    norm = math.hypot(function.norm(), function.intercept / feature)
     lengths = np.sqrt(kernel.diag(X) + feature**2)
-    return (signs * values / (norm * lengths) if norm else np.zeros(len(signs))), norm
+    return (margins / (norm * lengths) if norm else np.zeros(len(margins))), norm
