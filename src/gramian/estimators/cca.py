@@ -125,9 +125,9 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         inputs.require_length("Y", len(others), len(scores))
         return scores, others
 
-    def score(self, X: Any, Y: Any) -> float:
-        """The mean correlation of the pairs on these rows, which should be new ones."""
-        f, g = (np.asarray(scores) for scores in self.transform(X, _view(Y)))
+    def score(self, X: Any, Y: Any = None, *, y: Any = None) -> float:
+        """The pairs' mean correlation on these rows, best new ones. scikit-learn calls Y `y`."""
+        f, g = (np.asarray(scores) for scores in self.transform(X, _view(y if Y is None else Y)))
         f, g = f - f.mean(0), g - g.mean(0)
         norms = np.linalg.norm(f, axis=0) * np.linalg.norm(g, axis=0)
         return float(np.mean((f * g).sum(0) / np.where(norms > 0, norms, 1)))

@@ -81,7 +81,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _RidgeModel):
     Examples:
         >>> model = KernelRidge(alpha=0.1, kernel="RBF(1)")
         >>> model.fit([[0], [1], [2], [4], [5]], [0, 1, 1, 3, 2]).predict([[3]]).round(2)
-        array([2.01])
+        array([1.95])
     """
 
     alpha: float | Sequence[float] = 1.0

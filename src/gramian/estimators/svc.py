@@ -232,19 +232,23 @@ class NuSVC(_Classifier):
 
     Args:
         nu: At most this share of rows lies inside the margin, and at least this share supports f.
+            Unequal classes limit it. "auto" is 0.5, or half the limit for a pair that allows less.
     """
 
-    nu: float = 0.5
+    nu: float | str = "auto"
 
     def _check(self, totals: Floats) -> None:
         largest = 2 * totals.min() / (totals.min() + totals.max())
-        if share(self.nu) > largest * (1 + 1e-12):
+        if self.nu != "auto" and share(self.nu) > largest * (1 + 1e-12):
             raise ValueError(
                 f"The specified nu is infeasible: these class sizes allow at most "
                 f"{largest:.4g}, not {self.nu}. Lower nu, or pass class_weight='balanced'."
             )
 
     def _solve(self, gram: Gram, signs: Floats, weights: Floats, stop: svm.Stopping) -> svm.Machine:
-        # A fold may be a little less balanced than the whole.
-        largest = 1 - abs(signs @ weights) / weights.sum()
-        return svm.classify_nu(gram, signs, weights, min(self.nu, largest), stop)
+        largest = 2 * min(weights[signs > 0].sum(), weights[signs < 0].sum()) / weights.sum()
+        if self.nu == "auto":
+            nu = 0.5 if largest >= 0.5 else largest / 2
+        else:  # A fold may be a little less balanced than the whole.
+            nu = min(float(self.nu), largest)
+        return svm.classify_nu(gram, signs, weights, nu, stop)

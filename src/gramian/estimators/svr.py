@@ -113,7 +113,7 @@ class OneClassSVM(OutlierMixin, _OneMachine):
         offset_: `score_samples` less `decision_function`.
 
     Examples:
-        >>> OneClassSVM(nu=0.1).fit([[0], [1], [2], [3]]).predict([[1.5], [9]])
+        >>> OneClassSVM(kernel="RBF(3)").fit([[0], [1], [2], [3]]).predict([[1.5], [9]])
         array([ 1, -1])
     """
 

@@ -18,7 +18,7 @@ Array = Any
 
 # Up to this many vectors, a compiled loop beats BLAS, which first has to repack the tile.
 _FEW_VECTORS = 3
-# Up to this many columns, one loop that keeps each entry in a register beats BLAS and a second pass.
+# Up to this many columns, one loop that keeps entries in registers beats BLAS and a second pass.
 _FEW_COLUMNS = 24
 
 
