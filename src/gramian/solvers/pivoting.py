@@ -56,7 +56,8 @@ def pivoted_cholesky(gram: Gram, rank: int, rng: np.random.Generator) -> Factor:
             drawn = open_rows[np.argsort(clocks)[: min(_BLOCK, features.shape[1] - done)]]
             known = features[drawn, :done]
             block = gram.block(drawn, drawn) - known @ known.T
-            scale = np.sqrt(left[drawn])
+            # The tilt breaks ties by the order of drawing. Rounding would differ between devices.
+            scale = np.sqrt(left[drawn]) * (1 + 1e-6 * np.arange(len(drawn)))
             factor, order, count, _ = scipy.linalg.lapack.dpstrf(
                 block / np.outer(scale, scale), tol=_REDUNDANT, lower=True
             )
