@@ -1,8 +1,9 @@
-"""How often is each certificate wrong? Run `python benchmarks/validity.py [draws]`.
+"""How often is a certificate wrong? Run `python benchmarks/validity.py [scenario ...]`.
 
 Every distribution has finitely many points with known label probabilities, so a model's true risk
 is a sum and not an estimate. Each scenario draws one data set and yields (claim, bound, truth). The
 claim fails if truth > bound. The controls break a condition on purpose, and must be caught.
+Conformal sets and intervals promise only that the truth is within the bound on average over draws.
 """
 
 import sys
@@ -19,6 +20,7 @@ import gramian as gm
 from gramian.kernels import RBF
 
 DELTA = 0.05
+DRAWS, SLOW_DRAWS = 2000, 500
 KERNEL = RBF(2.0)
 POINTS = np.random.default_rng(0).normal(size=(2000, 3))
 POINTS[:, 0] += np.resize([2, -2], len(POINTS))
@@ -90,20 +92,43 @@ def copies(rng):
     yield "control: copies without groups", gm.certify(model, X[groups], y[groups]).bound, error
 
 
-def regression(rng):
-    at = draw(rng, 300)
-    X, y = POINTS[at], SIGNAL[at] + SPREAD[at] * rng.choice(NOISE, len(at))
-    model = gm.KernelRidge(kernel=KERNEL, alpha=0.1, n_jobs=1).fit(X[:150], y[:150])
+def amounts(rng, rows):
+    at = draw(rng, rows)
+    return POINTS[at], SIGNAL[at] + SPREAD[at] * rng.choice(NOISE, rows)
+
+
+def true_errors(model):
+    """Every equally likely absolute error, and the size that 90% of them are within."""
     errors = np.abs((SIGNAL - model.predict(POINTS))[:, None] + SPREAD[:, None] * NOISE)
-    quantile = np.quantile(errors, 0.9, method="inverted_cdf")
     # The same error, computed in two ways, may differ in its last digits.
-    quantile *= 1 - 1e-9
+    return errors, (1 - 1e-9) * np.quantile(errors, 0.9, method="inverted_cdf")
+
+
+def regression(rng):
+    X, y = amounts(rng, 300)
+    model = gm.KernelRidge(kernel=KERNEL, alpha=0.1, n_jobs=1).fit(X[:150], y[:150])
+    errors, quantile = true_errors(model)
     yield "90% of errors", gm.certify(model, X[150:], y[150:]).bound, quantile
     groups = np.repeat(np.arange(150, 300), 1 + 4 * (y[150:] > 0))
     bound = gm.certify(model, X[groups], y[groups], groups=groups).bound
     yield "90% of errors, groups", bound, quantile
     bound = gm.certify(model, X[150:], y[150:], method="clipped", clip=2).bound
     yield "clipped RMSE", bound, np.sqrt(np.mean(np.minimum(errors, 2) ** 2))
+
+
+def automatic(rng):
+    """The whole recipe, which learns its kernel and chooses its model from the same table."""
+    for name in ("noisy", "coin flips"):
+        chances = CHANCES[name]
+        model = gm.AutoClassifier(n_jobs=1).fit(*labelled(rng, 150, chances))
+        yield f"AutoClassifier, {name}", model.certificate_.bound, error_rates(model, chances)[0]
+        covered = (model.predict_set(POINTS) * np.c_[1 - chances, chances]).sum(axis=1)
+        yield f"on average: missed by predict_set, {name}", 0.1, 1 - covered.mean()
+    model = gm.AutoRegressor(n_jobs=1).fit(*amounts(rng, 150))
+    yield "AutoRegressor", model.certificate_.bound, true_errors(model)[1]
+    low, high = model.predict_interval(POINTS).T
+    targets = SIGNAL + SPREAD * NOISE[:, None]
+    yield "on average: missed by predict_interval", 0.1, np.mean((targets < low) | (targets > high))
 
 
 def unsupervised(rng):
@@ -120,7 +145,7 @@ def concentration(rng):
     square = gm.rkhs.mean_embedding(RBF(1), X).norm() ** 2 + 3**-0.5
     distance = np.sqrt(square - np.sqrt(2) * np.exp(-(X**2) / 4).mean())
     yield "mean embedding", gm.bounds.mean_deviation_bound(1, 200, sharp=True), distance
-    cuts = np.linspace(-2, 2, 21)
+    cuts = np.linspace(-2, 0, 21)
     below = cuts[:, None] > X
     complexity = gm.bounds.rademacher_complexity(below, draws=200, random_state=rng)
     limits = np.array([gm.bounds.rademacher_bound(row.mean(), complexity, 200) for row in below])
@@ -140,10 +165,9 @@ def null_hypotheses(rng):
         yield f"hsic_test, {name}", gm.stats.hsic_test(X, Y, **options).pvalue, level
 
 
-SCENARIOS = {name: partial(classification, name=name) for name in CHANCES} | {
-    scenario.__name__: scenario
-    for scenario in (memorised, copies, regression, unsupervised, concentration, null_hypotheses)
-}
+OTHERS = memorised, copies, regression, automatic, unsupervised, concentration, null_hypotheses
+SCENARIOS = {name: partial(classification, name=name) for name in CHANCES}
+SCENARIOS |= {scenario.__name__: scenario for scenario in OTHERS}
 
 
 class Tally(NamedTuple):
@@ -156,6 +180,9 @@ class Tally(NamedTuple):
     @property
     def as_expected(self):
         """An exact bound fails in delta of the draws on average, so chance gets some room."""
+        if self.claim.startswith("on average"):
+            # One draw's miss rate has a standard deviation of about 0.05, with 30 held-out rows.
+            return self.truth <= self.bound + 3 * 0.06 / np.sqrt(self.draws)
         within = self.failures <= stats.binom.ppf(0.999, self.draws, DELTA)
         return within != self.claim.startswith("control")
 
@@ -173,13 +200,13 @@ def simulate(scenario, draws):
     ]
 
 
-def main(draws=500):
-    print("| Claim | Wrong | Mean bound | Mean truth |\n|---|---|---|---|")
+def main(*scenarios):
+    print("| Claim | Draws | Wrong | Mean bound | Mean truth |\n|---|---|---|---|---|")
     surprises = []
-    for scenario in SCENARIOS:
-        for tally in simulate(scenario, int(draws)):
-            rate = tally.failures / tally.draws
-            print(f"| {tally.claim} | {rate:.1%} | {tally.bound:.3f} | {tally.truth:.3f} |")
+    for scenario in scenarios or SCENARIOS:
+        for tally in simulate(scenario, SLOW_DRAWS if scenario == "automatic" else DRAWS):
+            counts = f"{tally.draws:,} | {tally.failures / tally.draws:.1%}"
+            print(f"| {tally.claim} | {counts} | {tally.bound:.3f} | {tally.truth:.3f} |")
             surprises += [tally.claim] * (not tally.as_expected)
     return f"Not as expected: {'; '.join(surprises)}" if surprises else None
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import validity
 
 # The cheap scenarios get enough draws to expose a modest excess.
-DRAWS = {"copies": 60, "regression": 60, "null_hypotheses": 100}
+DRAWS = {"copies": 60, "regression": 60, "null_hypotheses": 100, "automatic": 2}
 
 
 @pytest.mark.parametrize("scenario", validity.SCENARIOS)
