@@ -232,7 +232,8 @@ class NuSVC(_Classifier):
 
     Args:
         nu: At most this share of rows lies inside the margin, and at least this share supports f.
-            Unequal classes limit it. "auto" is 0.5, or half the limit for a pair that allows less.
+            Unequal classes limit it. "auto" is 0.5, or for a pair that allows less, the nu that
+            C=1 leads to.
     """
 
     nu: float | str = "auto"
@@ -247,8 +248,8 @@ class NuSVC(_Classifier):
 
     def _solve(self, gram: Gram, signs: Floats, weights: Floats, stop: svm.Stopping) -> svm.Machine:
         largest = 2 * min(weights[signs > 0].sum(), weights[signs < 0].sum()) / weights.sum()
-        if self.nu == "auto":
-            nu = 0.5 if largest >= 0.5 else largest / 2
-        else:  # A fold may be a little less balanced than the whole.
-            nu = min(float(self.nu), largest)
+        if self.nu == "auto" and largest < 0.5:
+            return svm.classify(gram, signs, weights, stop)
+        # A fold may be a little less balanced than the whole.
+        nu = min(0.5 if self.nu == "auto" else float(self.nu), largest)
         return svm.classify_nu(gram, signs, weights, nu, stop)
