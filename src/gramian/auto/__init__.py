@@ -1,5 +1,6 @@
 """From a raw table to a certified model: read the columns, learn a kernel, solve, certify."""
 
-from gramian.auto.models import AutoClassifier, AutoRegressor
+from gramian.auto.classifier import AutoClassifier
+from gramian.auto.regressor import AutoRegressor
 
 __all__ = ["AutoClassifier", "AutoRegressor"]

@@ -11,7 +11,7 @@ from scipy.special import log_softmax, softmax
 from gramian.runtime import Floats, Indices
 
 # The scores that the curve bends at, as quantiles. Between them it is straight.
-_KNOTS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
+_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 # The weight of a prior that the curve is straight, in rows.
 _STIFFNESS = 1.0
 
@@ -27,8 +27,10 @@ class Calibration:
     def fit(cls, scores: Floats, codes: Indices) -> Calibration:
         """From the scores of rows that the classifier had not seen, one column for each class."""
         count, classes = scores.shape
+        if not count:
+            return cls(np.empty(0), np.ones(1))
         contenders = np.sort(scores, axis=1)[:, -2:]
-        knots = np.unique(np.quantile(contenders, _KNOTS)[1:-1])
+        knots = np.unique(np.quantile(contenders, _KNOTS))
         unit = 1 / (float(scores.std()) or 1.0)
         ramps = _ramps(scores, knots) * unit
         # One imagined mistake keeps the curve finite when there are no real ones.

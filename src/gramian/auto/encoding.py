@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -113,9 +114,27 @@ class Encoder:
         or it is an inner product. Elsewhere its parameters are in the columns' own units.
         """
         if kernel is not None:
-            return self._translated(kernel, [column.name for column in self.columns], False)
+            translated = self._translated(kernel, [column.name for column in self.columns], False)
+            if not any(isinstance(node, On) for node in kernel._walk()):
+                self._warn_of_unread(translated)
+            return translated
         numeric = self.names(STANDARD)
         return Sum.of(*([RBF().on(numeric)] if numeric else []), *self.string_kernels())
+
+    def read_by(self, kernel: Kernel) -> list[Feature]:
+        """The features that a kernel from `kernel_for` reads."""
+        names = {key for node in kernel._walk() if isinstance(node, On) for key in node.columns}
+        return [feature for feature in self.features if feature.name in names]
+
+    def _warn_of_unread(self, kernel: Kernel) -> None:
+        read = {feature.source for feature in self.read_by(kernel)}
+        if unread := [c for c in self.columns if c.used and c.name not in read]:
+            listed = ", ".join(f"{column.name!r} ({column.kind})" for column in unread[:8])
+            warnings.warn(
+                f"The kernel cannot read {listed}, and leaves that out. Add a term for it, or name "
+                "the columns with .on([...]).",
+                stacklevel=3,
+            )
 
     def _translated(self, kernel: Kernel, scope: Sequence[str], chosen: bool) -> Kernel:
         if isinstance(kernel, On):

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from gramian.auto.columns import Column
 from gramian.runtime import Floats
 
-View = Literal["raw", "scaled", "rank", "missing", "cycle", "level", "share", "text", "sequence"]
+View = Literal[
+    "raw", "scaled", "rank", "missing", "cycle", "level", "share", "code", "text", "sequence"
+]
 
-# The commonest levels of a category get a column each. The others differ only by their share.
+# The commonest levels of a category get a column each. The others have a share and a code.
 MOST_LEVELS = 32
 _KNOTS = 128
 # Past this many spreads from the centre, a scaled number grows like a logarithm.
@@ -30,7 +32,7 @@ class Feature:
 
     Attributes:
         numbers: What the view needs: a centre and spread, knots above their ranks, a period and
-            phase, or the share of each of `levels`.
+            phase, or the share or code of each of `levels`.
     """
 
     name: str
@@ -46,9 +48,9 @@ class Feature:
             return np.asarray(np.isnan(values), np.float64)
         if self.numbers is None:
             return values
-        if self.view == "share":
-            shares = dict(zip(self.levels, self.numbers, strict=True))
-            return np.array([shares.get(level, 0.0) for level in values])
+        if self.view in ("share", "code"):
+            known = dict(zip(self.levels, self.numbers.tolist(), strict=True))
+            return np.array([known.get(level, 0.0) for level in values])
         first, second = self.numbers
         match self.view:
             case "raw":
@@ -86,6 +88,7 @@ def _of_category(name: str, values: NDArray[Any]) -> Iterator[Feature]:
         levels, totals = zip(*counts, strict=True)
         logs = np.log(totals)
         yield Feature(f"{name}:share", name, "share", logs / max(logs[0], 1), levels)
+        yield Feature(f"{name}:code", name, "code", np.arange(1.0, len(levels) + 1), levels)
 
 
 def _of_numbers(name: str, values: Floats) -> Iterator[Feature]:

@@ -10,7 +10,7 @@ import numpy as np
 from gramian.runtime import Indices
 
 _SHARE = 0.2
-# Fewer than 29 rows cannot bound 90% of the errors with 95% confidence; more than the most add little.
+# It takes 29 rows to bound 90% of the errors with 95% confidence. Past the most, rows add little.
 _ENOUGH, _MOST = 30, 10_000
 _FEWEST_ROWS = 30
 

@@ -2,31 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gramian.auto.encoding import Encoder
-from gramian.kernels.rows import concatenate
+from gramian.auto.features import Feature
 from gramian.kernels.table import Table
-from gramian.runtime import Floats
+from gramian.kernels.tiles import spans
+from gramian.runtime import Floats, Runtime
 
-# Altered rows to predict, over all columns, and the range of that for one column.
-_PROBES, _FEWEST, _MOST = 4096, 8, 256
+# Altered rows to predict over all columns, and the most for one column.
+_PROBES, _MOST_PROBES = 4096, 256
+# Testing every column of a wide table would take time in the square of their number.
+_MOST_TESTED = 256
 
 
 def importances(
-    predict: Callable[[Table], Floats], encoder: Encoder, rows: Table, rng: np.random.Generator
-) -> Floats:
+    predict: Callable[[Table], Floats],
+    features: Sequence[Feature],
+    rows: Table,
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> dict[str, float]:
     """Each column's share of the squared change in predictions when it comes from another row."""
     sources: dict[str, list[str]] = {}
-    for feature in encoder.features:
+    for feature in features:
         sources.setdefault(feature.source, []).append(feature.name)
-    size = int(np.clip(_PROBES // len(sources), _FEWEST, _MOST))
-    chosen = np.resize(rng.permutation(len(rows))[:size], size)
-    probes, donors = rows[chosen], rows[rng.permutation(chosen)]
-    altered = [Table(probes.columns | donors.select(own).columns) for own in sources.values()]
-    outputs = predict(concatenate([probes, *altered])).reshape(len(sources) + 1, -1)
-    changes = dict(zip(sources, np.square(outputs[1:] - outputs[0]).sum(axis=1), strict=True))
-    shares = np.array([changes.get(column.name, 0.0) for column in encoder.columns])
-    return np.asarray(shares / (shares.sum() or 1.0))
+    probes, donors = (rows[rng.integers(len(rows), size=_MOST_PROBES)] for _ in range(2))
+    before = predict(probes).reshape(len(probes), -1)
+    blocks = [[name] for name in sources]
+    if len(blocks) > _MOST_TESTED:
+        ranked = sorted(sources, key=lambda name: -_association(probes, sources[name], before))
+        blocks = [[name] for name in ranked[: _MOST_TESTED - 1]] + [ranked[_MOST_TESTED - 1 :]]
+    size = min(_PROBES // len(blocks), _MOST_PROBES)
+    block_of = {f: place for place, block in enumerate(blocks) for s in block for f in sources[s]}
+
+    changes = []
+    for part in spans(
+        len(blocks), max(1, min(2**27, runtime.spare // 4) // (8 * size * rows.shape[1]))
+    ):
+        count, altered = part.stop - part.start, {}
+        for name, values in probes.columns.items():
+            copies = np.tile(values[:size], (count, 1))
+            if 0 <= (place := block_of.get(name, -1) - part.start) < count:
+                copies[place] = donors.columns[name][:size]
+            altered[name] = copies.ravel()
+        after = predict(Table(altered)).reshape(count, size, -1)
+        changes += np.square(after - before[:size]).sum(axis=(1, 2)).tolist()
+    total = sum(changes) or 1.0
+    pairs = zip(blocks, changes, strict=True)
+    return {name: change / total / len(block) for block, change in pairs for name in block}
+
+
+def _association(rows: Table, names: Sequence[str], predictions: Floats) -> float:
+    """How strongly the predictions follow any of these features. Strings come first."""
+    values = np.array([rows.columns[name] for name in names])
+    if values.dtype == object:
+        return np.inf
+    values -= values.mean(axis=1, keepdims=True)
+    spreads = np.linalg.norm(values, axis=1)
+    return float((np.linalg.norm(values @ predictions, axis=1) / (spreads + (spreads == 0))).max())

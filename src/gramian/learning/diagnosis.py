@@ -51,8 +51,14 @@ class Diagnosis:
         )
 
 
-def diagnose(kernel: Any, X: Any) -> Diagnosis:
+def diagnose(kernel: Any, X: Any, alpha: float | None = None) -> Diagnosis:
     """Whether the Gram matrix is nearly the identity or nearly constant, from a sample of X.
+
+    Args:
+        kernel: A kernel or its text.
+        X: The rows.
+        alpha: The ridge penalty, if known. A nearly constant matrix is fine if what varies in it
+            still outweighs the penalty.
 
     Examples:
         >>> from gramian.kernels import RBF
@@ -64,7 +70,8 @@ def diagnose(kernel: Any, X: Any) -> Diagnosis:
     if count < 2:
         raise ValueError("A diagnosis compares rows, so it takes at least two.")
     sample = rows[np.random.default_rng(0).permutation(count)[:_OTHERS]]
-    gram = KernelGram(as_kernel(kernel).resolve(rows).normalized(), sample)
+    kernel = as_kernel(kernel).resolve(rows)
+    gram = KernelGram(kernel.normalized(), sample)
     similarities = gram.block(slice(_PROBES), slice(None))
     np.fill_diagonal(similarities, np.nan)
     typical = float(np.nanmean(similarities))
@@ -72,6 +79,7 @@ def diagnose(kernel: Any, X: Any) -> Diagnosis:
     different = np.where(similarities < 1 - 1e-9, np.abs(similarities), 0).max(axis=1)
     copied = np.mean(np.nanmax(similarities, axis=1) >= 1 - 1e-9) > 0.9
     nearest = 1.0 if copied else float(np.median(different))
-    if typical > _ALIKE:
+    varying = count * (1 - typical) * kernel.diag(sample[:_PROBES]).mean()
+    if typical > _ALIKE and (alpha is None or varying < alpha):
         return Diagnosis("constant", nearest, typical)
     return Diagnosis("identity" if nearest < _ISOLATED else "fine", nearest, typical)

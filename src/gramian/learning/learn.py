@@ -4,38 +4,29 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Literal, overload
 
 import numpy as np
-import scipy.optimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from gramian.gram import KernelGram, as_kernel
+from gramian.gram import as_kernel
 from gramian.kernels import Kernel
 from gramian.kernels.base import positive, whole
-from gramian.kernels.rows import Rows, as_rows
+from gramian.kernels.rows import as_rows
 from gramian.kernels.tiles import spans
 from gramian.learning.alignment import align
-from gramian.learning.descent import adam, neighbourhoods
-from gramian.learning.objectives import Ridge
 from gramian.learning.parameters import Parameters
-from gramian.runtime import Floats, Indices, Runtime
+from gramian.learning.prior import Prior
+from gramian.learning.search import Search, bytes_needed
+from gramian.runtime import Floats, Runtime
 
 Objective = Literal["leave_one_out", "marginal_likelihood", "alignment"]
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood", "alignment")
 
 _FULL_BATCH, _BATCH, _STEPS = 1000, 512, 200
 _MOST_ROWS = 50_000
-_BATCHES_AT_ONCE = 10
 _MOST_NUMBERED_CLASSES = 32
-# The standard deviation of a weak prior on theta. It settles what the data leave open.
-_PRIOR = 10.0
-_FARTHEST = 20.0
-# Relative to the mean of k(x, x): the penalties to start from, and what float64 can factorise.
-_FIRST_PENALTIES = 10.0 ** np.arange(1, -8, -1)
-_LEAST_PENALTY = 1e-11
 
 
 @overload
@@ -93,7 +84,7 @@ def learn_kernel(  # type: ignore[misc]
         return_alpha: Whether to return the kernel and the penalty as a pair.
         task: By default words and booleans are classes, and so are integers with at most 32 values
             that occur five times each on average.
-        batch_size: Rows in one step. By default all of up to 1,000 rows (L-BFGS), and else 512
+        batch_size: Rows in one batch. By default all of up to 1,000 rows (L-BFGS), and else 512
             (Adam), of which three quarters are neighbours.
         steps: The most steps to take.
         random_state: The seed of the batches.
@@ -128,108 +119,15 @@ def learn_kernel(  # type: ignore[misc]
             order = rng.permutation(count)
             batches = [order[part] for part in spans(count - count % size, size)[:steps]]
             return align(start, rows, targets, batches, runtime)
-        runtime.require(48 * size**2, f"Learning from batches of {size:,}", " or lower batch_size")
+        job = f"Learning from batches of {size:,}"
+        runtime.require(bytes_needed(size), job, " or lower batch_size")
         alpha = None if alpha is None else positive("alpha", alpha)
-        learned, alpha = Search(start, rows, targets, objective, alpha, runtime).run(
-            size, steps, rng
-        )
-    return (learned, alpha) if return_alpha else learned
-
-
-@dataclass
-class Search:
-    """Theta holds the kernel's parameters, and last the log of the penalty over k(x, x)."""
-
-    parameters: Parameters
-    rows: Rows
-    targets: Floats
-    objective: str
-    alpha: float | None
-    runtime: Runtime
-
-    def run(self, size: int, steps: int, rng: np.random.Generator) -> tuple[Kernel, float]:
-        count = len(self.targets)
-        first = np.sort(rng.choice(count, size, replace=False))
-        theta = self._start(first)
-        with self.runtime.progress("Learning the kernel") as report:
-            if size == count:
-                theta = self._minimise(theta, first, steps, report)
-            else:
-                batches: list[Indices] = []
-
-                def gradient(theta: Floats) -> Floats:
-                    if not batches:
-                        gram = self._gram(theta, slice(None))
-                        batches.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, rng))
-                    return self.evaluate(theta, batches.pop())[1]
-
-                for step, theta in enumerate(adam(gradient, theta, steps)):  # noqa: B007, B020
-                    report(step / steps)
-        gram = self._gram(theta, first)
-        return gram.kernel, self._penalty(theta, gram)
-
-    def evaluate(self, theta: Floats, batch: Indices) -> tuple[float, Floats]:
-        """The objective on these rows, and its gradient. Infinite where A is indefinite."""
-        gram = self._gram(theta, batch)
-        alpha = self._penalty(theta, gram)
-        try:
-            ridge = Ridge(gram.block(), alpha, self.targets[batch])
-        except np.linalg.LinAlgError:
-            return np.inf, np.append(np.zeros(len(theta) - 1), -1.0)
-        value, weights = getattr(ridge, self.objective)()
-        by_penalty = 0.0 if self.alpha else alpha * weights.trace()
-        # The penalty is tied to the diagonal, so that it cannot sink below what rounding allows.
-        weights.flat[:: len(batch) + 1] += by_penalty / gram.diag().sum()
-        slope = self.parameters.chain(theta[:-1], gram.gradient(weights))
-        pull = theta[:-1] / (_PRIOR**2 * len(self.targets))
-        return value + pull @ theta[:-1] / 2, np.append(slope + pull, by_penalty)
-
-    def _gram(self, theta: Floats, batch: Indices | slice) -> KernelGram:
-        kernel = self.parameters.at(theta[:-1].clip(-_FARTHEST, _FARTHEST))
-        return KernelGram(kernel, self.rows[batch], None, self.runtime)
-
-    def _penalty(self, theta: Floats, gram: KernelGram) -> float:
-        return self.alpha or float(max(np.exp(theta[-1]), _LEAST_PENALTY) * gram.diag().mean())
-
-    def _start(self, batch: Indices) -> Floats:
-        theta = np.zeros(self.parameters.size + 1)
-        gram = self._gram(theta, batch)
-        matrix, scale = gram.block(), gram.diag().mean()
-        if not scale > 0:
-            raise ValueError(f"k(x, x) is not positive for {gram.kernel}, so it cannot be learned.")
-        values = {}
-        for penalty in [self.alpha / scale] if self.alpha else _FIRST_PENALTIES:
-            try:
-                ridge = Ridge(matrix.copy(), penalty * scale, self.targets[batch])
-            except np.linalg.LinAlgError:
-                break
-            values[penalty] = getattr(ridge, self.objective)()[0]
-        if not values:
-            raise ValueError(
-                f"K + alpha I is not positive definite for {gram.kernel}. Raise alpha, or see "
-                "check_psd."
-            )
-        theta[-1] = np.log(min(values, key=values.__getitem__))
-        return theta
-
-    def _minimise(self, theta: Floats, batch: Indices, steps: int, report: Any) -> Floats:
-        seen: list[float] = []
-
-        def evaluate(theta: Floats) -> tuple[float, Floats]:
-            value, slope = self.evaluate(theta, batch)
-            seen.append(value if np.isfinite(value) else seen[0] + 1)
-            report(len(seen) / steps)
-            return seen[-1], slope
-
-        bounds = [(-_FARTHEST, _FARTHEST)] * (len(theta) - 1) + [(np.log(_LEAST_PENALTY), 10)]
-        options = {"maxiter": steps, "ftol": 1e-6, "maxcor": 30}
-        result = scipy.optimize.minimize(
-            evaluate, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )
-        if result.status == 1:
-            message = f"The kernel was still improving after {steps} steps. Raise steps."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return np.asarray(result.x)
+        search = Search(start, Prior.vague(start.size), rows, targets, [objective], runtime, alpha)
+        found = search.run(size, steps, rng)
+    if not found.settled:
+        message = f"The kernel was still improving after {steps} steps. Raise steps."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return (found.kernel, found.alpha) if return_alpha else found.kernel
 
 
 def _targets(y: Any, count: int, task: str | None) -> Floats:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gramian.runtime import Floats
+from gramian.runtime import Floats, Indices
 
 # Below this size a triangular factor is inverted in one call.
 _LEAF = 64
@@ -19,14 +19,15 @@ class Ridge:
 
     Attributes:
         coef: One row for each point and one column for each target.
-        residuals: Each target minus its prediction from the other rows.
-        leverage: The diagonal of P: one over the variance of such a residual.
+        residuals: Each target minus its prediction from the other rows, or the other `groups`.
 
     Raises:
         numpy.linalg.LinAlgError: If K + alpha I is not positive definite.
     """
 
-    def __init__(self, matrix: Floats, alpha: float | Floats, targets: Floats) -> None:
+    def __init__(
+        self, matrix: Floats, alpha: float, targets: Floats, groups: Indices | None = None
+    ) -> None:
         matrix.flat[:: len(matrix) + 1] += alpha
         root = np.zeros_like(matrix)
         _invert_factor(matrix, root)
@@ -38,21 +39,29 @@ class Ridge:
         self._inverse = root.T @ root
         self._targets = (targets - targets.mean(axis=0)).astype(matrix.dtype)
         self.coef = self._inverse @ self._targets
-        self.leverage = self._inverse.diagonal()[:, None]
-        self.residuals = self.coef / self.leverage
+        # A lone group has no others to be predicted from, so its rows are left out singly.
+        self._together = (
+            groups[:, None] == groups if groups is not None and np.ptp(groups) else None
+        )
+        self.residuals = self._left_out(self.coef)
 
-    def pull_back(self, slopes: Floats) -> Floats:
-        """The derivative by A of a loss whose derivative by `residuals` is `slopes`."""
-        slopes = (slopes / self.leverage).astype(self.coef.dtype)
-        through_leverage = self._inverse * (slopes * self.residuals).sum(axis=1)
-        weights = through_leverage @ self._inverse
-        weights -= (self._inverse @ slopes) @ self.coef.T
-        return np.asarray(weights)
+    def _left_out(self, vectors: Floats) -> Floats:
+        """inv(D) @ vectors, where D is P without the entries between different groups."""
+        if self._together is None:
+            return vectors / self._inverse.diagonal()[:, None]
+        return np.linalg.solve(self._inverse * self._together, vectors)
 
     def leave_one_out(self) -> tuple[float, Floats]:
         """Half the logarithm of the summed squared residuals, and its derivative by A."""
-        total = float(np.square(self.residuals).sum()) + np.finfo(self.coef.dtype).tiny
-        return float(np.log(total)) / 2, self.pull_back(self.residuals / total)
+        total = float(np.square(self.residuals).sum() + np.finfo(self.coef.dtype).tiny)
+        slopes = self._left_out(self.residuals / total)
+        if self._together is None:
+            through_blocks = self._inverse * (slopes * self.residuals).sum(axis=1)
+        else:
+            through_blocks = self._inverse @ (slopes @ self.residuals.T * self._together)
+        weights = through_blocks @ self._inverse
+        weights -= (self._inverse @ slopes) @ self.coef.T
+        return float(np.log(total)) / 2, weights
 
     def marginal_likelihood(self) -> tuple[float, Floats]:
         """Minus the log density for each row of y ~ N(b, s A), and its derivative by A.
@@ -60,7 +69,7 @@ class Ridge:
         The intercept b is integrated out, and the scale s takes its best value.
         """
         freedom = len(self.coef) - 1
-        fit = float((self._targets * self.coef).sum()) + np.finfo(self.coef.dtype).tiny
+        fit = float((self._targets * self.coef).sum() + np.finfo(self.coef.dtype).tiny)
         value = (np.log(fit) + self._log_determinant / freedom) / 2
         return float(value), (self._inverse / freedom - self.coef @ (self.coef.T / fit)) / 2
 

@@ -1,0 +1,138 @@
+"""`AutoClassifier`."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+
+from gramian.auto.base import RIDGE_TOL, AutoModel, Sample
+from gramian.auto.calibration import Calibration
+from gramian.auto.recipe import box
+from gramian.auto.validation import folds, trial
+from gramian.estimators import SVC, KernelFDA, KernelRidgeClassifier, inputs
+from gramian.estimators.training import MOST_CLASSES
+from gramian.kernels.table import Table
+from gramian.learning.search import Found
+from gramian.runtime import Floats, Indices
+
+
+class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
+    """A classifier for a raw table, with a learned kernel and a bound on its error rate.
+
+    Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. The
+    arguments and the other attributes are those of `gramian.auto.base.AutoModel`.
+
+    Attributes:
+        classes_: The labels, sorted.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = AutoClassifier().fit(X, y)
+        >>> model.predict(X[:1]), model.certificate_.rows
+        (array([0]), 30)
+    """
+
+    _models = ("auto", "ridge", "svm", "fda")
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class of each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Calibrated probabilities, with a column for each of `classes_`."""
+        known = self._in_batches(X, self._scores)
+        shares = np.zeros((len(known), len(self.classes_)))
+        shares[:, self.estimator_.classes_] = known
+        return shares
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
+        """Which of `classes_` each row may have, as a column of booleans for each.
+
+        The sets hold the true class for at least the share `coverage` of new rows, on average.
+        Each has at least the predicted class.
+        """
+        least = -self._radius(coverage)
+        shares = self.predict_proba(X)
+        return np.asarray(shares >= np.minimum(least, shares.max(axis=1, keepdims=True)))
+
+    def _read_target(self, y: Any) -> NDArray[Any]:
+        labels = inputs.read_labels(y)
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) > MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(self.classes_):,} classes, and the limit is {MOST_CLASSES:,}. If "
+                "these are amounts, use AutoRegressor."
+            )
+        return labels
+
+    def _outputs(self) -> int:
+        return len(self.classes_)
+
+    def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
+        self._check_classes(np.unique(y).tolist())
+        present, codes = np.unique(sample.y, return_inverse=True)
+        found = sample.learn(np.eye(len(present))[codes][:, int(len(present) == 2) :])
+        settings = settings | {"kernel": found.kernel}
+        if self.model == "svm":
+            self.estimator_ = SVC(C=box(found), **settings)
+            self.choices_ += (f"A support vector machine with C={self.estimator_.C:.3g}.",)
+        elif self.model == "fda":
+            self.estimator_ = KernelFDA(alpha=found.alpha / len(y), tol=RIDGE_TOL, **settings)
+            self.choices_ += (f"A Fisher discriminant with alpha={self.estimator_.alpha:.3g}.",)
+        else:
+            self.estimator_ = KernelRidgeClassifier(found.alpha, tol=RIDGE_TOL, **settings)
+            self.choices_ += (f"Ridge regression on the classes with alpha={found.alpha:.3g}.",)
+        self.calibration_ = Calibration.fit(*self._out_of_fold(sample, codes))
+        return found
+
+    def _check_classes(self, trained: list[Any]) -> None:
+        if len(trained) < 2:
+            raise ValueError(
+                f"The training rows have only 1 class, {trained[0]!r}, and a classifier needs two."
+                + " The others were held out: pass holdout=0." * (len(self.classes_) > 1)
+            )
+        if lost := sorted(set(self.classes_.tolist()) - set(trained)):
+            warnings.warn(
+                f"Every row of {', '.join(map(repr, lost[:5]))}{', ...' * (len(lost) > 5)} was held "
+                "out, so the model never predicts that. Merge rare classes, or pass holdout=0.",
+                stacklevel=6,
+            )
+
+    def _out_of_fold(self, sample: Sample, codes: Indices) -> tuple[Floats, Indices]:
+        """Scores by models that had not seen the rows, and those rows' classes."""
+        scores, truths = [np.empty((0, codes.max() + 1))], [np.empty(0, np.intp)]
+        for seen, new in folds(len(codes), sample.groups, sample.rng):
+            if np.ptp(codes[seen]):
+                machine = trial(self.estimator_, sample.rows[seen], codes[seen])
+                known = _decisions(machine, sample.rows[new])
+                # A class that the fold lacks gets the lowest score there is.
+                scores.append(np.full((len(new), codes.max() + 1), known.min()))
+                scores[-1][:, machine.classes_] = known
+                truths.append(codes[new])
+        return np.concatenate(scores), np.concatenate(truths)
+
+    def _solve(self, rows: Table, y: NDArray[Any]) -> None:
+        self.estimator_.fit(rows, self.classes_.searchsorted(y))
+
+    def _scores(self, rows: Table) -> Floats:
+        return self.calibration_(_decisions(self._fitted_machine(), rows))
+
+    def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
+        return -self.predict_proba(table)[np.arange(len(y)), self.classes_.searchsorted(y)]
+
+
+def _decisions(machine: Any, rows: Table) -> Floats:
+    """A score for each class, on a scale that changes little with the number of training rows."""
+    scores = machine.decision_function(rows)
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    if isinstance(machine, KernelFDA):
+        # Its log odds grow without limit as the training rows' classes become separable.
+        ratio = machine.fisher_ratios_.mean()
+        scores = (scores - scores.mean(axis=1, keepdims=True)) / (1 + ratio)
+    return np.asarray(scores)

@@ -1,0 +1,144 @@
+"""`AutoRegressor`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+
+from gramian.auto import amounts
+from gramian.auto.amounts import Scale
+from gramian.auto.base import RIDGE_TOL, AutoModel, Sample
+from gramian.auto.recipe import box
+from gramian.auto.validation import folds, left_out_predictions, trial
+from gramian.estimators import SVR, KernelRidge, inputs
+from gramian.kernels.table import Table
+from gramian.learning.search import Found
+from gramian.runtime import Floats
+
+# If more than this share of the rows are outliers, the kernel is learned again without them.
+_DISTURBING = 0.002
+_MOST_JUDGED = 400
+# The support vector tube, as a share of the typical error.
+_TUBE = 0.3
+
+
+class AutoRegressor(RegressorMixin, AutoModel):  # type: ignore[misc]
+    """A regressor for a raw table, with a learned kernel and a bound on its errors.
+
+    Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. A skewed
+    target is fitted as its root or logarithm if that predicts better. Training rows whose target
+    is far from the rest, for no reason that the columns show, are left out. The arguments and
+    attributes are those of `gramian.auto.base.AutoModel`.
+
+    Examples:
+        >>> x = np.linspace(0, 6, 200)[:, None]
+        >>> AutoRegressor().fit(x, np.sin(x[:, 0])).predict([[np.pi / 2]]).round(2)
+        array([1.])
+    """
+
+    _models = ("auto", "ridge", "svm")
+
+    def predict(self, X: Any) -> Floats:
+        """The expected target of each row."""
+        scores = self._in_batches(X, self._scores)
+        return self.scale_.backward(scores)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """The lower and the upper end of an interval for each row, as two columns.
+
+        They hold the true target for at least the share `coverage` of new rows, on average.
+        """
+        radius = self._radius(coverage)
+        return self.predict(X)[:, None] + np.array([-radius, radius])
+
+    def _read_target(self, y: Any) -> NDArray[Any]:
+        return inputs.read_column(y)
+
+    def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
+        power = amounts.evenest_power(y)
+        fences = amounts.fences(y, power)
+        scale = Scale.fit(y.clip(*fences), power)
+        targets = scale.forward(sample.y.clip(*fences))
+        found = sample.learn(targets[:, None])
+        ridge = KernelRidge(found.alpha, kernel=found.kernel, tol=RIDGE_TOL, **settings)
+        self.believed_ = _believed(sample, found, targets, fences)
+        if not (inside := self._believes(sample.y)).all():
+            sample = sample[inside]
+            if inside.mean() < 1 - _DISTURBING:
+                found = sample.learn(scale.forward(sample.y)[:, None])
+                ridge.set_params(alpha=found.alpha, kernel=found.kernel)
+
+        believed = y[self._believes(y)]
+        powers = amounts.usable_powers(believed) if power != 1 else [1.0]
+        scales = [Scale.fit(believed, power) for power in powers]
+        self.scale_, self.estimator_ = scales[0], ridge
+        if len(scales) > 1 or self.model == "svm":
+            self.scale_, error = _best_scale(sample, ridge, scales)
+        what = amounts.POWERS[self.scale_.power]
+        if self.model == "svm":
+            machine = SVR(C=box(found) * max(error, 0.01), epsilon=_TUBE * error, **settings)
+            self.estimator_ = machine.set_params(kernel=found.kernel)
+            self.choices_ += (f"Support vector regression on {what} with C={machine.C:.3g}.",)
+        else:
+            self.choices_ += (f"Ridge regression on {what} with alpha={found.alpha:.3g}.",)
+        if count := len(y) - len(believed):
+            self.choices_ += (
+                f"Left out {count:,} training row{'s' * (count > 1)} with a target outside "
+                f"{believed.min():.4g} to {believed.max():.4g} that the columns do not explain.",
+            )
+        return found
+
+    def _believes(self, y: Floats) -> NDArray[np.bool_]:
+        return np.asarray((self.believed_[0] <= y) & (y <= self.believed_[1]))
+
+    def _solve(self, rows: Table, y: NDArray[Any]) -> None:
+        if not (believed := self._believes(y)).all():
+            rows, y = rows[believed], y[believed]
+        self.estimator_.fit(rows, self.scale_.forward(y))
+
+    def _scores(self, rows: Table) -> Floats:
+        return np.asarray(self._fitted_machine().predict(rows))
+
+    def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
+        return np.asarray(np.abs(self.predict(table) - y))
+
+
+def _believed(
+    sample: Sample, found: Found, targets: Floats, fences: tuple[float, float]
+) -> tuple[float, float]:
+    """The fences, widened for far values that other rows predict. `targets` stop at the fences."""
+    far = (sample.y < fences[0]) | (sample.y > fences[1])
+    if not far.any():
+        return fences
+    rows = np.flatnonzero(far)
+    rows = np.union1d(
+        sample.rng.permutation(rows)[:_MOST_JUDGED],
+        rows[[sample.y[rows].argmin(), sample.y[rows].argmax()]],
+    )
+    predicted = left_out_predictions(found, sample.rows, targets, rows, sample.runtime, sample.rng)
+    # Targets are 0 at the median, so this is the share of the way to the fence.
+    explained = predicted / targets[rows] > 0.5
+    values = sample.y[rows]
+    low, high = (
+        amounts.farthest_believed(values[side], explained[side], fence)
+        for fence, side in zip(fences, (values < fences[0], values > fences[1]), strict=True)
+    )
+    return low, high
+
+
+def _best_scale(sample: Sample, ridge: Any, scales: list[Scale]) -> tuple[Scale, float]:
+    """The scale with the least squared error in the target's units, and its typical error in z."""
+    targets = np.column_stack([scale.forward(sample.y) for scale in scales])
+    parts = list(folds(len(targets), sample.groups, sample.rng))
+    new = np.concatenate([new for _, new in parts])
+    scores = np.concatenate(
+        [trial(ridge, sample.rows[s], targets[s]).predict(sample.rows[n]) for s, n in parts]
+    ).reshape(len(new), -1)
+    truth, unit = sample.y[new], scales[0].spread
+    scales = [scale.corrected(own, truth) for scale, own in zip(scales, scores.T, strict=True)]
+    errors = [(s.backward(own) - truth) / unit for s, own in zip(scales, scores.T, strict=True)]
+    best = int(np.square(errors).sum(axis=1).argmin())
+    return scales[best], float(np.std(scores[:, best] - targets[new, best]))
