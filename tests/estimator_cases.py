@@ -7,23 +7,49 @@ import gramian as gm
 
 AUTO = ["AutoClassifier", "AutoRegressor"]
 MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in AUTO]
+SVMS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+CLASSIFIERS = [name for name in MACHINES if is_classifier(getattr(gm, name)())]
+REGRESSORS = ["SVR", "NuSVR", "KernelRidge", "KernelRidgeCV"]
+WEIGHTED = [*CLASSIFIERS, *REGRESSORS, "OneClassSVM"]
 _METHODS = (
     *("predict", "decision_function", "predict_proba", "predict_set", "predict_interval"),
     *("score_samples", "transform", "residual"),
 )
 
 
-def fitted(name, X, signal, **options):
-    """The estimator, fitted to three classes or a curve that the numbers `signal` decide."""
+def unfitted(name, **options):
     model = getattr(gm, name)()
     defaults = {"random_state": 0, "n_components": 2, "probability": True, "nu": 0.3}
     if name == "Nystroem":
         defaults["n_components"], _ = 12, options.pop("rank", None)
-    model.set_params(**{k: v for k, v in defaults.items() if k in model.get_params()} | options)
-    if is_classifier(model):
-        thirds = 3 * signal.argsort().argsort() // len(signal)
-        return model.fit(X, np.array(["low", "middle", "high"])[thirds])
-    return model.fit(X, np.c_[signal, np.cos(signal)] if name == "KernelCCA" else np.sin(signal))
+    known = model.get_params()
+    return model.set_params(**{k: v for k, v in defaults.items() if k in known} | options)
+
+
+def targets(name, signal):
+    """Three classes, or a curve, that the numbers `signal` decide."""
+    if is_classifier(getattr(gm, name)()):
+        return np.array(["low", "middle", "high"])[3 * signal.argsort().argsort() // len(signal)]
+    return np.c_[signal, np.cos(signal)] if name == "KernelCCA" else np.sin(signal)
+
+
+def fitted(name, X, signal, **options):
+    return unfitted(name, **options).fit(X, targets(name, signal))
+
+
+def repeatable(name, **options):
+    """The estimator, set so that its answer depends on neither chance nor its solver's path."""
+    if name in SVMS:
+        options = {"tol": 1e-7} | ({"probability": False} if "SVC" in name else {}) | options
+    return unfitted(name, **options)
+
+
+def cloud(count, seed=0, width=3):
+    """Rows, a noisy signal for them, and new rows."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(count, width))
+    signal = X[:, 0] + X[:, -1] ** 2 / 2 + 0.3 * rng.normal(size=count)
+    return X, signal, rng.normal(size=(25, width))
 
 
 def outputs(model, X, leave_out=()):
@@ -39,3 +65,8 @@ def assert_same_outputs(found, expected, tolerance=0):
             np.testing.assert_allclose(found[name], values, rtol=0, atol=limit, err_msg=name)
         else:
             np.testing.assert_array_equal(found[name], values, err_msg=name)
+
+
+def up_to_signs(found, expected):
+    """`found`, with each column turned to face the same way as that of `expected`."""
+    return found * np.where((found * expected).sum(0) < 0, -1, 1)
