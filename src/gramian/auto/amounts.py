@@ -15,7 +15,7 @@ POWERS = {1.0: "the target", 0.5: "the target's square root", 0.0: "the target's
 # A value is far out beyond this many central 80% ranges from that range: 5.1 deviations, if normal.
 _FENCE = 1.5
 _FEWEST_TO_JUDGE = 20
-# Undoing a power magnifies a stray prediction, so it may pass the training range by only this share.
+# Undoing a power magnifies a stray prediction, which may pass the training range by this share.
 _OVERSHOOT = 0.25
 
 

@@ -98,9 +98,10 @@ class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
                 + " The others were held out: pass holdout=0." * (len(self.classes_) > 1)
             )
         if lost := sorted(set(self.classes_.tolist()) - set(trained)):
+            listed = ", ".join(map(repr, lost[:5])) + ", ..." * (len(lost) > 5)
             warnings.warn(
-                f"Every row of {', '.join(map(repr, lost[:5]))}{', ...' * (len(lost) > 5)} was held "
-                "out, so the model never predicts that. Merge rare classes, or pass holdout=0.",
+                f"Every row of {listed} was held out, so the model never predicts that. Merge rare "
+                "classes, or pass holdout=0.",
                 stacklevel=6,
             )
 
