@@ -234,7 +234,7 @@ def _group_count(codes: Indices | None) -> dict[str, float]:
 
 
 def _worst_target(errors: NDArray[Any]) -> tuple[str, ...]:
-    targets = errors.shape[1]
+    targets: int = errors.shape[1]
     return (f"A row's error is the largest over its {targets} targets.",) * (targets > 1)
 
 

@@ -52,7 +52,7 @@ def predicted_labels(model: Any, X: Any) -> NDArray[Any]:
 def mistakes(model: Any, X: Any, y: Any) -> tuple[NDArray[np.bool_], NDArray[Any], list[str]]:
     """Which rows have any wrong label, the true labels, and an alarm about unknown ones."""
     predictions, truth = aligned(predicted_labels(model, X), labels("y", _dense(y)))
-    wrong = np.asarray(predictions != truth).any(axis=1)
+    wrong = np.asarray(np.any(predictions != truth, axis=1))
     if truth.shape[1] > 1 or not hasattr(model, "classes_"):
         return wrong, truth, []
     classes = np.asarray(model.classes_).ravel().tolist()

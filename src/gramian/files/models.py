@@ -104,7 +104,7 @@ def _manifest(archive: Archive) -> dict[str, Any]:
         )
     archive.require_unaltered()
     for name, kind in (_SUMMARY | {"model": object, "notes": dict}).items():
-        if name not in manifest or not isinstance(manifest[name], kind):  # type: ignore[arg-type]
+        if name not in manifest or not isinstance(manifest[name], kind):
             raise ValueError(f"its manifest has no valid {name!r}.")
     return manifest
 

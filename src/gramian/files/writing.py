@@ -148,4 +148,4 @@ def _state(value: Any) -> dict[str, Any]:
     if not isinstance(value, BaseEstimator):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     # A model fitted on a card must open on a machine that has none.
-    return vars(value) | ({"device": None} if "device" in vars(value) else {})
+    return dict(vars(value)) | ({"device": None} if "device" in vars(value) else {})

@@ -21,11 +21,12 @@ class NoStableText(TypeError):
 
 def mixed(values: NDArray[Any]) -> Hashes:
     """A bijection of 64-bit integers that scatters them, so that sums of hashes rarely collide."""
-    bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    bits: Hashes = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(odd)
-    return bits ^ (bits >> np.uint64(31))
+    bits ^= bits >> np.uint64(31)
+    return bits
 
 
 def text_hashes(texts: list[str]) -> Hashes:
@@ -51,7 +52,8 @@ def _bits(cells: NDArray[Any]) -> Hashes:
     if cells.dtype.kind in "mM":
         cells = (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s")
     if cells.dtype.kind in "fiub":
-        values = np.add(cells, 0.0, dtype=np.float64)  # Adding 0 turns -0.0 into 0.0.
+        # Adding 0 turns -0.0 into 0.0.
+        values: NDArray[np.float64] = np.add(cells, 0.0, dtype=np.float64)
         values[np.isnan(values)] = np.nan
         return values.view(np.uint64)
     items = cells.ravel()

@@ -36,7 +36,7 @@ _CLASSES: dict[str, Callable[..., Kernel]] = {
     )
 }
 _METHODS = ("on", "warp", "normalized", "exp")
-NUMPY_FUNCTIONS = {
+NUMPY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (np.absolute, np.arcsinh, np.exp, np.log, np.log1p, np.sqrt, np.square, np.tanh)
 }
@@ -116,7 +116,8 @@ class _Reader:
             case ast.BinOp(op=ast.Add() | ast.Mult()):
                 return self._chain(node, depth + 1)
             case ast.BinOp(left, ast.Pow(), right):
-                return self.kernel(left, depth + 1) ** self._argument(right)
+                power: int = self._argument(right)
+                return self.kernel(left, depth + 1) ** power
             case ast.Call(ast.Attribute(owner, method)) if method in _METHODS:
                 return self._call(getattr(self.kernel(owner, depth + 1), method), node)
             case ast.Call(ast.Name(name)) if name in self._classes:
