@@ -203,7 +203,7 @@ def test_auto_is_resolved_after_selection_and_counts_weights_as_repeats():
         assert weighted == pytest.approx(RBF().resolve(X.repeat(weights, axis=0)).lengthscale)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
 def test_one_kernel_mixes_numeric_and_string_columns(frame):
     columns = {"age": X[:, 0], "dna": strings(20), "dose": X[:, 1]}
     kernel = 0.5 * RBF(2).on(["age", "dose"]) + Spectrum(2).on("dna")
@@ -347,3 +347,10 @@ class WrongDiagonal(Linear):
 def test_the_contract_catches_faulty_kernels(kernel, message):
     with pytest.raises(AssertionError, match=message):
         check_kernel(kernel, X)
+
+
+def test_a_dict_must_hold_columns_of_one_length():
+    with pytest.raises(ValueError, match=r"equally long, but have \[1, 2\] rows"):
+        RBF()({"a": [1, 2], "b": [1]})
+    with pytest.raises(ValueError, match="'a' must be a flat list"):
+        RBF()({"a": [[1, 2], [3, 4]]})

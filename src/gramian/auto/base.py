@@ -31,6 +31,7 @@ from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.estimators import inputs
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
+from gramian.kernels.rows import column_labels
 from gramian.kernels.table import Table
 from gramian.kernels.tiles import spans
 from gramian.learning import diagnose
@@ -176,9 +177,9 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
             )
         if sp.issparse(rows):
             runtime.require(8 * rows.shape[0] * width, "Reading the sparse matrix as a table")
-        names = getattr(X, "column_names", getattr(X, "columns", [None]))
-        if all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(list(names), dtype=object)
+        names = column_labels(X)
+        if names and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
         return as_table(rows)
 
     def _learn(

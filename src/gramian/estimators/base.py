@@ -15,11 +15,12 @@ from sklearn.utils import check_random_state
 
 from gramian.bounds.overlap import DIGESTS_KEPT
 from gramian.estimators import choice, inputs
+from gramian.estimators.cluster import read_shards
 from gramian.estimators.training import Training, rank_remedy, streaming_bytes
 from gramian.kernels.base import Kernel, whole
 from gramian.kernels.hashing import Hashes
 from gramian.kernels.inner import Linear
-from gramian.kernels.rows import Rows, digests
+from gramian.kernels.rows import Rows, column_labels, digests
 from gramian.kernels.spec import as_kernel
 from gramian.kernels.table import Table
 from gramian.runtime import Floats, Indices, Runtime
@@ -155,9 +156,7 @@ class KernelEstimator(BaseEstimator):
     def _note_columns(self, X: Any, rows: Rows) -> None:
         if len(rows.shape) == 2:
             self.n_features_in_ = rows.shape[1]
-        if isinstance(rows, Table) and all(
-            isinstance(name, str) for name in getattr(X, "column_names", X.columns)
-        ):
+        if isinstance(rows, Table) and all(isinstance(name, str) for name in column_labels(X)):
             self.feature_names_in_ = np.array(rows.names, dtype=object)
 
     def _training(self, shards: Shards, kept: Indices | None, centred: bool) -> Training:

@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,14 +42,31 @@ class MatrixRows:
         return MatrixRows(self.matrix, self.positions[rows])
 
 
+def is_lazy(data: Any) -> bool:
+    """Whether this is a Dask collection, found without importing Dask."""
+    return type(data).__module__.partition(".")[0] == "dask"
+
+
+def require_local(data: Any) -> None:
+    """NumPy would gather a Dask collection without a word."""
+    if is_lazy(data):
+        raise ValueError(
+            "This step cannot be distributed, but it was given a Dask collection. Call .compute() "
+            "on it, or on a sample of it, to bring the rows into this process."
+        )
+
+
 def as_rows(data: Any) -> Rows:
     """Whatever the user passed, as `Rows`. A flat list of numbers is one column."""
     if isinstance(data, Table | MatrixRows):
         return data
+    require_local(data)
     if sp.issparse(data):
         return _as_csr(data)
     if hasattr(data, "columns"):
         return Table.from_frame(data)
+    if isinstance(data, Mapping):
+        return _from_columns(data)
     if hasattr(data, "to_list") and str(getattr(data, "dtype", "")) == "String":
         data = data.to_list()  # NumPy would pad a Polars series to its longest string.
     if isinstance(data, str | bytes) or is_graph(data):
@@ -75,6 +92,24 @@ def as_rows(data: Any) -> Rows:
     if array.ndim > 2:
         raise ValueError(f"Expected rows and columns, but got an array with shape {array.shape}.")
     return array
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> Table:
+    found = {}
+    for name, values in columns.items():
+        cells = as_rows(values)
+        if not isinstance(cells, np.ndarray) or cells.size != len(cells):
+            raise ValueError(f"The column {name!r} must be a flat list, with one value a row.")
+        found[str(name)] = cells.ravel()
+    if len(lengths := {len(cells) for cells in found.values()}) > 1:
+        raise ValueError(f"The columns must be equally long, but have {sorted(lengths)} rows.")
+    return Table(found)
+
+
+def column_labels(data: Any) -> list[Any]:
+    """The names of a frame's or a dict's columns, as the user typed them. Other data has none."""
+    unframed = data if isinstance(data, Mapping) else ()
+    return list(getattr(data, "column_names", getattr(data, "columns", unframed)))
 
 
 def _as_csr(data: Any) -> Any:
