@@ -51,7 +51,7 @@ def measure(make, split, classify):
     """The error rate or RMSE, and the seconds to fit."""
     X, y, X_test, y_test = split
     if make is not auto:
-        words = {name: "category" for name in X.select_dtypes(exclude="number")}
+        words = dict.fromkeys(X.select_dtypes(exclude="number"), "category")
         X, X_test = X.astype(words), X_test.astype(words)
     model, start = make(X, classify), time.perf_counter()
     model.fit(X, y)

@@ -1,0 +1,167 @@
+"""Kernel learning, against refits, dense formulas and data whose true kernel is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import approx_fprime
+from scipy.stats import multivariate_normal
+from sklearn.exceptions import ConvergenceWarning
+
+import gramian as gm
+from gramian.kernels import RBF, Laplacian, Linear, Matern, Periodic, Spectrum, parse
+from gramian.learning import diagnose
+from gramian.learning.objectives import Ridge
+from gramian.learning.parameters import Parameters
+from gramian.learning.prior import Prior
+from gramian.learning.search import Search
+from gramian.runtime import Runtime
+
+SMOOTH = ["leave_one_out", "marginal_likelihood"]
+
+
+def wave(rows, columns=3, seed=0):
+    """Only the first column matters."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns))
+    return X, np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(90) // 4])
+def test_left_out_residuals_equal_those_of_refitting(groups):
+    X, y = wave(90)
+    units = np.arange(90) if groups is None else groups
+    expected = np.empty(90)
+    for unit in np.unique(units):
+        out = units == unit
+        expected[out] = y[out] - gm.KernelRidge(0.3, kernel=RBF(1)).fit(X[~out], y[~out]).predict(
+            X[out]
+        )
+    assert Ridge(RBF(1)(X), 0.3, y[:, None], groups).residuals[:, 0] == pytest.approx(expected)
+
+
+def test_the_marginal_likelihood_is_the_density_of_the_contrasts():
+    X, y = wave(70)
+    contrasts = np.linalg.svd(np.ones((1, 70)))[2][1:]
+
+    def both(kernel):
+        covariance = contrasts @ (kernel(X) + 0.2 * np.eye(70)) @ contrasts.T
+        z = contrasts @ y
+        best = z @ np.linalg.solve(covariance, z) / 69
+        value = Ridge(kernel(X), 0.2, y[:, None]).marginal_likelihood()[0]
+        return value + multivariate_normal(cov=best * covariance).logpdf(z) / 69
+
+    assert both(RBF(1)) == pytest.approx(both(3 * Laplacian(4)))
+
+
+@pytest.mark.parametrize("objective", SMOOTH)
+@pytest.mark.parametrize("groups", [None, np.arange(40) // 3])
+def test_the_gradient_matches_finite_differences(objective, groups):
+    X, y = wave(40)
+    start = Parameters(Matern([1, 2, 3]) + Laplacian(2) * Periodic(3).on(0) + Linear())
+    targets = np.column_stack([y, X[:, 1]])
+    search = Search(
+        start, Prior.vague(start.size), X, targets, [objective], Runtime(), None, groups
+    )
+    theta, batch = np.random.default_rng(0).normal(size=start.size + 1) / 3, np.arange(40)
+    expected = approx_fprime(theta, lambda theta: search.evaluate(theta, batch)[0], 1e-7)
+    assert search.evaluate(theta, batch)[1] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("objective", SMOOTH)
+@pytest.mark.parametrize("options", [{}, {"batch_size": 64, "steps": 100}])
+def test_idle_columns_get_long_lengthscales(objective, options):
+    X, y = wave(300)
+    kernel, alpha = gm.learn_kernel(RBF([1, 1, 1]), X, y, objective, return_alpha=True, **options)
+    assert min(kernel.lengthscale[1:]) > 5 * kernel.lengthscale[0]
+    assert gm.KernelRidge(alpha, kernel=kernel).fit(X, y).score(*wave(300, seed=1)) > 0.96
+    assert parse(str(kernel)) == kernel
+
+
+def test_the_lengthscale_and_noise_of_a_gaussian_process_are_recovered():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 60, size=(400, 1))
+    y = np.linalg.cholesky(RBF(1.5)(x) + 0.04 * np.eye(400)) @ rng.normal(size=400)
+    kernel, alpha = gm.learn_kernel(RBF(), x, y, "marginal_likelihood", return_alpha=True)
+    assert kernel.lengthscale == pytest.approx(1.5, rel=0.15)
+    assert 0.02 < alpha < 0.08
+
+
+def test_trend_and_season_are_forecast():
+    t = np.arange(240.0)[:, None] / 12
+    y = 0.3 * t[:, 0] + np.sin(2 * np.pi * t[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 240)
+    start = RBF(20) + 0.1 * Periodic(1.01)
+    kernel, alpha = gm.learn_kernel(start, t[:180], y[:180], SMOOTH[1], return_alpha=True)
+    assert kernel.get_params()["period"] == pytest.approx(1, abs=2e-3)
+    forecast = gm.KernelRidge(alpha, kernel=kernel).fit(t[:180], y[:180]).predict(t[180:])
+    assert np.sqrt(np.mean((forecast - y[180:]) ** 2)) < 0.2
+
+
+def test_fixed_parameters_stay():
+    X, y = wave(80)
+    learned = gm.learn_kernel(2 * RBF(1) + Laplacian(3), X, y, fixed=["lengthscale_2", "weight"])
+    values = learned.get_params()
+    assert (values["weight"], values["lengthscale_2"]) == (2, 3)
+    assert values["lengthscale_1"] != 1
+
+
+def test_alignment_finds_the_best_non_negative_weights():
+    X, y = wave(120)
+    terms = [RBF(1).on(0), RBF(0.2).on(0), RBF(1).on(1)]
+    centring = np.eye(120) - 1 / 120
+
+    def alignment(kernel):
+        matrix = centring @ kernel(X) @ centring
+        return y @ matrix @ y / np.linalg.norm(matrix)
+
+    best = alignment(gm.learn_kernel(sum(terms), X, y, "alignment"))
+    for weights in np.random.default_rng(0).dirichlet([0.3] * 3, 40):
+        assert alignment(sum(w * k for w, k in zip(weights, terms, strict=True))) <= best + 1e-9
+
+
+def test_alignment_weighs_string_kernels():
+    rng = np.random.default_rng(0)
+    y = np.arange(80) % 2
+    words = ["".join(letters) for letters in rng.choice(list("ACGT"), (160, 12))]
+    X = pd.DataFrame({"gene": np.char.add(words[:80], np.array(["GATTA", "CCGGC"])[y])})
+    X["noise"] = words[80:]
+    start = Spectrum(3).normalized().on("gene") + Spectrum(3).normalized().on("noise")
+    weights = gm.learn_kernel(start, X, y, "alignment").get_params()
+    assert weights["weight_1"] > 10 * weights["weight_2"] >= 0
+
+
+def test_minibatches_repeat_whatever_the_threads():
+    X, y = wave(300)
+    options = {"batch_size": 64, "steps": 10}
+    one, two = (gm.learn_kernel(RBF([1, 1, 1]), X, y, n_jobs=n, **options) for n in (1, 2))
+    assert one == two != gm.learn_kernel(RBF([1, 1, 1]), X, y, random_state=1, **options)
+
+
+def test_running_out_of_steps_is_said():
+    with pytest.warns(ConvergenceWarning, match="Raise steps"):
+        gm.learn_kernel(RBF([1, 1, 1]), *wave(60), steps=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"objective": "likelihood"}, "objective must be one of"),
+        ({"objective": "alignment"}, "weights of a sum"),
+        ({"fixed": "period"}, "no parameter 'period'"),
+        ({"y": np.ones(30)}, "same in every row"),
+        ({"y": np.full(30, np.nan)}, "NaN"),
+        ({"y": np.arange(29.0)}, "30 rows"),
+        ({"memory_limit": 1000}, "batch_size"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    X, y = wave(30)
+    with pytest.raises((ValueError, MemoryError), match=message):
+        gm.learn_kernel(**{"kernel": RBF(), "X": X, "y": y} | options)
+
+
+@pytest.mark.parametrize(
+    ("lengthscale", "words"), [(0.01, "overfit"), (1, "suits"), (1000, "underfit")]
+)
+def test_a_bandwidth_is_diagnosed_in_spite_of_repeated_rows(lengthscale, words):
+    X = wave(200)[0]
+    assert words in str(diagnose(RBF(lengthscale), np.vstack([X, X[:60]])))
