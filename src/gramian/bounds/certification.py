@@ -10,6 +10,7 @@ from gramian.bounds.checks import probability
 from gramian.bounds.held_out import HeldOut
 from gramian.bounds.scoring import kind_of
 from gramian.kernels.base import positive
+from gramian.kernels.rows import require_local
 
 _KINDS = {
     "held_out": ("classifier", "regressor", "outlier_detector", "components"),
@@ -79,6 +80,8 @@ def certify(
     """
     delta, coverage = probability("delta", delta), probability("coverage", coverage)
     kind = kind_of(model)
+    for data in (X, y, groups, unlabelled):
+        require_local(data)
     _check_method(method, kind, y)
     _check_extras(method, "clipped", clip=clip)
     _check_extras(method, "refit", reference=reference, unlabelled=unlabelled)

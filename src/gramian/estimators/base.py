@@ -20,7 +20,7 @@ from gramian.estimators.training import Training, rank_remedy, streaming_bytes
 from gramian.kernels.base import Kernel, whole
 from gramian.kernels.hashing import Hashes
 from gramian.kernels.inner import Linear
-from gramian.kernels.rows import Rows, column_labels, digests
+from gramian.kernels.rows import Rows, column_labels, digests, is_lazy
 from gramian.kernels.spec import as_kernel
 from gramian.kernels.table import Table
 from gramian.runtime import Floats, Indices, Runtime
@@ -74,6 +74,8 @@ class KernelEstimator(BaseEstimator):
 
     # How many sets of landmarks a fit holds.
     _views: ClassVar[int] = 1
+    # Whether a fit with landmarks needs only sums over the rows, and so can run on a cluster.
+    _distributed: ClassVar[bool] = False
 
     def set_params(self, **params: Any) -> Self:
         """Set arguments. `kernel__lengthscale=2` replaces the kernel with a changed copy."""
@@ -137,6 +139,12 @@ class KernelEstimator(BaseEstimator):
         read_targets: Callable[[Any], Any] | None,
         runtime: Runtime,
     ) -> tuple[Shards, Indices | None]:
+        if is_lazy(X) or isinstance(X, Shards):  # An Auto model brings shards of its own.
+            self._require_distributed()
+            shards = read_shards(X, y, sample_weight, read_targets, runtime) if is_lazy(X) else X
+            first = shards.take(np.zeros(1, np.intp)).rows
+            self._note_columns(X if is_lazy(X) else first, first)
+            return shards, None
         rows = inputs.read_rows(X)
         self._note_columns(X, rows)
         size = rows.shape[0]
@@ -152,6 +160,23 @@ class KernelEstimator(BaseEstimator):
         batch = Batch(rows, targets, weights, runtime, room)
         kept = None if weights.all() else np.flatnonzero(weights)
         return Shards(batch if kept is None else batch[kept]), kept
+
+    def _require_distributed(self) -> None:
+        name, otherwise = type(self).__name__, "or pass X.compute() to fit in this process."
+        if not self._distributed:
+            raise ValueError(
+                f"{name} cannot be distributed over Dask data. Use KernelRidge or "
+                f"KernelRidgeClassifier with rank=, {otherwise}"
+            )
+        if any(choice.is_precomputed(getattr(self, key, None)) for key in ("kernel", "kernel_y")):
+            raise ValueError(
+                f"A precomputed matrix cannot be distributed. Give rows and a kernel, {otherwise}"
+            )
+        if self._rank() is None:
+            raise ValueError(
+                f"An exact {name} cannot be distributed over Dask data. Give a number of "
+                f"landmarks, such as rank=1000, {otherwise}"
+            )
 
     def _note_columns(self, X: Any, rows: Rows) -> None:
         if len(rows.shape) == 2:
@@ -226,6 +251,13 @@ class KernelEstimator(BaseEstimator):
                 f"features as input{': one for each training row' * precomputed}."
             )
         return inputs.matrix_rows(rows, fitting=False) if precomputed else rows
+
+    def _example(self) -> Rows:
+        """A row that the model can read."""
+        self._require_fitted()
+        if choice.is_precomputed(self.kernel_):
+            return np.zeros((1, self.n_features_in_))
+        return self.function_.centers[:1]
 
     def _values(self, X: Any) -> Floats:
         rows = self._rows(X)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
@@ -10,12 +11,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gramian.estimators import choice, inputs
+from gramian.estimators import choice, inputs, lazy
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.signs import leading_signs
 from gramian.estimators.training import Training, feature_basis, function_in, rank_remedy
 from gramian.kernels.base import Kernel, real, whole
-from gramian.kernels.rows import Rows, as_rows, digests
+from gramian.kernels.rows import Rows, as_rows, digests, is_lazy
 from gramian.runtime import Floats
 from gramian.solvers.basis import Basis, bytes_needed, landmark_basis
 from gramian.solvers.moments import moments, whitener
@@ -52,6 +53,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     alpha: float = 1e-3
 
     _views: ClassVar[int] = 2
+    _distributed: ClassVar[bool] = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -118,12 +120,24 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def transform(self, X: Any, Y: Any = None) -> Any:
         """The scores f(X), or the pair of f(X) and g(Y)."""
-        scores = self._values(X)
+        if is_lazy(X):
+            lazy.require_arrays_out(self)
+        scores = self._scores(X)
         if Y is None:
             return scores
-        others: Floats = self.function_y_(_view(Y), self._runtime())
-        inputs.require_length("Y", len(others), len(scores))
+        if is_lazy(Y):
+            g = functools.partial(self.function_y_, runtime=lazy.for_workers(self)._runtime())
+            others = lazy.by_partition(g, Y, self.function_y_.centers[:1])
+        else:
+            others = self.function_y_(_view(Y), self._runtime())
+        # The length of a Dask data frame is NaN until it is computed.
+        if not np.isnan(others.shape[0] + scores.shape[0]):
+            inputs.require_length("Y", len(others), len(scores))
         return scores, others
+
+    @lazy.lazily
+    def _scores(self, X: Any) -> Floats:
+        return self._values(X)
 
     def score(self, X: Any, Y: Any = None, *, y: Any = None) -> float:
         """The pairs' mean correlation on these rows, best new ones. scikit-learn calls Y `y`."""

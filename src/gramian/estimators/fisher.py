@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.estimators import inputs
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.estimators.least_squares import combined
 from gramian.estimators.ridge import best_class, problem
 from gramian.estimators.signs import leading_signs
@@ -26,7 +27,7 @@ _NEGLIGIBLE = 1e-10
 
 @dataclass(repr=False, eq=False)
 class KernelFDA(
-    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, KernelEstimator
+    ClassNamePrefixFeaturesOutMixin, ScoredClassifier, TransformerMixin, KernelEstimator
 ):
     """The directions w that maximise w'Bw / w'(W + alpha I)w in the kernel's feature space.
 
@@ -57,6 +58,8 @@ class KernelFDA(
     tol: float | None = None
     max_iter: int | None = None
     kernel_params: Mapping[str, Any] | None = None
+
+    _distributed: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
@@ -97,16 +100,19 @@ class KernelFDA(
     def _n_features_out(self) -> int:
         return len(self.fisher_ratios_)
 
+    @lazily
     def transform(self, X: Any) -> Floats:
         """The rows' projections on the directions."""
         scores = self._values(X) - self._offsets
         projections: Floats = scores.reshape(len(scores), -1) @ self._projection
         return projections
 
+    @lazily
     def decision_function(self, X: Any) -> Floats:
         """Each class's log probability, up to a constant. For two: the log odds of the second."""
         return self._values(X)
 
+    @lazily
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class."""
         scores = self._values(X)
@@ -114,6 +120,7 @@ class KernelFDA(
         probabilities: Floats = softmax(scores, axis=1)
         return probabilities
 
+    @lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class."""
         return best_class(self._values(X), self.classes_)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from gramian.kernels.rows import MatrixRows, Rows, as_rows, dense_numbers
+from gramian.kernels.rows import MatrixRows, Rows, as_rows, dense_numbers, require_local
 from gramian.kernels.tiles import spans
 from gramian.runtime import Floats
 
@@ -70,6 +70,7 @@ def require_length(name: str, length: int, rows: int) -> None:
 def read_weights(sample_weight: Any, rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(rows)
+    require_local(sample_weight)
     weights = np.array(sample_weight, dtype=np.float64)
     if weights.ndim > 1:
         raise ValueError(f"sample_weight has shape {weights.shape}. Give one number for each row.")
@@ -120,6 +121,7 @@ def read_labels(y: Any) -> NDArray[Any]:
 def _array(y: Any) -> NDArray[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    require_local(y)
     values = np.asarray(y.toarray() if sp.issparse(y) else y)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must be real.")

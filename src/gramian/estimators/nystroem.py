@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.estimators.base import MOST_LANDMARKS, KernelEstimator
+from gramian.estimators.lazy import lazily
 from gramian.kernels.base import Kernel, whole
 from gramian.kernels.rows import Rows
 from gramian.rkhs import Function
@@ -46,6 +47,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     degree: int | None = None
     coef0: float | None = None
     kernel_params: Mapping[str, Any] | None = None
+
+    _distributed: ClassVar[bool] = True
 
     def _rank(self) -> int:
         count = whole("n_components", self.n_components, 1, MOST_LANDMARKS)
@@ -87,6 +90,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     def _n_features_out(self) -> int:
         return len(self.component_indices_)
 
+    @lazily
     def transform(self, X: Any) -> Floats:
         """The features of these rows."""
         return self._values(X)

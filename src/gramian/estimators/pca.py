@@ -6,13 +6,14 @@ import dataclasses
 import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.estimators import choice, inputs
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.lazy import lazily
 from gramian.estimators.preimages import preimages
 from gramian.estimators.signs import leading_signs
 from gramian.estimators.training import Training, function_in
@@ -81,6 +82,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     copy_X: bool = True
     fit_inverse_transform: bool = False
     alpha: float = 1.0
+
+    _distributed: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of these rows. `y` is not used."""
@@ -180,10 +183,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         """The training rows, or the landmarks."""
         return self.function_.centers
 
+    @lazily
     def transform(self, X: Any) -> Floats:
         """The rows' scores on the components."""
         return self._values(X)
 
+    @lazily
     def residual(self, X: Any) -> Floats:
         """The squared distance in feature space that the components leave: a score of novelty."""
         rows, runtime, function = self._rows(X), self._runtime(), self.function_

@@ -5,14 +5,15 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from gramian.estimators import inputs
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.lazy import ScoredClassifier, ScoredRegressor, lazily
 from gramian.estimators.least_squares import Fit, Problem, as_fit, combined
 from gramian.estimators.training import Training, class_factors, classes_of, encode_classes
 from gramian.gram import KernelGram
@@ -63,7 +64,7 @@ def problem(alpha: Any, intercept: bool, tol: Any, max_iter: Any) -> Problem:
 
 
 @dataclass(repr=False, eq=False)
-class KernelRidge(MultiOutputMixin, RegressorMixin, _RidgeModel):
+class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
     """Minimises sum w_i loss(y_i - f(x_i) - b) + alpha ||f||^2, with b unpenalised.
 
     It solves for the kernel's explicit features if they are few, and for the rows otherwise. Above
@@ -90,6 +91,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _RidgeModel):
     epsilon: float = 1.35
     tol: float | None = None
     max_iter: int | None = None
+
+    _distributed: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to one target, or to a column for each. A weight counts as repeats of its row."""
@@ -118,13 +121,14 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _RidgeModel):
             return ridge.solve(training)
         return ridge.solve_huber(training, positive("epsilon", self.epsilon))
 
+    @lazily
     def predict(self, X: Any) -> Floats:
         """f(x) + b for each row."""
         return self._values(X)
 
 
 @dataclass(repr=False, eq=False)
-class KernelRidgeCV(MultiOutputMixin, RegressorMixin, _RidgeModel):
+class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, _RidgeModel):
     """`KernelRidge` with the penalty that has the least leave-one-out squared error.
 
     One eigendecomposition gives that error for every penalty, in closed form. Its time grows with
@@ -178,13 +182,14 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, _RidgeModel):
         gram = KernelGram(training.kernel, rows.rows, None, rows.runtime)
         return dual.leave_one_out(gram, rows.targets, rows.weights, alphas, self.fit_intercept)
 
+    @lazily
     def predict(self, X: Any) -> Floats:
         """f(x) + b for each row."""
         return self._values(X)
 
 
 @dataclass(repr=False, eq=False)
-class KernelRidgeClassifier(ClassifierMixin, _RidgeModel):
+class KernelRidgeClassifier(ScoredClassifier, _RidgeModel):
     """`KernelRidge` on targets that are +1 for a row's class and -1 for the others.
 
     Args:
@@ -201,6 +206,8 @@ class KernelRidgeClassifier(ClassifierMixin, _RidgeModel):
     tol: float | None = None
     max_iter: int | None = None
 
+    _distributed: ClassVar[bool] = True
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
         ridge = problem(self.alpha, self.fit_intercept, self.tol, self.max_iter)
@@ -214,10 +221,12 @@ class KernelRidgeClassifier(ClassifierMixin, _RidgeModel):
             self._keep(fit, binary)
         return self
 
+    @lazily
     def decision_function(self, X: Any) -> Floats:
         """A score for each class. For two classes it is one score, positive for the second."""
         return self._values(X)
 
+    @lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with the highest score."""
         return best_class(self._values(X), self.classes_)

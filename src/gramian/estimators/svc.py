@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from gramian.estimators import inputs, voting
+from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.estimators.machines import Space, SupportVectorMachine
 from gramian.estimators.ridge import best_class
 from gramian.estimators.svr import share
@@ -38,7 +38,7 @@ def _gives_probabilities(model: Any) -> bool:
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _Classifier(ClassifierMixin, SupportVectorMachine):
+class _Classifier(ScoredClassifier, SupportVectorMachine):
     probability: bool = False
     class_weight: Mapping[Any, float] | str | None = None
     decision_function_shape: str = "ovr"
@@ -173,17 +173,20 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):
     def _votes(self, scores: Floats) -> Floats:
         return scores if scores.ndim == 1 else voting.votes(scores, len(self.classes_))
 
+    @lazily
     def decision_function(self, X: Any) -> Floats:
         """A score for each class, or each pair ("ovo"). For two classes, one: + is the second."""
         if self.decision_function_shape == "ovo":
             return self._values(X)
         return self._tallied(X, self._votes)
 
+    @lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The class that wins the most pairs. A tie goes to the larger summed margin."""
         return self._tallied(X, lambda scores: best_class(self._votes(scores), self.classes_))
 
     @available_if(_gives_probabilities)
+    @lazily
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class. The largest is that of `predict`."""
         self._require_fitted()
@@ -197,6 +200,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):
         return self._tallied(X, couple)
 
     @available_if(_gives_probabilities)
+    @lazily
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         logarithms: Floats = np.log(self.predict_proba(X))

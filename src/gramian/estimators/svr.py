@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import OutlierMixin, RegressorMixin
+from sklearn.base import OutlierMixin
 
 from gramian.estimators import inputs
+from gramian.estimators.lazy import ScoredRegressor, lazily
 from gramian.estimators.machines import Space, SupportVectorMachine
 from gramian.kernels.base import positive, real
 from gramian.runtime import Floats
@@ -33,7 +34,7 @@ class _OneMachine(SupportVectorMachine):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class SVR(RegressorMixin, _OneMachine):
+class SVR(ScoredRegressor, _OneMachine):
     """Minimises ||f||^2 / 2 + C sum w_i max(0, |y_i - f(x_i) - b| - epsilon).
 
     Args:
@@ -68,13 +69,14 @@ class SVR(RegressorMixin, _OneMachine):
             self._keep_one(space, svm.regress(space.gram, rows.targets, box, epsilon, stop))
         return self
 
+    @lazily
     def predict(self, X: Any) -> Floats:
         """f(x) + b for each row."""
         return self._values(X)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class NuSVR(RegressorMixin, _OneMachine):
+class NuSVR(ScoredRegressor, _OneMachine):
     """`SVR` that finds its own epsilon.
 
     Args:
@@ -97,6 +99,7 @@ class NuSVR(RegressorMixin, _OneMachine):
             self._keep_one(space, svm.regress_nu(space.gram, rows.targets, box, nu, stop))
         return self
 
+    @lazily
     def predict(self, X: Any) -> Floats:
         """f(x) + b for each row."""
         return self._values(X)
@@ -131,15 +134,18 @@ class OneClassSVM(OutlierMixin, _OneMachine):
             self.offset_ = -self.intercept_
         return self
 
+    @lazily
     def decision_function(self, X: Any) -> Floats:
         """Negative for the rows that lie outside."""
         return self._values(X)
 
+    @lazily
     def score_samples(self, X: Any) -> Floats:
         """The decision function without its bias."""
         scores: Floats = self._values(X) + self.offset_
         return scores
 
+    @lazily
     def predict(self, X: Any) -> NDArray[np.intp]:
         """1 for the rows inside, and -1 for the others."""
         return np.where(self._values(X) >= 0, 1, -1)
