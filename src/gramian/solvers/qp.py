@@ -127,7 +127,9 @@ class Search:
         if converged and len(self._target) <= _TINY:
             steps, limit = self.steps, self._max_steps
             self._max_steps = min(limit, steps + _POLISHING_STEPS)
-            self._solve_block(self.gram, self.program, _POLISHED * tol)
+            # A gap within the residual's own rounding would cost a whole round for each step.
+            noise = 1e-14 * np.abs(self.program.residual).max()
+            self._solve_block(self.gram, self.program, max(_POLISHED * tol, noise))
             self.steps, self._max_steps = steps, limit
             # The gap does not fall steadily, so an unfinished polish may have widened it.
             self._solve_block(self.gram, self.program, tol)
