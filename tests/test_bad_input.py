@@ -87,9 +87,9 @@ def test_bad_targets(name):
 
 
 def test_a_bad_second_view_is_named():
-    with pytest.raises(ValueError, match="Y.*contains NaN"):
+    with pytest.raises(ValueError, match=r"Y.*contains NaN"):
         gm.KernelCCA().fit(X, X * [1, np.nan, 1])
-    with pytest.raises(ValueError, match="Y.*2 columns"):
+    with pytest.raises(ValueError, match=r"Y.*2 columns"):
         gm.KernelCCA().fit(X, X).transform(X, X[:, :2])
 
 
@@ -124,7 +124,6 @@ BAD_ARGUMENTS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:alpha has no effect")
 @pytest.mark.parametrize("name", MACHINES)
 def test_a_bad_argument_is_named(name):
     missed = []
@@ -132,8 +131,8 @@ def test_a_bad_argument_is_named(name):
         for value in BAD_ARGUMENTS[argument]:
             try:
                 unfitted(name).set_params(**{argument: value}).fit(X, targets(name, SIGNAL))
-                missed += [] if (name, argument) == ("KernelPCA", "alpha") else [(argument, value)]
-            except ValueError as error:
+                missed.append((argument, value))
+            except (ValueError, UserWarning) as error:
                 missed += [] if argument in str(error) else [(argument, error)]
     assert not missed
 

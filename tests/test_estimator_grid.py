@@ -38,11 +38,15 @@ del FAMILIES[1e50 + RBF(1)]
 
 def compare_with_matrix(name, kernel, X, X_new, K, K_new):
     y = targets(name, SIGNAL)
-    on_rows, on_matrix = (repeatable(name, kernel=k) for k in (kernel, "precomputed"))
+    # Some of these kernels are huge, and some have too few features to give a small nu a margin.
+    options = {"NuSVC": {"nu": 0.97, "max_iter": 10**5}, "NuSVR": {"C": 1 / K.max(initial=1)}}
+    on_rows, on_matrix = (
+        repeatable(name, kernel=k, **options.get(name, {})) for k in (kernel, "precomputed")
+    )
     on_matrix.fit(K, y)
     on_rows.fit(X, y)
     assert on_rows.plan_.converged == on_matrix.plan_.converged
-    if not on_matrix.plan_.converged:  # Too few features for this nu: there is no margin.
+    if not on_matrix.plan_.converged:
         assert name == "NuSVC"
         return
     if "SVC" in name:  # Votes jump where a score is 0.

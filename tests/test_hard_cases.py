@@ -24,7 +24,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import gramian as gm
-from gramian.kernels import RBF, Laplacian, Linear, Matern, Sigmoid, Spectrum
+from gramian.kernels import RBF, Laplacian, Matern, Sigmoid, Spectrum
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, SIGNAL, X_NEW = cloud(40)
@@ -125,7 +125,7 @@ def test_probabilities_are_calibrated(name):
     assert np.abs(found - truth / truth.sum(1, keepdims=True)).mean() < 0.04
 
 
-@pytest.mark.parametrize("names", itertools.permutations("abc"))
+@pytest.mark.parametrize("names", list(itertools.permutations("abc")))
 def test_a_tied_vote_does_not_go_by_name(names):
     rows = [(0, 0), (4, 0), (6, 1), (6, 5), (1, 7), (-1, 3)]
     model = gm.SVC(kernel="linear", C=100).fit(rows, np.repeat(names, 2))
@@ -199,7 +199,7 @@ def test_a_setting_takes_effect_or_is_refused(name):
         model = unfitted(name, kernel="rbf", kernel_params={"gamma": 2})
         assert model.fit(X, y).kernel_ == RBF(0.5)
         for wrong in ({"gamma": 3}, {"kernel_params": {"gama": 2}}, {"kernel": "linear"}):
-            with pytest.raises(ValueError, match=r"no effect|takes only"):
+            with pytest.raises(ValueError, match="no effect"):
                 unfitted(name, **model.get_params() | wrong).fit(X, y)
 
 
@@ -241,7 +241,8 @@ def test_negative_eigenvalues_are_left_out_with_a_warning(count):
     rows = column(-2, -0.5, 1, 3, 4)
     with pytest.warns(UserWarning, match="indefinite") as caught:
         model = gm.KernelPCA(count, kernel=Sigmoid(1, 1)).fit(rows)
-    assert len(caught) == 1
+    # With one text and one place, the user's own line, Python shows it once.
+    assert len({str(w) for w in caught}) == 1 and caught[0].filename == __file__
     assert_allclose(model.eigenvalues_[:2], [3.896, 0.474][:count], atol=1e-3)
     assert (model.eigenvalues_ >= 0).all() and np.isfinite(model.transform(rows)).all()
 

@@ -36,7 +36,7 @@ KERNELS = pytest.mark.parametrize(
 
 def answers(name, kernel, X, y, X_new, *weights, **options):
     if kernel == "linear" and name == "NuSVC":  # A smaller nu leaves these classes no margin.
-        options["nu"] = 0.83
+        options["nu"] = 0.8
     model = repeatable(name, kernel=kernel, **options)
     return outputs(model.fit(X, y, sample_weight=weights[0]) if weights else model.fit(X, y), X_new)
 

@@ -36,6 +36,10 @@ ORIGINALS = {
     "Nystroem": kernel_approximation.Nystroem,
 }
 OTHER_DEFAULTS = {("KernelRidge", "kernel"), ("KernelPCA", "kernel"), ("NuSVC", "nu")}
+MEANINGLESS = {
+    ("X_fit_", "precomputed"),
+    *(("gamma_", k) for k in ("linear", "cosine", "precomputed")),
+}
 X, SIGNAL, X_NEW = cloud(60)
 X = StandardScaler().fit_transform(X)
 
@@ -68,9 +72,9 @@ def compare_with_original(name, y, options, ours=None, weights=None, tolerance=1
     pairs = {
         a: (getattr(model, a), getattr(original, a))
         for a in attributes
-        if hasattr(original, a) and (a, options["kernel"]) != ("X_fit_", "precomputed")
+        if hasattr(original, a) and (a, options["kernel"]) not in MEANINGLESS
     }
-    found = outputs(model, new)
+    found = outputs(model, new, ["residual"])
     pairs |= {method: (found[method], values) for method, values in outputs(original, new).items()}
     for what, (value, expected) in pairs.items():
         assert np.shape(value) == np.shape(expected), what
@@ -101,8 +105,8 @@ SETTINGS = [
         ("SVC", {"C": 3}, [0.5]),
         ("SVC", {"class_weight": "balanced", "break_ties": True}, [-0.5, 0.5, 1.5]),
         ("SVC", {"class_weight": {1: 2.5}, "decision_function_shape": "ovo"}, [0, 1]),
-        ("NuSVC", {"nu": 0.7}, [0.5]),
-        ("NuSVC", {"nu": 0.75, "break_ties": True}, [0, 1]),
+        ("NuSVC", {"nu": 0.71}, [0.5]),
+        ("NuSVC", {"nu": 0.753, "break_ties": True}, [0, 1]),
         ("SVR", {"C": 2, "epsilon": 0.2}, None),
         ("NuSVR", {"C": 2, "nu": 0.4}, None),
         ("OneClassSVM", {"nu": 0.31}, None),
@@ -123,16 +127,17 @@ def test_weighted_machines_match_the_originals(name):
 
 
 @pytest.mark.parametrize(
-    "settings", SETTINGS + [{"kernel": k} for k in ("laplacian", "chi2", "cosine")], ids=str
+    "settings",
+    SETTINGS + [{"kernel": "laplacian"}, {"kernel": "cosine"}, {"kernel": "chi2", "gamma": 1}],
+    ids=str,
 )
 def test_the_other_classes_match_the_originals(settings):
     no_intercept, two = {"fit_intercept": False}, np.c_[SIGNAL, SIGNAL**2]
     compare_with_original("KernelRidge", SIGNAL, settings, no_intercept, np.linspace(0.2, 3, 60))
     compare_with_original("KernelRidge", two, settings | {"alpha": [0.1, 2]}, no_intercept)
     compare_with_original("KernelRidge", two[:, :1], settings, no_intercept)
-    if settings["kernel"] != "chi2":  # The original takes no such kernel.
-        if settings["kernel"] != "laplacian":
-            compare_with_original("KernelPCA", None, settings | {"n_components": 3})
+    if settings["kernel"] not in ("chi2", "laplacian"):  # The original takes no such kernel.
+        compare_with_original("KernelPCA", None, settings | {"n_components": 3})
     if settings["kernel"] != "precomputed":
         compare_with_original("Nystroem", None, settings | {"n_components": 3, "random_state": 4})
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
+import dataclasses
+import numbers
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -15,13 +16,13 @@ from sklearn.utils import check_random_state
 
 from gramian.bounds.overlap import DIGESTS_KEPT
 from gramian.estimators import choice, inputs
+from gramian.estimators.cautions import warn
 from gramian.estimators.cluster import read_shards
 from gramian.estimators.training import Training, rank_remedy, streaming_bytes
 from gramian.kernels.base import Kernel, whole
 from gramian.kernels.hashing import Hashes
 from gramian.kernels.inner import Linear
-from gramian.kernels.rows import Rows, column_labels, digests, is_lazy
-from gramian.kernels.spec import as_kernel
+from gramian.kernels.rows import Rows, column_labels, digests, for_user, is_lazy
 from gramian.kernels.table import Table
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers import basis, primal
@@ -56,6 +57,10 @@ class KernelEstimator(BaseEstimator):
 
     Attributes:
         kernel_: The kernel, with every "auto" resolved.
+        gamma_: The number that `gamma` stood for, or None if the kernel was not given by a name
+            that takes one.
+        kernel_from_data_: Whether the training rows had a say in the kernel, as through "auto".
+        training_digests_: Hashes of training rows, by which `certify` recognises them.
         function_: The fitted `gramian.rkhs.Function`.
         plan_: Which solver ran, in what precision, and whether it converged.
     """
@@ -82,11 +87,11 @@ class KernelEstimator(BaseEstimator):
         nested = {key: params.pop(key) for key in list(params) if "__" in key}
         super().set_params(**params)
         for name in {key.partition("__")[0] for key in nested}:
-            if not (name.startswith("kernel") and name in self._get_param_names()):
+            if not (name in ("kernel", "kernel_y") and name in self._get_param_names()):
                 raise ValueError(f"Invalid parameter {name!r} for estimator {self}.")
-            spec, prefix = getattr(self, name), f"{name}__"
+            prefix = f"{name}__"
             changes = {k.removeprefix(prefix): v for k, v in nested.items() if k.startswith(prefix)}
-            setattr(self, name, as_kernel("rbf" if spec is None else spec).replace(**changes))
+            setattr(self, name, choice.replaced(getattr(self, name), changes))
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -100,6 +105,12 @@ class KernelEstimator(BaseEstimator):
 
     def _runtime(self) -> Runtime:
         return Runtime.from_options(self.n_jobs, self.memory_limit, self.device, self.verbose)
+
+    def _check_switches(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.type == "bool" and not isinstance(value, numbers.Integral | np.bool):
+                raise ValueError(f"{field.name} must be True or False, not {value!r}.")
 
     def _rank(self) -> int | None:
         if self.landmarks not in ("pivoted", "uniform"):
@@ -119,6 +130,7 @@ class KernelEstimator(BaseEstimator):
 
         `centred` says that the model has an intercept, and so may move the kernel's origin.
         """
+        self._check_switches()
         before = dict(vars(self))
         for name in before:
             if name.endswith("_") and not name.startswith("_"):
@@ -198,7 +210,7 @@ class KernelEstimator(BaseEstimator):
                 shards.size, max(_SAMPLE, primal.ROWS_EACH * rank), self.random_state
             )
             sample = shards.take(sampled)
-        self.kernel_, self.kernel_from_data_ = self._resolve_kernel(sample)
+        self.kernel_, self.kernel_from_data_, self.gamma_ = self._resolve_kernel(sample)
         self.training_digests_ = _smallest(np.concatenate(shards.each(_digests)))
         kernel = self.kernel_._recentred(sample.rows) if centred else self.kernel_
         training = Training(shards, kernel, sampled, kept)
@@ -213,7 +225,7 @@ class KernelEstimator(BaseEstimator):
         count = basis.candidate_count(rank, self.landmarks == "pivoted")
         return basis.landmark_basis(kernel, sample[:count], rank, runtime)
 
-    def _resolve_kernel(self, sample: Batch) -> tuple[Kernel, bool]:
+    def _resolve_kernel(self, sample: Batch) -> choice.Resolved:
         spec, extra = choice.with_params(self.kernel, getattr(self, "kernel_params", None))
         settings = {name: getattr(self, name) for name in choice.SETTINGS}
         for name, value in settings.items():
@@ -231,7 +243,7 @@ class KernelEstimator(BaseEstimator):
         self.plan_ = plan
         if not plan.converged:
             message = f"{type(self).__name__} did not converge ({plan}). {remedy}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -263,6 +275,13 @@ class KernelEstimator(BaseEstimator):
         rows = self._rows(X)
         values: Floats = self.function_(rows, self._runtime())
         return values
+
+    def _centers(self) -> Any:
+        """The function's centres as a matrix, or as a list of objects."""
+        self._require_fitted()
+        if choice.is_precomputed(self.kernel_):
+            return np.empty((0, 0))
+        return for_user(self.function_.centers)
 
     def _intercept(self) -> Any:
         """The function's intercept for `kernel_`, whose origin the fit may have moved."""

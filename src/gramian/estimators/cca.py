@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-import warnings
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.estimators import choice, inputs, lazy
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.cautions import warn
 from gramian.estimators.signs import leading_signs
 from gramian.estimators.training import Training, feature_basis, function_in, rank_remedy
 from gramian.kernels.base import Kernel, real, whole
@@ -70,14 +72,16 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         with self._fitting(X, Y, None, read) as training:
             shards, runtime = training.shards, training.runtime
             sample = shards.take(training.sampled) if training.landmarks else shards.whole
-            self.kernel_y_ = choice.resolve(self.kernel_y, {}, sample.targets, sample.weights)[0]
+            with _blaming_y():
+                self.kernel_y_, *_ = choice.resolve(
+                    self.kernel_y, {}, sample.targets, sample.weights
+                )
+                self.kernel_y_.diag(sample.targets)  # Finds bad cells while they are plainly Y's.
             bases = self._bases(training, sample, self.kernel_y_._recentred(sample.targets))
             if alpha == 0 and any(basis.landmarks is not None for basis in bases):
-                warnings.warn(
+                warn(
                     "With alpha=0, a flexible kernel finds a perfect correlation in any data. Use "
-                    "alpha above 0, and judge by score on new rows.",
-                    UserWarning,
-                    stacklevel=2,
+                    "alpha above 0, and judge by score on new rows."
                 )
             sums = moments(shards, *bases)
             left, right = (
@@ -129,7 +133,8 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             g = functools.partial(self.function_y_, runtime=lazy.for_workers(self)._runtime())
             others = lazy.by_partition(g, Y, self.function_y_.centers[:1])
         else:
-            others = self.function_y_(_view(Y), self._runtime())
+            with _blaming_y():
+                others = self.function_y_(_view(Y), self._runtime())
         # The length of a Dask data frame is NaN until it is computed.
         if not np.isnan(others.shape[0] + scores.shape[0]):
             inputs.require_length("Y", len(others), len(scores))
@@ -145,6 +150,14 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         f, g = f - f.mean(0), g - g.mean(0)
         norms = np.linalg.norm(f, axis=0) * np.linalg.norm(g, axis=0)
         return float(np.mean((f * g).sum(0) / np.where(norms > 0, norms, 1)))
+
+
+@contextlib.contextmanager
+def _blaming_y() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In Y or kernel_y: {str(error).replace('X has', 'Y has')}") from None
 
 
 def _view(Y: Any) -> Rows:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramian.estimators.cautions import warn
 from gramian.estimators.inputs import require_symmetric
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
@@ -17,9 +17,23 @@ from gramian.kernels.spec import NAMES, NAMES_WITH_GAMMA, as_kernel, gamma_value
 from gramian.runtime import Floats
 
 SETTINGS = ("gamma", "degree", "coef0")
+_SETTINGS_OF: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(NAMES_WITH_GAMMA, ("gamma",)),
+    "poly": SETTINGS,
+    "polynomial": SETTINGS,
+    "sigmoid": ("gamma", "coef0"),
+}
 _ROWS_SCREENED = 128
 # A negative eigenvalue beyond this share of the largest is more than float32 rounding.
 NEGATIVE_SHARE = 1e-5
+
+
+class Resolved(NamedTuple):
+    """A kernel with nothing left to "auto", whether the rows had a say in it, and its gamma."""
+
+    kernel: Kernel
+    from_data: bool
+    gamma: float | None
 
 
 def is_precomputed(spec: Any) -> bool:
@@ -35,19 +49,33 @@ def with_params(spec: Any, params: Mapping[str, Any] | None) -> tuple[Any, dict[
     """The kernel with scikit-learn's `kernel_params` applied, and the settings among them."""
     if not params:
         return spec, {}
+    if not isinstance(params, Mapping):
+        raise ValueError(f"kernel_params must be a dict such as {{'gamma': 2}}, not {params!r}.")
     if takes_settings(spec):
-        if unknown := sorted(set(params) - set(SETTINGS)):
-            raise ValueError(f"kernel_params has {unknown[0]!r}, but takes only {SETTINGS}.")
+        known = _SETTINGS_OF.get(spec or "rbf", ())
+        if unknown := sorted(set(params) - set(known)):
+            raise ValueError(
+                f"{unknown[0]!r} in kernel_params would have no effect: kernel={spec!r} takes "
+                f"{', '.join(known) or 'no settings'}."
+            )
         return spec, dict(params)
     if isinstance(spec, Kernel | str):
         return as_kernel(spec).replace(**params), {}
     return functools.partial(spec, **params), {}
 
 
-def resolve(
-    spec: Any, settings: Mapping[str, Any], rows: Rows, weights: Floats
-) -> tuple[Kernel, bool]:
-    """The kernel with nothing left to "auto", and whether the rows had a say in it."""
+def replaced(spec: Any, changes: Mapping[str, Any]) -> Kernel:
+    """The kernel with some of its own parameters changed."""
+    # The parameters left unchanged would lose the values that the estimator's settings give them.
+    if isinstance(spec, str) and len(known := _SETTINGS_OF.get(spec, ())) > 1:
+        raise ValueError(
+            f"kernel={spec!r} is set through the estimator's {', '.join(known)}. For "
+            f"kernel__{next(iter(changes))}, pass a kernel object such as Polynomial()."
+        )
+    return as_kernel("rbf" if spec is None else spec).replace(**changes)
+
+
+def resolve(spec: Any, settings: Mapping[str, Any], rows: Rows, weights: Floats) -> Resolved:
     gamma, degree, coef0 = (settings.get(name) for name in SETTINGS)
     if spec is None:
         spec, gamma = "rbf", "scale" if gamma is None else gamma
@@ -61,7 +89,7 @@ def resolve(
     kernel = given._resolve(rows, weights)
     if kernel.psd != "proven":
         _screen(kernel, rows[:: -(-rows.shape[0] // _ROWS_SCREENED)])
-    return kernel, scaled or kernel != given
+    return Resolved(kernel, scaled or kernel != given, gamma)
 
 
 def _screen(kernel: Kernel, rows: Rows) -> None:
@@ -79,12 +107,10 @@ def _screen(kernel: Kernel, rows: Rows) -> None:
 
 
 def warn_indefinite(kernel: Kernel) -> None:
-    warnings.warn(
+    warn(
         f"{_name(kernel)} is indefinite: it is not positive semi-definite on these rows, and has "
         "a negative eigenvalue. The fit may not be the best one, and components with negative "
-        "eigenvalues are left out. Choose a kernel such as RBF; check_psd shows the fault.",
-        UserWarning,
-        stacklevel=2,
+        "eigenvalues are left out. Choose a kernel such as RBF; check_psd shows the fault."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import null_space
 from scipy.special import softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
@@ -21,8 +22,9 @@ from gramian.estimators.training import classes_of, encode_classes
 from gramian.kernels.base import real, whole
 from gramian.runtime import Floats
 
-# A direction that explains less than this share of its variance by class is rounding.
-_NEGLIGIBLE = 1e-10
+# A direction is noise if the share of its variance that the classes explain is this small,
+# beside that of the best direction or in itself.
+_NEGLIGIBLE, _ROUNDING = 1e-10, 1e-14
 
 
 @dataclass(repr=False, eq=False)
@@ -73,9 +75,12 @@ class KernelFDA(
             ridge = problem(size * real("alpha", self.alpha, 0), True, self.tol, self.max_iter)
             table = np.diag(totals**-0.5)
             fit = ridge.solve(training.mapped(encode_classes, self.classes_, table, np.ones(count)))
-            shares, axes = training.runtime.eigh((fit.explained + fit.explained.T) / 2)
-            shares, axes = shares[: count - 1].clip(0, 1 - 1e-12), axes[:, : count - 1]
-            found = shares > _NEGLIGIBLE * shares[0]
+            # One mixture of the indicators is a constant, which no direction may take up.
+            contrasts = null_space(np.sqrt(totals)[None])
+            explained = contrasts.T @ fit.explained @ contrasts
+            shares, axes = training.runtime.eigh((explained + explained.T) / 2)
+            shares, axes = shares.clip(0, 1 - 1e-12), contrasts @ axes
+            found = shares > max(_NEGLIGIBLE * shares[0], _ROUNDING)
             axes = axes * found / np.sqrt(np.where(found, shares * (1 - shares) / size, 1))
             means = table @ axes * shares
             signs = leading_signs(means, np.arange(count))

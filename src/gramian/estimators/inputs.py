@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,13 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
+from gramian.estimators.cautions import warn
 from gramian.kernels.rows import MatrixRows, Rows, as_rows, dense_numbers, require_local
 from gramian.kernels.tiles import spans
 from gramian.runtime import Floats
+
+# Sums of the squares of larger targets would overflow.
+_LARGEST_TARGET = 1e100
 
 
 def read_rows(X: Any, name: str = "X") -> Rows:
@@ -71,7 +74,10 @@ def read_weights(sample_weight: Any, rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(rows)
     require_local(sample_weight)
-    weights = np.array(sample_weight, dtype=np.float64)
+    try:
+        weights = np.array(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight is not numeric ({error}).") from None
     if weights.ndim > 1:
         raise ValueError(f"sample_weight has shape {weights.shape}. Give one number for each row.")
     weights = weights if weights.ndim else np.full(rows, weights)
@@ -91,6 +97,8 @@ def read_values(y: Any) -> Floats:
     except (TypeError, ValueError) as error:
         raise ValueError(f"y is not numeric ({error}). For labels, use a classifier.") from None
     _require_finite(numbers)
+    if max(numbers.max(initial=0), -numbers.min(initial=0)) > _LARGEST_TARGET:
+        raise ValueError(f"y has values beyond {_LARGEST_TARGET:g} in size. Rescale it.")
     return numbers
 
 
@@ -125,6 +133,10 @@ def _array(y: Any) -> NDArray[Any]:
     values = np.asarray(y.toarray() if sp.issparse(y) else y)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must be real.")
+    if values.dtype.kind == "U" and isinstance(y, list | tuple):
+        cells = np.array(y, dtype=object)
+        # Beside text, NumPy spells numbers out, and would make a class of "nan".
+        values = values if (cells == values).all() else cells
     if values.ndim == 0:
         raise ValueError("y is a single value. Give one for each row.")
     return values
@@ -132,10 +144,9 @@ def _array(y: Any) -> NDArray[Any]:
 
 def _flat(values: NDArray[Any]) -> NDArray[Any]:
     if values.shape[1:] == (1,):
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
             DataConversionWarning,
-            stacklevel=2,
         )
         return values[:, 0]
     if values.ndim != 1:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
+from gramian.estimators.cautions import warn
 from gramian.estimators.training import Training, function_in, values_in
 from gramian.gram import KernelGram
 from gramian.rkhs import Function
@@ -52,11 +52,9 @@ class Problem:
         gram = KernelGram(training.kernel, whole.rows, None, whole.runtime, single)
         ridge = dual.solve(gram, whole.targets, whole.weights, *settings)
         if ridge.plan.solver == "eigendecomposition" and training.kernel.psd == "proven":
-            warnings.warn(
+            warn(
                 f"The Gram matrix is singular and alpha is too small to mend that, so the fit is "
-                f"the smallest least-squares solution. Raise alpha, or rescale {training.kernel}.",
-                UserWarning,
-                stacklevel=2,
+                f"the smallest least-squares solution. Raise alpha, or rescale {training.kernel}."
             )
         return as_fit(training, ridge, self.alpha)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,6 @@ from gramian.estimators.training import Training
 from gramian.gram import DenseGram, Gram, KernelGram, LowRankGram, ProjectedGram
 from gramian.gram.streamed import StreamedGram
 from gramian.kernels.base import positive, whole
-from gramian.kernels.custom import Precomputed
 from gramian.kernels.rows import Rows
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
@@ -60,14 +59,15 @@ class SupportVectorMachine(KernelEstimator):
     shrinking: bool = True
     cache_size: float = 200
 
+    # Which change of argument makes the problem easier.
+    _easing: ClassVar[str] = "lower C"
+
     @property
     def support_vectors_(self) -> Rows:
         """The rows at `support_`. A fit with `rank` keeps only its landmarks."""
         if self.plan_.rank is not None:
             raise AttributeError("A fit with rank keeps no support vectors. Use X[support_].")
-        if isinstance(self.kernel_, Precomputed):
-            return np.empty((0, 0))
-        return self.function_.centers[: len(self.support_)]
+        return self._centers()[: len(self.support_)]
 
     @property
     def coef_(self) -> Floats:
@@ -88,7 +88,8 @@ class SupportVectorMachine(KernelEstimator):
         self.function_ = space.function(support, coef, intercepts.reshape(coef.shape[1:]), single)
         self.support_ = training.in_input(support).astype(np.int32)
         self.intercept_ = np.atleast_1d(self._intercept())
-        self.shape_fit_ = (training.shards.size, *training.shards.whole.rows.shape[1:])
+        widths = [self.n_features_in_] if hasattr(self, "n_features_in_") else []
+        self.shape_fit_ = (training.shards.size, *widths)
         converged = all(machine.converged for machine in machines)
         self.fit_status_ = int(not converged)
         steps = sum(machine.steps for machine in machines)
@@ -99,9 +100,8 @@ class SupportVectorMachine(KernelEstimator):
     def _remedy(self, gram: Gram) -> str:
         scale = np.abs(gram.diag()).max()
         return (
-            f"The kernel's scale, the largest k(x, x), is {scale:.3g}. A large scale or C makes "
-            f"the problem hard{', as does a small nu' * hasattr(self, 'nu')}. Standardise the "
-            "columns, lower C, or raise max_iter."
+            f"The kernel's scale, the largest k(x, x), is {scale:.3g}. A large scale makes the "
+            f"problem hard. Standardise the columns, {self._easing}, or raise max_iter."
         )
 
 

@@ -78,7 +78,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     @property
     def components_(self) -> Rows:
         """The landmarks."""
-        return self.function_.centers
+        return self._centers()
 
     @property
     def normalization_(self) -> Floats:

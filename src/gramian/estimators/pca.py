@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,6 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.estimators import choice, inputs
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.cautions import warn
 from gramian.estimators.lazy import lazily
 from gramian.estimators.preimages import preimages
 from gramian.estimators.signs import leading_signs
@@ -89,7 +89,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         """Find the components of these rows. `y` is not used."""
         if self.alpha != 1:
             message = "alpha has no effect: inverse_transform finds pre-images without a penalty."
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warn(message)
         with self._fitting(X) as training:
             size, basis = training.shards.size, training.basis()
             count = size if self.n_components is None else self.n_components
@@ -181,7 +181,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     @property
     def X_fit_(self) -> Rows:
         """The training rows, or the landmarks."""
-        return self.function_.centers
+        return self._centers()
 
     @lazily
     def transform(self, X: Any) -> Floats:

@@ -38,7 +38,7 @@ class _RidgeModel(KernelEstimator):
     @property
     def X_fit_(self) -> Rows:
         """The training rows, or the landmarks."""
-        return self.function_.centers
+        return self._centers()
 
     @property
     def intercept_(self) -> Any:
@@ -98,6 +98,7 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
         """Fit to one target, or to a column for each. A weight counts as repeats of its row."""
         if self.loss not in ("squared", "huber"):
             raise ValueError(f"loss must be 'squared' or 'huber', not {self.loss!r}.")
+        positive("epsilon", self.epsilon)
         with self._fitting(X, y, sample_weight, inputs.read_values, self.fit_intercept) as training:
             shape = training.shards.each(_target_shape)[0]
             count, alphas = (*shape, 1)[0], np.ravel(self.alpha).tolist()
@@ -119,7 +120,7 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
         ridge = problem(alpha, self.fit_intercept, self.tol, self.max_iter)
         if self.loss == "squared":
             return ridge.solve(training)
-        return ridge.solve_huber(training, positive("epsilon", self.epsilon))
+        return ridge.solve_huber(training, self.epsilon)
 
     @lazily
     def predict(self, X: Any) -> Floats:

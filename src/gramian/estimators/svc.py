@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -241,6 +241,8 @@ class NuSVC(_Classifier):
     """
 
     nu: float | str = "auto"
+
+    _easing: ClassVar[str] = "raise nu (classes that overlap more than it allows have no margin)"
 
     def _check(self, totals: Floats) -> None:
         largest = 2 * totals.min() / (totals.min() + totals.max())

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
 from gramian.estimators import inputs
+from gramian.estimators.cautions import warn
 from gramian.estimators.lazy import ScoredRegressor, lazily
 from gramian.estimators.machines import Space, SupportVectorMachine
 from gramian.kernels.base import positive, real
@@ -58,12 +58,10 @@ class SVR(ScoredRegressor, _OneMachine):
         ):
             space, rows = Space(training), training.shards.whole
             if 0 < np.ptp(rows.targets) <= 2 * epsilon:
-                warnings.warn(
+                warn(
                     f"epsilon={epsilon:g} covers all of y, whose range is "
                     f"{np.ptp(rows.targets):g}, so the model is a constant. Lower epsilon, or "
-                    "standardise y.",
-                    UserWarning,
-                    stacklevel=2,
+                    "standardise y."
                 )
             box = price * rows.weights
             self._keep_one(space, svm.regress(space.gram, rows.targets, box, epsilon, stop))
@@ -121,6 +119,8 @@ class OneClassSVM(OutlierMixin, _OneMachine):
     """
 
     nu: float = 0.5
+
+    _easing: ClassVar[str] = "raise nu"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row. `y` is not used."""

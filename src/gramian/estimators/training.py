@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,12 +135,12 @@ def classes_of(shards: Shards) -> tuple[NDArray[Any], Floats]:
             f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. If these are "
             "amounts, use a regressor."
         )
-    return classes, np.bincount(codes, weights)
+    return classes, np.bincount(codes, weights).astype(np.float64)
 
 
 def _label_weights(batch: Batch) -> tuple[NDArray[Any], Floats]:
     labels, codes = np.unique(batch.targets, return_inverse=True)
-    return labels, np.bincount(codes, batch.weights)
+    return labels, np.bincount(codes, batch.weights).astype(np.float64)
 
 
 def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
@@ -149,6 +150,8 @@ def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> F
     if isinstance(class_weight, str) and class_weight == "balanced":
         balanced: Floats = totals.mean() / totals
         return balanced
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be a dict or 'balanced', not {class_weight!r}.")
     factors: Floats = compute_class_weight(class_weight, classes=classes, y=classes)
     if not (np.isfinite(factors).all() and (factors > 0).all()):
         raise ValueError("class_weight must be above 0. To ignore a class, leave its rows out.")
