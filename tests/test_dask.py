@@ -1,0 +1,286 @@
+"""Fits and predictions on a real cluster of two worker processes, against those on one machine."""
+
+import os
+import threading
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score, r2_score
+
+import gramian as gm
+from gramian.kernels import RBF, Custom, Spectrum
+from gramian.solvers import primal
+
+distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+ROWS = 900
+# Uneven and empty, and more than one task can sum.
+CHUNKS = (0, 250, 1, 0, 49, 100, 60, 40, 100, 150, 100, 50, 0)
+rng = np.random.default_rng(0)
+X = rng.normal(size=(ROWS, 3))
+AMOUNTS = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * rng.normal(size=ROWS)
+PAIRS = np.column_stack([AMOUNTS, X[:, 0] ** 2])
+LABELS = np.array(["low", "mid", "high"])[np.digitize(AMOUNTS, [-0.5, 0.5])]
+WEIGHTS = rng.integers(0, 3, ROWS) * (np.arange(ROWS) >= 250)
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+LOW_RANK = {"rank": 40, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with (
+        # Starting workers sets OMP_NUM_THREADS in this process too.
+        mock.patch.dict(os.environ),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            local_directory=str(tmp_path_factory.mktemp("workers")),
+            # As if each worker were entitled to many threads, which its tasks must not take.
+            env={"OMP_NUM_THREADS": "8"},
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def spread(values, chunks=CHUNKS):
+    return da.from_array(values, chunks=(chunks, *values.shape[1:]))
+
+
+def frame_of(table):
+    parts = np.split(np.arange(len(table)), np.cumsum(CHUNKS)[:-1])
+    return dd.from_delayed([dask.delayed(table.iloc[rows]) for rows in parts], meta=table[:0])
+
+
+def answers(model, rows):
+    return model.transform(rows) if hasattr(model, "transform") else model.predict(rows)
+
+
+def never(*_):
+    raise AssertionError("The data was computed.")
+
+
+UNREADABLE = da.from_delayed(dask.delayed(never)(), X.shape, float)
+
+
+def test_a_fit_without_a_client_says_how_to_start_one():
+    with pytest.raises(ValueError, match=r"no dask.distributed client is active"):
+        gm.KernelRidge(**LOW_RANK).fit(UNREADABLE, AMOUNTS)
+
+
+@pytest.mark.parametrize("iterating", [False, True])
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (gm.KernelRidge(0.1, tol=1e-9), PAIRS),
+        (gm.KernelRidgeClassifier(class_weight="balanced", tol=1e-9), LABELS),
+        (gm.KernelFDA(tol=1e-9), LABELS),
+        (gm.KernelPCA(3), AMOUNTS),
+        (gm.KernelCCA(), PAIRS),
+        (gm.Nystroem(), AMOUNTS),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_the_model_is_that_of_one_machine(client, monkeypatch, model, y, iterating):
+    if iterating:
+        monkeypatch.setattr(primal, "forms_products", lambda shards, basis: False)
+    local = clone(model).set_params(**LOW_RANK).fit(X, y)
+    remote = clone(local).fit(spread(X), spread(y, 333))
+    assert (remote.kernel_, remote.plan_.solver) == (local.kernel_, local.plan_.solver)
+    assert_array_equal(remote.function_.centers, local.function_.centers)
+    assert_array_equal(remote.training_digests_, local.training_digests_)
+    assert_allclose(remote.function_(X), local.function_(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("kept", [spread, np.asarray])
+def test_weights_and_targets_go_with_rows_by_position(client, kept):
+    local = gm.KernelRidge(**LOW_RANK).fit(X, AMOUNTS, WEIGHTS)
+    remote = clone(local).fit(da.from_array(X, (400, 2)), kept(AMOUNTS), kept(WEIGHTS))
+    assert_allclose(remote.predict(X), local.predict(X), atol=1e-8)
+
+
+def test_the_huber_loss(client):
+    local = gm.KernelRidge(loss="huber", **LOW_RANK).fit(X, AMOUNTS)
+    remote = clone(local).fit(spread(X, 500), spread(AMOUNTS))
+    assert_allclose(remote.predict(X), local.predict(X), atol=1e-8)
+
+
+def test_a_frame_with_strings_keeps_its_names_and_saves(client, tmp_path):
+    table = FRAME.assign(dna=["".join(rng.choice(list("ACGT"), 12)) for _ in X], label=LABELS)
+    kernel = RBF().on(["a", "b"]) + Spectrum(2).normalized().on("dna")
+    columns, lazy = ["a", "b", "dna"], frame_of(table)
+    local = gm.KernelRidgeClassifier(kernel=kernel, **LOW_RANK).fit(table[columns], table.label)
+    gm.save(clone(local).fit(lazy[columns], lazy.label), tmp_path / "model.gram")
+    remote = gm.load(tmp_path / "model.gram")
+    assert remote.feature_names_in_.tolist() == columns
+    assert_allclose(remote.decision_function(table), local.decision_function(table), atol=1e-8)
+    assert_array_equal(lazy.assign(new=remote.predict(lazy)).new.compute(), local.predict(table))
+
+
+def test_sparse_blocks(client):
+    rows = sp.csr_matrix(X * (X > 0))
+    local = gm.KernelRidge(**LOW_RANK).fit(rows, AMOUNTS)
+    remote = clone(local).fit(spread(X * (X > 0), 400).map_blocks(sp.csr_matrix), AMOUNTS)
+    assert_allclose(remote.predict(rows), local.predict(rows), atol=1e-8)
+
+
+def test_rows_keep_their_targets_through_a_shuffle(client, tmp_path):
+    frame_of(FRAME.assign(y=X[:, 0], key=WEIGHTS)).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path).shuffle("key", npartitions=3)
+    model = gm.KernelRidge(1e-9, kernel="linear", rank=3).fit(lazy[["a", "b", "c"]], lazy.y)
+    assert_allclose(model.coef_, [1, 0, 0], atol=1e-6)
+
+
+def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
+    monkeypatch.setattr(primal, "forms_products", lambda shards, basis: False)
+    model = gm.KernelRidge(0.01, **LOW_RANK)
+    undisturbed = clone(model).fit(spread(X), spread(AMOUNTS))
+    before, product, passes = client.run(os.getpid), primal.Scatter.__call__, []
+
+    def interrupted(scatter, vectors):
+        passes.append(vectors)
+        if len(passes) == 2:
+            holders = client.who_has(scatter._shards._futures[:1])
+            (victim,) = {workers[0] for workers in holders.values()}
+            os.kill(before[victim], 9)
+        return product(scatter, vectors)
+
+    monkeypatch.setattr(primal.Scatter, "__call__", interrupted)
+    model.fit(spread(X), spread(AMOUNTS))
+    client.wait_for_workers(2, timeout=120)
+    assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
+    assert_array_equal(model.dual_coef_, undisturbed.dual_coef_)
+
+
+def test_workers_keep_to_one_thread_for_each_task(client):
+    def checked(A, B):
+        from threadpoolctl import threadpool_info
+
+        if os.getpid() != here:
+            assert "gramian" not in {thread.name for thread in threading.enumerate()}
+            assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} == {1}
+        return (1 + A @ B.T) ** 2
+
+    here, rows = os.getpid(), spread(np.tile(X, (2, 1)), 2 * ROWS)
+    model = gm.KernelPCA(2, kernel=Custom(checked, psd=True), n_jobs=4, **LOW_RANK).fit(rows)
+    assert model.transform(rows).compute().shape == (2 * ROWS, 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (gm.SVC(probability=True), LABELS),
+        (gm.NuSVC(), AMOUNTS > 0),
+        (gm.SVR(), AMOUNTS),
+        (gm.NuSVR(), AMOUNTS),
+        (gm.OneClassSVM(), None),
+        (gm.KernelRidge(), PAIRS),
+        (gm.KernelRidgeCV(), AMOUNTS),
+        (gm.KernelRidgeClassifier(), LABELS),
+        (gm.KernelFDA(), LABELS),
+        (gm.KernelPCA(2), None),
+        (gm.KernelCCA(), PAIRS),
+        (gm.Nystroem(n_components=5), None),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_every_answer_is_lazy_and_the_same(client, model, y):
+    with pytest.raises(NotFittedError):
+        answers(model, UNREADABLE)
+    model = clone(model).fit(FRAME[:100], None if y is None else y[:100])
+    starts = ("predict", "transform", "decision_function", "score_samples", "residual")
+    for method in (getattr(model, name, None) for name in dir(model) if name.startswith(starts)):
+        if callable(method):
+            expected, lazy = method(FRAME), method(UNREADABLE)
+            assert (type(lazy), lazy.shape, lazy.dtype) == (
+                da.Array,
+                expected.shape,
+                expected.dtype,
+            )
+            found = method(frame_of(FRAME[["c", "b", "a"]])).compute(scheduler="sync")
+            assert found.ravel().tolist() == pytest.approx(expected.ravel().tolist(), abs=1e-5)
+
+
+def test_lazy_answers_are_those_of_the_model_at_the_time(client):
+    model = gm.KernelCCA(**LOW_RANK).fit(X, PAIRS)
+    expected, lazy = model.transform(X, PAIRS), model.transform(spread(X), spread(PAIRS, 500))
+    model.fit(-X, PAIRS)
+    assert_allclose(dask.compute(*lazy), expected, atol=1e-10)
+
+
+def test_a_precomputed_model_answers_lazily(client):
+    matrix = RBF(1)(X, X[:50])
+    model = gm.SVR(kernel="precomputed").fit(matrix[:50], AMOUNTS[:50])
+    assert_allclose(model.predict(spread(matrix)).compute(), model.predict(matrix), atol=1e-10)
+
+
+def test_scores_are_summed_on_the_cluster(client):
+    for model, y, metric in [
+        (gm.KernelRidge(**LOW_RANK).fit(X, PAIRS), PAIRS + np.array([0, 1]), r2_score),
+        (gm.SVC().fit(X, LABELS), LABELS, accuracy_score),
+    ]:
+        expected = metric(y, model.predict(X), sample_weight=WEIGHTS)
+        assert model.score(spread(X), spread(y), WEIGHTS) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: gm.SVC(rank=10).fit(UNREADABLE, LABELS),
+        lambda: gm.OneClassSVM().fit(UNREADABLE),
+        lambda: gm.KernelRidgeCV(rank=10).fit(UNREADABLE, AMOUNTS),
+        lambda: gm.KernelRidge().fit(UNREADABLE, AMOUNTS),
+        lambda: gm.KernelRidge(kernel="precomputed", rank=10).fit(UNREADABLE, AMOUNTS),
+        lambda: gm.KernelRidge().fit(X, UNREADABLE),
+        lambda: gm.KernelRidge().fit(X, AMOUNTS, UNREADABLE[:, 0]),
+        lambda: gm.KernelCCA(rank=10).fit(X, PAIRS).score(UNREADABLE, UNREADABLE),
+        lambda: gm.certify(gm.SVC().fit(X, LABELS), UNREADABLE, LABELS),
+        lambda: gm.learn_kernel(RBF(), UNREADABLE, AMOUNTS),
+        lambda: gm.stats.mmd_test(UNREADABLE, X),
+        lambda: RBF()(UNREADABLE),
+    ],
+)
+def test_what_cannot_be_distributed_is_refused_before_any_work(client, call):
+    with pytest.raises(ValueError, match=r"cannot be distributed.*compute\(\)"):
+        call()
+
+
+def test_output_as_a_frame_would_gather(client):
+    model = gm.Nystroem().fit(X).set_output(transform="pandas")
+    with pytest.raises(ValueError, match="would gather"):
+        model.transform(UNREADABLE)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((spread(X), AMOUNTS[1:]), "X has 900 rows, but y has 899"),
+        ((spread(X), spread(AMOUNTS)[1:]), "X has 900 rows, but y has 899"),
+        ((spread(X), None), "requires y"),
+        ((spread(X), spread(AMOUNTS * np.inf)), "y contains infinity"),
+        ((spread(np.where(X > 3, np.nan, X)), AMOUNTS), "contains NaN"),
+        ((spread(X)[:0], AMOUNTS[:0]), "0 sample"),
+        ((spread(AMOUNTS), AMOUNTS), "got a 1D array"),
+        ((spread(X[:, :, None]), AMOUNTS), "one or two dimensions"),
+        ((dask.delayed(X), AMOUNTS), "Dask array or data frame"),
+        ((spread(X), AMOUNTS, spread(0 * WEIGHTS)), "zero for every row"),
+        ((spread(X), AMOUNTS, spread(-WEIGHTS)), "not negative"),
+    ],
+)
+def test_bad_input_is_named(client, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        gm.KernelRidge(**LOW_RANK).fit(*arguments)
