@@ -59,7 +59,7 @@ def _polynomial(degree: int, dtype: Any) -> tuple[Any, ...]:
     """Near-minimax coefficients of exp on [-ln(2)/2, ln(2)/2], highest first, exactly 1 at 0."""
     reach = math.log(2) / 2
     quotient = np.polynomial.Chebyshev.interpolate(
-        lambda x: sum(x**power / math.factorial(power + 1) for power in range(20)),
+        np.polynomial.Polynomial([1 / math.factorial(power + 1) for power in range(20)]),
         degree - 1,
         domain=[-reach, reach],
     ).convert(kind=np.polynomial.Polynomial)

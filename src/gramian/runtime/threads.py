@@ -58,26 +58,36 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._callers = 0
-        self._limit: Any = None
+        self._before: list[int] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if self._callers == 0:
-                self._limit = _blas_libraries().limit(limits=1)
+                self._before = [library.num_threads for library in _blas_libraries()]
+                _set_blas_threads([1] * len(self._before))
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if self._callers == 0:
-                self._limit.restore_original_limits()
+                _set_blas_threads(self._before)
 
 
 @functools.cache
 def _blas_libraries() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=True):
+        # threadpoolctl 3.8 heeds only the thread that last set the count, but callers take turns.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(count)
+        release(force=True)
 
 
 _pool = _Pool()

@@ -68,7 +68,7 @@ class TorchArrays(Arrays):
 
     def _tensor(self, values: Any, dtype: Any) -> Array:
         if not isinstance(values, torch.Tensor):
-            host = np.require(values, requirements="CW")
+            host = np.require(values, requirements=["C", "W"])
             # A reversed axis of length 1 counts as contiguous, but PyTorch refuses its stride.
             values = torch.from_numpy(host.copy() if min(host.strides, default=0) < 0 else host)
         return values.to(self.device, dtype)

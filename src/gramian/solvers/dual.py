@@ -140,7 +140,7 @@ def _iterate(
     unit = roots / np.linalg.norm(roots) * intercept
 
     def centred(vectors: Floats) -> Floats:
-        return vectors - np.outer(unit, unit @ vectors)
+        return np.asarray(vectors - np.outer(unit, unit @ vectors))
 
     def product(matrix: Gram, vectors: Floats) -> Floats:
         return column * matrix.matmul(column * vectors) + alpha * vectors

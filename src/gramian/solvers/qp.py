@@ -68,7 +68,8 @@ class Program:
         return out, extremes, float(max(top - bottom for top, bottom in extremes))
 
     def free(self) -> np.ndarray:
-        return (self.coef > self.lower) & (self.coef < self.upper) & (self.coef != 0)
+        inside: np.ndarray = (self.coef > self.lower) & (self.coef < self.upper)
+        return inside & (self.coef != 0)
 
     def offsets(self) -> list[float]:
         """Each group's Lagrange multiplier: the slope that its free variables share."""
