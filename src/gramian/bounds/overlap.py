@@ -43,8 +43,8 @@ def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
         )
         return [alarm], []
     copies = _copies(offered)
-    found = [f"{copies:,} repeat another one"] * bool(copies)
-    found += [f"at least {matches:,} equal a training row"] * bool(matches)
+    found = [f"{copies:,} repeat{'s' * (copies == 1)} another one"] * bool(copies)
+    found += [f"at least {matches:,} equal{'s' * (matches == 1)} a training row"] * bool(matches)
     remark = (
         f"Of the {name} rows, {' and '.join(found)}: harmless if such rows recur by nature, but "
         "copies must be grouped."

@@ -202,6 +202,11 @@ def _column_of_numbers(name: str | int, values: NDArray[Any]) -> Floats:
     try:
         return values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
+        if any(isinstance(cell, list | tuple | np.ndarray) for cell in values):
+            raise ValueError(
+                "The rows have unequal lengths, or cells that hold lists. Pad them, or use a "
+                "kernel of your own."
+            ) from None
         raise type(error)(f"Column {name!r} is not numeric ({error}). {remedy}") from None
 
 
