@@ -128,7 +128,7 @@ def test_weighted_machines_match_the_originals(name):
 
 @pytest.mark.parametrize(
     "settings",
-    SETTINGS + [{"kernel": "laplacian"}, {"kernel": "cosine"}, {"kernel": "chi2", "gamma": 1}],
+    [*SETTINGS, {"kernel": "laplacian"}, {"kernel": "cosine"}, {"kernel": "chi2", "gamma": 1}],
     ids=str,
 )
 def test_the_other_classes_match_the_originals(settings):

@@ -14,7 +14,7 @@ from gramian.auto.calibration import Calibration
 from gramian.auto.recipe import box
 from gramian.auto.validation import folds, trial
 from gramian.estimators import SVC, KernelFDA, KernelRidgeClassifier, inputs
-from gramian.estimators.training import MOST_CLASSES
+from gramian.estimators.labels import MOST_CLASSES
 from gramian.kernels.table import Table
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices

@@ -18,7 +18,8 @@ from gramian.bounds.overlap import DIGESTS_KEPT
 from gramian.estimators import choice, inputs
 from gramian.estimators.cautions import warn
 from gramian.estimators.cluster import read_shards
-from gramian.estimators.training import Training, rank_remedy, streaming_bytes
+from gramian.estimators.footprint import SAMPLE, Footprint
+from gramian.estimators.training import Training
 from gramian.kernels.base import Kernel, whole
 from gramian.kernels.hashing import Hashes
 from gramian.kernels.inner import Linear
@@ -29,9 +30,7 @@ from gramian.solvers import basis, primal
 from gramian.solvers.plan import Plan
 from gramian.solvers.shards import Batch, Shards
 
-# A fit with landmarks takes its bandwidth from a sample of at least this many rows.
-_SAMPLE = 20_000
-# Beyond this many rows, a whole permutation is too dear a way to draw that sample.
+# Beyond this many rows, a whole permutation is too dear a way to draw a sample.
 _PERMUTED_ROWS = 2_000_000
 MOST_LANDMARKS = 10**6
 
@@ -77,8 +76,9 @@ class KernelEstimator(BaseEstimator):
     random_state: Any = None
     verbose: bool | int = False
 
-    # How many sets of landmarks a fit holds.
+    # How many sets of landmarks a fit holds, and the bytes that it holds beside them for each row.
     _views: ClassVar[int] = 1
+    _row_bytes: ClassVar[int] = 32
     # Whether a fit with landmarks needs only sums over the rows, and so can run on a cluster.
     _distributed: ClassVar[bool] = False
 
@@ -197,23 +197,20 @@ class KernelEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(rows.names, dtype=object)
 
     def _training(self, shards: Shards, kept: Indices | None, centred: bool) -> Training:
-        rank = self._rank()
+        rank, footprint = self._rank(), Footprint(shards, self._views, self._row_bytes)
         if rank is None:
             sampled, sample = np.empty(0, np.intp), shards.whole
         else:
             rank = min(rank, shards.size)
-            needed = basis.bytes_needed(self._views * rank, shards.runtime)
-            job = f"A fit with rank={rank} on {shards.size:,} rows"
-            remedy = rank_remedy(shards, self._views)
-            shards.runtime.require(needed + streaming_bytes(shards), job, remedy)
+            footprint.require(rank)
             sampled = _shuffled(
-                shards.size, max(_SAMPLE, primal.ROWS_EACH * rank), self.random_state
+                shards.size, max(SAMPLE, primal.ROWS_EACH * rank), self.random_state
             )
             sample = shards.take(sampled)
         self.kernel_, self.kernel_from_data_, self.gamma_ = self._resolve_kernel(sample)
         self.training_digests_ = _smallest(np.concatenate(shards.each(_digests)))
         kernel = self.kernel_._recentred(sample.rows) if centred else self.kernel_
-        training = Training(shards, kernel, sampled, kept)
+        training = Training(shards, footprint, kernel, sampled, kept)
         if rank is not None:
             training.landmarks = self._landmarks(kernel, sample.rows, rank, shards.runtime)
             training.trace_error = basis.trace_error(

@@ -16,7 +16,7 @@ from gramian.estimators import choice, inputs, lazy
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.cautions import warn
 from gramian.estimators.signs import leading_signs
-from gramian.estimators.training import Training, feature_basis, function_in, rank_remedy
+from gramian.estimators.training import Training, feature_basis, function_in
 from gramian.kernels.base import Kernel, real, whole
 from gramian.kernels.rows import Rows, as_rows, digests, is_lazy
 from gramian.runtime import Floats
@@ -111,7 +111,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         views = (training.kernel, sample.rows), (kernel_y, sample.targets)
         explicit = [feature_basis(kernel, rows, runtime) for kernel, rows in views]
         needed = bytes_needed(sum(basis.size if basis else size for basis in explicit), runtime)
-        runtime.require(needed, f"Exact CCA on {size:,} rows", rank_remedy(training.shards, 2))
+        runtime.require(needed, f"Exact CCA on {size:,} rows", training.footprint.remedy())
         first, second = (
             basis or landmark_basis(kernel, rows, size, runtime)
             for basis, (kernel, rows) in zip(explicit, views, strict=True)

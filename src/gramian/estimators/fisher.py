@@ -14,11 +14,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.estimators import inputs
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.labels import best_class, classes_of, encode_classes
 from gramian.estimators.lazy import ScoredClassifier, lazily
-from gramian.estimators.least_squares import combined
-from gramian.estimators.ridge import best_class, problem
+from gramian.estimators.least_squares import combined, problem
 from gramian.estimators.signs import leading_signs
-from gramian.estimators.training import classes_of, encode_classes
 from gramian.kernels.base import real, whole
 from gramian.runtime import Floats
 

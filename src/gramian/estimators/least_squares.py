@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramian.estimators.cautions import warn
 from gramian.estimators.training import Training, function_in, values_in
 from gramian.gram import KernelGram
+from gramian.kernels.base import positive, real, whole
 from gramian.rkhs import Function
 from gramian.runtime import Floats
 from gramian.solvers import dual, primal
@@ -46,11 +47,11 @@ class Problem:
         if (basis := training.basis()) is not None:
             ridge = primal.solve(training.shards, basis, training.sampled, *settings)
             return as_fit(training, ridge, self.alpha)
-        whole = training.shards.whole
-        training.require(dual.bytes_needed(*whole.targets.shape), "An exact fit")
-        single = len(whole) > dual.FACTORISED_ROWS
-        gram = KernelGram(training.kernel, whole.rows, None, whole.runtime, single)
-        ridge = dual.solve(gram, whole.targets, whole.weights, *settings)
+        batch = training.shards.whole
+        training.require(dual.bytes_needed(*batch.targets.shape), "An exact fit")
+        single = len(batch) > dual.FACTORISED_ROWS
+        gram = KernelGram(training.kernel, batch.rows, None, batch.runtime, single)
+        ridge = dual.solve(gram, batch.targets, batch.weights, *settings)
         if ridge.plan.solver == "eigendecomposition" and training.kernel.psd == "proven":
             warn(
                 f"The Gram matrix is singular and alpha is too small to mend that, so the fit is "
@@ -85,6 +86,15 @@ class Problem:
         return fit._replace(plan=training.plan(plan))
 
 
+def problem(alpha: Any, intercept: bool, tol: Any, max_iter: Any) -> Problem:
+    return Problem(
+        real("alpha", alpha, 0),
+        bool(intercept),
+        None if tol is None else positive("tol", tol),
+        None if max_iter is None else whole("max_iter", max_iter, 1, 2**62),
+    )
+
+
 def as_fit(training: Training, ridge: dual.Ridge, alpha: float) -> Fit:
     basis, shards = training.basis(), training.shards
     if basis is None:
@@ -92,9 +102,9 @@ def as_fit(training: Training, ridge: dual.Ridge, alpha: float) -> Fit:
     else:
         coef = None
         if basis.landmarks is None and alpha > 0:
-            whole = shards.whole
-            residuals = whole.targets - values_in(basis, whole, ridge.coef) - ridge.intercept
-            coef = whole.weights[:, None] * residuals / alpha
+            batch = shards.whole
+            residuals = batch.targets - values_in(basis, batch, ridge.coef) - ridge.intercept
+            coef = batch.weights[:, None] * residuals / alpha
         function = function_in(basis, shards, ridge.coef, ridge.intercept, coef)
     return Fit(function, ridge.explained, training.plan(ridge.plan))
 

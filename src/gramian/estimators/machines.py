@@ -18,7 +18,6 @@ from gramian.kernels.base import positive, whole
 from gramian.kernels.rows import Rows
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
-from gramian.solvers.basis import bytes_needed
 from gramian.solvers.plan import Plan, precision
 from gramian.solvers.qp import ROUNDING_SHARE
 from gramian.solvers.smo import LARGEST_BLOCK
@@ -32,6 +31,12 @@ _DEAR = 5.0
 _STORED_ROWS = 8192
 # The solver's vectors, at all levels of shrinking.
 _BYTES_PER_ROW = 400
+
+
+def share(nu: Any) -> float:
+    if positive("nu", nu) > 1:
+        raise ValueError(f"nu must be above 0 and at most 1, not {nu}.")
+    return float(nu)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -59,6 +64,7 @@ class SupportVectorMachine(KernelEstimator):
     shrinking: bool = True
     cache_size: float = 200
 
+    _row_bytes: ClassVar[int] = _BYTES_PER_ROW
     # Which change of argument makes the problem easier.
     _easing: ClassVar[str] = "lower C"
 
@@ -117,8 +123,6 @@ class Space:
         room = runtime.spare // 2 - _BYTES_PER_ROW * size
         if training.landmarks is not None:
             basis = training.landmarks
-            needed = _BYTES_PER_ROW * size + bytes_needed(basis.size, runtime) // 2
-            runtime.require(needed, f"An SVM with rank={basis.size} on {size:,} rows")
             values = StreamedGram(basis.columns(runtime), rows, np.arange(size))
             self._features = ProjectedGram(values, basis.whitening)
             if 8 * size * basis.size <= room:

@@ -13,11 +13,12 @@ from sklearn.base import MultiOutputMixin
 
 from gramian.estimators import inputs
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.labels import best_class, class_factors, classes_of, encode_classes
 from gramian.estimators.lazy import ScoredClassifier, ScoredRegressor, lazily
-from gramian.estimators.least_squares import Fit, Problem, as_fit, combined
-from gramian.estimators.training import Training, class_factors, classes_of, encode_classes
+from gramian.estimators.least_squares import Fit, as_fit, combined, problem
+from gramian.estimators.training import Training
 from gramian.gram import KernelGram
-from gramian.kernels.base import positive, real, whole
+from gramian.kernels.base import positive
 from gramian.kernels.rows import Rows
 from gramian.runtime import Floats
 from gramian.solvers import dual, primal
@@ -52,15 +53,6 @@ class _RidgeModel(KernelEstimator):
     def _keep(self, fit: Fit, flat: bool) -> None:
         self.function_ = combined(fit.function, np.ones(1)) if flat else fit.function
         self._record(fit.plan, "Raise max_iter, tol or alpha.")
-
-
-def problem(alpha: Any, intercept: bool, tol: Any, max_iter: Any) -> Problem:
-    return Problem(
-        real("alpha", alpha, 0),
-        bool(intercept),
-        None if tol is None else positive("tol", tol),
-        None if max_iter is None else whole("max_iter", max_iter, 1, 2**62),
-    )
 
 
 @dataclass(repr=False, eq=False)
@@ -152,6 +144,9 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, _RidgeModel):
 
     alphas: Sequence[float] | None = None
 
+    # Twice the errors of one target at the default penalties.
+    _row_bytes: ClassVar[int] = 300
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row, and one repeat at a time is left out."""
         given = np.logspace(-5, 3, 17) if self.alphas is None else np.ravel(self.alphas)
@@ -231,11 +226,6 @@ class KernelRidgeClassifier(ScoredClassifier, _RidgeModel):
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with the highest score."""
         return best_class(self._values(X), self.classes_)
-
-
-def best_class(scores: Floats, classes: NDArray[Any]) -> NDArray[Any]:
-    best: NDArray[Any] = classes[scores.argmax(1) if scores.ndim == 2 else 1 * (scores > 0)]
-    return best
 
 
 def _target_shape(batch: Batch) -> tuple[int, ...]:

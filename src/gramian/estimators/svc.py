@@ -15,11 +15,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from gramian.estimators import inputs, voting
+from gramian.estimators.labels import best_class, class_factors, classes_of
 from gramian.estimators.lazy import ScoredClassifier, lazily
-from gramian.estimators.machines import Space, SupportVectorMachine
-from gramian.estimators.ridge import best_class
-from gramian.estimators.svr import share
-from gramian.estimators.training import class_factors, classes_of
+from gramian.estimators.machines import Space, SupportVectorMachine, share
 from gramian.gram import Gram
 from gramian.kernels.base import positive
 from gramian.kernels.tiles import spans
@@ -62,14 +60,11 @@ class _Classifier(ScoredClassifier, SupportVectorMachine):
             self._stopping(training) as stop,
         ):
             rows = training.shards.whole
-            self.classes_, totals = classes_of(training.shards)
+            self.classes_, totals = classes_of(training.shards, 40)
             self.class_weight_ = class_factors(self.class_weight, self.classes_, totals)
             self._check(totals * self.class_weight_)
             codes = self.classes_.searchsorted(rows.targets)
             members = [np.flatnonzero(codes == code) for code in range(len(totals))]
-            training.runtime.require(
-                40 * len(rows) * len(members), f"An SVM for {len(members):,} classes"
-            )
             pairs = list(itertools.combinations(members, 2))
             largest = sum(sorted(map(len, members))[-2:])
             space = Space(training, len(pairs) + self.probability, largest)

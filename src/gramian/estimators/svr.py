@@ -12,16 +12,10 @@ from sklearn.base import OutlierMixin
 from gramian.estimators import inputs
 from gramian.estimators.cautions import warn
 from gramian.estimators.lazy import ScoredRegressor, lazily
-from gramian.estimators.machines import Space, SupportVectorMachine
+from gramian.estimators.machines import Space, SupportVectorMachine, share
 from gramian.kernels.base import positive, real
 from gramian.runtime import Floats
 from gramian.solvers import svm
-
-
-def share(nu: Any) -> float:
-    if positive("nu", nu) > 1:
-        raise ValueError(f"nu must be above 0 and at most 1, not {nu}.")
-    return float(nu)
 
 
 class _OneMachine(SupportVectorMachine):
