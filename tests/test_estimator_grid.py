@@ -92,6 +92,17 @@ def test_one_kernel_mixes_the_numbers_and_strings_of_a_frame(name, frame):
     compare_with_matrix(name, kernel, table[:ROWS], reordered, K[:ROWS, :ROWS], K[ROWS:, :ROWS])
 
 
+@pytest.mark.parametrize("name", MACHINES)
+def test_a_function_of_ones_own_reads_sequences_of_any_length(name):
+    def shared_items(A, B):
+        return np.array([[len({*a} & {*b}) for b in B] for a in A])
+
+    rng = np.random.default_rng(0)
+    X = [rng.choice(60, rng.integers(3, 12)).tolist() for _ in range(ROWS)]
+    X_new = rng.choice(60, (2, 9)).tolist()  # On their own, these would pass for a matrix.
+    compare_with_matrix(name, shared_items, X, X_new, shared_items(X, X), shared_items(X_new, X))
+
+
 def test_the_second_view_takes_strings_or_a_matrix():
     X, words = cases.numbers(ROWS), cases.strings(ROWS)
     K = cases.matrix(cases.spectrum(2), words, words)

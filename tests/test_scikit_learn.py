@@ -21,6 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import decomposition, kernel_approximation, kernel_ridge, svm
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.gaussian_process import kernels as process_kernels
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -167,6 +168,32 @@ def test_nested_parameters_reach_text_the_default_and_the_second_view():
         gm.SVC().set_params(kernel__width=2)
     with pytest.raises(ValueError, match="gamma, degree"):
         gm.SVC(kernel="poly").set_params(kernel__degree=2)
+
+
+def test_a_grid_over_a_gaussian_process_kernel():
+    grid, kernel = {"kernel__length_scale": [0.5, 3]}, process_kernels.Matern()
+    ours, theirs = (
+        GridSearchCV(model, grid, cv=2).fit(X[:20], SIGNAL[:20]).cv_results_["mean_test_score"]
+        for model in (
+            gm.KernelRidge(kernel=kernel, fit_intercept=False),
+            kernel_ridge.KernelRidge(kernel=kernel),
+        )
+    )
+    assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize("function", [np.dot, lambda x, z: np.minimum(x, z).sum()])
+def test_a_function_of_one_pair_is_refused_with_its_remedy(function):
+    with pytest.raises(ValueError, match="If yours takes one pair"):
+        gm.KernelRidge(kernel=function).fit(X, SIGNAL)
+
+
+def test_the_rows_that_a_model_keeps_are_plain_arrays_or_lists():
+    frame, words = pd.DataFrame(X, columns=list("abc")), ["ab", "abc", "cd", "bcd"]
+    model = gm.SVC().fit(frame, SIGNAL > 0)
+    assert_array_equal(model.support_vectors_[:, 1], X[model.support_, 1])
+    assert_array_equal(gm.KernelPCA(2).fit(frame).X_fit_, X)
+    assert gm.KernelRidge(kernel=Spectrum(1)).fit(words, range(4)).X_fit_ == words
 
 
 def test_cross_validation_cuts_lists_of_strings_and_precomputed_matrices():

@@ -249,7 +249,7 @@ class KernelEstimator(BaseEstimator):
     def _rows(self, X: Any) -> Rows:
         """New rows, with their columns in the order of training."""
         self._require_fitted()
-        rows = inputs.read_rows(X)
+        rows = inputs.read_rows(inputs.like(self.function_.centers, X))
         precomputed = choice.is_precomputed(self.kernel_)
         if isinstance(rows, Table) and hasattr(self, "feature_names_in_"):
             rows = rows.select(self.feature_names_in_)

@@ -134,11 +134,15 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             others = lazy.by_partition(g, Y, self.function_y_.centers[:1])
         else:
             with _blaming_y():
-                others = self.function_y_(_view(Y), self._runtime())
+                others = self.function_y_(self._new_view(Y), self._runtime())
         # The length of a Dask data frame is NaN until it is computed.
         if not np.isnan(others.shape[0] + scores.shape[0]):
             inputs.require_length("Y", len(others), len(scores))
         return scores, others
+
+    def _new_view(self, Y: Any) -> Rows:
+        self._require_fitted()
+        return _view(inputs.like(self.function_y_.centers, Y))
 
     @lazy.lazily
     def _scores(self, X: Any) -> Floats:
@@ -146,7 +150,10 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def score(self, X: Any, Y: Any = None, *, y: Any = None) -> float:
         """The pairs' mean correlation on these rows, best new ones. scikit-learn calls Y `y`."""
-        f, g = (np.asarray(scores) for scores in self.transform(X, _view(y if Y is None else Y)))
+        f, g = (
+            np.asarray(scores)
+            for scores in self.transform(X, self._new_view(y if Y is None else Y))
+        )
         f, g = f - f.mean(0), g - g.mean(0)
         norms = np.linalg.norm(f, axis=0) * np.linalg.norm(g, axis=0)
         return float(np.mean((f * g).sum(0) / np.where(norms > 0, norms, 1)))

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from gramian.estimators.cautions import warn
 from gramian.estimators.inputs import require_symmetric
 from gramian.kernels.base import Kernel
-from gramian.kernels.custom import Precomputed
+from gramian.kernels.custom import Custom, Precomputed
 from gramian.kernels.rows import Rows
 from gramian.kernels.spec import NAMES, NAMES_WITH_GAMMA, as_kernel, gamma_value
 from gramian.runtime import Floats
@@ -64,8 +65,10 @@ def with_params(spec: Any, params: Mapping[str, Any] | None) -> tuple[Any, dict[
     return functools.partial(spec, **params), {}
 
 
-def replaced(spec: Any, changes: Mapping[str, Any]) -> Kernel:
-    """The kernel with some of its own parameters changed."""
+def replaced(spec: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy of the kernel with some of its own parameters changed."""
+    if hasattr(spec, "set_params"):  # Such as the kernels of scikit-learn's Gaussian processes.
+        return clone(spec).set_params(**changes)
     # The parameters left unchanged would lose the values that the estimator's settings give them.
     if isinstance(spec, str) and len(known := _SETTINGS_OF.get(spec, ())) > 1:
         raise ValueError(
@@ -94,7 +97,15 @@ def resolve(spec: Any, settings: Mapping[str, Any], rows: Rows, weights: Floats)
 
 def _screen(kernel: Kernel, rows: Rows) -> None:
     """Catch on a few rows the faults that would otherwise give a wrong model without a word."""
-    matrix, name = kernel(rows), _name(kernel)
+    try:
+        matrix, name = kernel(rows), _name(kernel)
+    except (TypeError, ValueError) as error:
+        if isinstance(kernel, Custom):
+            error.add_note(
+                "The kernel's function gets two blocks of rows. If yours takes one pair, pass "
+                "lambda A, B: [[function(a, b) for b in B] for a in A]."
+            )
+        raise
     require_symmetric(matrix, name)
     if not np.diagonal(matrix).any() and matrix.min() >= 0 and matrix.max() > 0:
         raise ValueError(

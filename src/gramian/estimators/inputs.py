@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from gramian.estimators.cautions import warn
-from gramian.kernels.rows import MatrixRows, Rows, as_rows, dense_numbers, require_local
+from gramian.kernels.rows import (
+    MatrixRows,
+    Rows,
+    as_rows,
+    dense_numbers,
+    object_array,
+    require_local,
+)
 from gramian.kernels.tiles import spans
 from gramian.runtime import Floats
 
@@ -33,6 +40,14 @@ def read_rows(X: Any, name: str = "X") -> Rows:
                 "required."
             )
     return rows
+
+
+def like(known: Rows, X: Any) -> Any:
+    """If the known rows are sequences of any length, so are these, even if theirs are equal."""
+    flat = isinstance(known, np.ndarray) and known.ndim == 1
+    if flat and isinstance(known[0], list | tuple | np.ndarray) and isinstance(X, list | tuple):
+        return object_array(X)
+    return X
 
 
 def matrix_rows(rows: Rows, fitting: bool) -> MatrixRows:

@@ -71,6 +71,7 @@ class SupportVectorMachine(KernelEstimator):
     @property
     def support_vectors_(self) -> Rows:
         """The rows at `support_`. A fit with `rank` keeps only its landmarks."""
+        self._require_fitted()
         if self.plan_.rank is not None:
             raise AttributeError("A fit with rank keeps no support vectors. Use X[support_].")
         return self._centers()[: len(self.support_)]
