@@ -60,7 +60,7 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
     """Minimises sum w_i loss(y_i - f(x_i) - b) + alpha ||f||^2, with b unpenalised.
 
     It solves for the kernel's explicit features if they are few, and for the rows otherwise. Above
-    3,000 rows it iterates, and never forms the Gram matrix.
+    3,000 rows it iterates, and so needs no room for the Gram matrix.
 
     Args:
         alpha: The penalty, or one for each target.
