@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.linalg
+import scipy.sparse as sp
 from estimator_cases import (
     MACHINES,
     assert_same_outputs,
@@ -23,7 +24,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge, RidgeClassifier, RidgeCV
 
 import gramian as gm
-from gramian.kernels import RBF, Linear, Polynomial, Spectrum
+from gramian.kernels import RBF, Linear, Polynomial, Spectrum, WeisfeilerLehman
 
 ROWS = 36
 SIGNAL = np.random.default_rng(1).normal(size=ROWS)
@@ -36,12 +37,13 @@ FAMILIES = {
 del FAMILIES[1e50 + RBF(1)]
 
 
-def compare_with_matrix(name, kernel, X, X_new, K, K_new):
+def compare_with_matrix(name, kernel, X, X_new, K, K_new, rank=None):
     y = targets(name, SIGNAL)
     # Some of these kernels are huge, and some have too few features to give a small nu a margin.
     options = {"NuSVC": {"nu": 0.97, "max_iter": 10**5}, "NuSVR": {"C": 1 / K.max(initial=1)}}
     on_rows, on_matrix = (
-        repeatable(name, kernel=k, **options.get(name, {})) for k in (kernel, "precomputed")
+        repeatable(name, kernel=k, rank=rank, **options.get(name, {}))
+        for k in (kernel, "precomputed")
     )
     on_matrix.fit(K, y)
     on_rows.fit(X, y)
@@ -101,6 +103,19 @@ def test_a_function_of_ones_own_reads_sequences_of_any_length(name):
     X = [rng.choice(60, rng.integers(3, 12)).tolist() for _ in range(ROWS)]
     X_new = rng.choice(60, (2, 9)).tolist()  # On their own, these would pass for a matrix.
     compare_with_matrix(name, shared_items, X, X_new, shared_items(X, X), shared_items(X_new, X))
+
+
+@pytest.mark.parametrize("kind", ["strings", "graphs", "sparse", "frame"])
+@pytest.mark.parametrize("name", MACHINES)
+def test_landmarks_serve_every_kind_of_row(name, kind):
+    numbers, words = cases.numbers(ROWS), cases.strings(ROWS)
+    kernel, X = {
+        "strings": (Spectrum(2).normalized(), words),
+        "graphs": (WeisfeilerLehman(2), cases.graphs(ROWS)),
+        "sparse": (RBF(2), sp.csr_array(numbers)),
+        "frame": (RBF(2).on("a") + Spectrum(1).on("w"), pl.DataFrame({"a": SIGNAL, "w": words})),
+    }[kind]
+    compare_with_matrix(name, kernel, X, X[:9], kernel(X), kernel(X[:9], X), rank=10)
 
 
 def test_the_second_view_takes_strings_or_a_matrix():
