@@ -146,7 +146,7 @@ def _iterate(
         return column * matrix.matmul(column * vectors) + alpha * vectors
 
     with gram.runtime.progress("Solving") as report:
-        inverse = preconditioner.Preconditioner(double, roots, alpha, width)
+        inverse = preconditioner.Preconditioner(gram, roots, alpha, width)
         along = inverse(unit[:, None])[:, 0]
 
         def precondition(vectors: Floats) -> Floats:

@@ -11,6 +11,7 @@ from gramian.gram import Gram
 from gramian.gram.dense import remembering
 from gramian.runtime import Floats, Runtime
 from gramian.solvers.conjugate import Operator, orthonormal, share_done
+from gramian.solvers.pivoting import Indefinite, pivoted_cholesky
 
 _DENSE_SIZE = 600
 _DEFAULT_ITERATIONS = 200
@@ -82,6 +83,7 @@ def leading_eigenpairs(
             runtime,
             norm=norm,
             single=single,
+            start=_approximate_vectors(gram, _block(count), centred),
             rng=rng,
             tol=tol,
             max_iterations=max_iterations,
@@ -96,6 +98,19 @@ def leading_eigenpairs(
             max_iterations=max_iterations,
         )
     return spectrum
+
+
+def _approximate_vectors(gram: Gram, count: int, centred: bool) -> Floats | None:
+    """Those of a thin factor, which costs about one product with the matrix and saves several."""
+    width = min(_BLOCKS * 2 * count, gram.shape[0] // 40)
+    if width < 2 * count:
+        return None
+    try:
+        features = pivoted_cholesky(gram.in_double(), width, np.random.default_rng(0)).features
+    except Indefinite:
+        return None
+    features -= features.mean(0) * centred
+    return features @ gram.runtime.eigh(features.T @ features)[1][:, :count]
 
 
 def resolved_in_single(spectrum: Spectrum, norm: float, tol: float | None) -> bool:
@@ -116,13 +131,20 @@ def of_operator(
     *,
     norm: float,
     single: bool = False,
+    start: Floats | None = None,
     rng: np.random.Generator | None = None,
     tol: float | None = None,
     max_iterations: int | None = None,
 ) -> Spectrum:
     """Block Lanczos with thick restarts. `norm` bounds the matrix, and so its rounding."""
     block, tol = _block(count), tol or _TOLERANCE[single]
-    fresh = orthonormal((rng or np.random.default_rng(0)).standard_normal((size, block)))
+    fresh = (rng or np.random.default_rng(0)).standard_normal((size, block))
+    if start is not None:
+        # A little of the random block stays, so that no direction is absent from the search.
+        guess = orthonormal(start)
+        fresh[:, : guess.shape[1]] *= 1e-3 / np.sqrt(size)
+        fresh[:, : guess.shape[1]] += guess
+    fresh = orthonormal(fresh)
     space = images = np.empty((size, 0))
     projected, lowest = np.empty((0, 0)), np.inf
     report: Callable[[float], None]
