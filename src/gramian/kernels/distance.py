@@ -22,6 +22,7 @@ from gramian.kernels.points import (
 from gramian.kernels.rows import Rows, numbers
 from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Arrays, Floats, Indices
+from gramian.runtime.arrays import FEW_COLUMNS
 from gramian.runtime.loops import Formula, formula
 
 # |x|^2 + |z|^2 - 2 x.z is off by about eps |z|^2. Past these squared norms (float64, float32) that
@@ -186,9 +187,12 @@ class DistanceKernel(Kernel):
     def _apply(self, profile: Formula, a: Points, b: Points, arrays: Arrays) -> Array:
         (x, x_norms), (z, z_norms) = a.values, b.values
         far = np.empty(0, np.intp)
-        if b.shared.has_far_rows:
+        expands = self._euclidean and self._smooth
+        if expands and b.shared.has_far_rows:
             far = np.flatnonzero(arrays.get(z_norms) > _EXPANSION_LIMIT[arrays.single])
-        if not (self._euclidean and self._smooth) or 8 * len(far) > len(z_norms):
+            # With few columns, one tile from differences is quicker than mending some entries.
+            expands = len(far) <= len(z_norms) // 8 * (z.shape[1] > FEW_COLUMNS)
+        if not expands:
             return self._from_differences(profile, x, z, arrays)
         if b.shared.sparse:
             tile = arrays.radial(profile, inner_products(x, z, arrays), x_norms, z_norms)

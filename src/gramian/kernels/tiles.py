@@ -10,7 +10,7 @@ import numpy as np
 from gramian.kernels.points import Points
 from gramian.kernels.rows import Rows, with_names
 from gramian.kernels.table import Table
-from gramian.runtime import Array, Arrays, Floats, Runtime
+from gramian.runtime import Array, Arrays, Floats, Runtime, loops
 
 if TYPE_CHECKING:
     from gramian.kernels.base import Kernel
@@ -37,7 +37,10 @@ def fill(
         rows, columns = place
         out[rows, columns] = values = tile(rows, columns)
         if symmetric and rows != columns:
-            out[columns, rows] = values.T
+            if isinstance(out, np.ndarray):
+                loops.transpose(values, out[columns, rows])
+            else:
+                out[columns, rows] = values.T
 
     runtime.run(
         write,

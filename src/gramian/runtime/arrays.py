@@ -19,7 +19,7 @@ Array = Any
 # Up to this many vectors, a compiled loop beats BLAS, which first has to repack the tile.
 _FEW_VECTORS = 3
 # Up to this many columns, one loop that keeps entries in registers beats BLAS and a second pass.
-_FEW_COLUMNS = 24
+FEW_COLUMNS = 24
 
 
 @formula
@@ -65,7 +65,7 @@ class Arrays:
     ) -> Array:
         """The profile of squared distances, from two sets of rows with their squared norms."""
         (x, x_norms), (z, z_norms) = a, b
-        if x.shape[1] > _FEW_COLUMNS and not mostly_zeros:
+        if x.shape[1] > FEW_COLUMNS and not mostly_zeros:
             return self.radial(profile, x @ z.T, x_norms, z_norms)
         out = self.empty(len(x), len(z))
         loops.pairwise_loop(_cross_term, profile, mostly_zeros)(x, z, x_norms, z_norms, out)

@@ -202,6 +202,15 @@ def vectors_times(tile: Any, vectors: Any, out: Any) -> None:
 
 
 @compiled
+def transpose(tile: Any, out: Any) -> None:
+    """out = tile.T, a few rows at a time: a whole column's cache lines would evict each other."""
+    for start in range(0, len(tile), 16):
+        for j in range(tile.shape[1]):
+            for i in range(np.uint64(start), np.uint64(min(start + 16, len(tile)))):
+                out[j, i] = tile[i, j]
+
+
+@compiled
 def gather(matrix: Any, rows: Any, columns: Any, out: Any) -> None:
     """out = matrix[rows][:, columns]."""
     for i in range(len(rows)):

@@ -25,6 +25,8 @@ _WORKING_SET = 1024
 _INNER_SHARE = 0.1
 # Variables that cannot move now are set aside once no more than this share is left.
 _SHRINK_BELOW = 0.8
+# Up to this many nanoseconds, computing an entry is quicker than mirroring and copying it.
+_CHEAP = 1.0
 # Entries that one compiled call may visit, so that it returns within a fraction of a second.
 _VISITS_PER_CALL = 2**27
 # Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
@@ -192,7 +194,7 @@ class Search:
             _, extremes, gap = program.slopes()
             if not gap > tol:
                 return
-            K = gram.dense() if K is None else K
+            K = _entries(gram) if K is None else K
             work = np.empty((5, size), K.dtype)
             for group, (top, bottom) in zip(program.groups(), extremes, strict=True):
                 work[0, group] = (program.residual[group] - min(top, bottom + gap)) / gap + 0.5
@@ -213,6 +215,12 @@ class Search:
             if not moved.any():
                 self.steps = self._max_steps  # The steps left to take are lost in rounding.
             program.residual -= smo.combine_rows(K, moved)
+
+
+def _entries(gram: Gram) -> Floats:
+    if gram.cost > _CHEAP:
+        return gram.dense()
+    return np.ascontiguousarray(gram.arrays.get(gram.strip(slice(0, gram.shape[0]))))
 
 
 def _adopt(program: Program, part: Program, chosen: Indices, gram: Gram, stale: Selection) -> None:
