@@ -109,7 +109,7 @@ def main():
         sent = statistics.median(traffic)
         print(
             f"One iteration sends {sent / 1e3:,.0f} kB (the median; the most was "
-            f"{max(traffic) / 1e3:,.0f} kB), or {sent / len(starts) / 1e3:.1f} kB for each partition."
+            f"{max(traffic) / 1e3:,.0f} kB), or {sent / len(starts) / 1e3:.1f} kB a partition."
         )
 
 

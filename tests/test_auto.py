@@ -11,7 +11,20 @@ import gramian as gm
 from gramian.auto import sizing
 from gramian.kernels import RBF, Periodic
 
-WORDS = "quick slow parcel letter lost found early heavy light door desk van".split()
+WORDS = [
+    "quick",
+    "slow",
+    "parcel",
+    "letter",
+    "lost",
+    "found",
+    "early",
+    "heavy",
+    "light",
+    "door",
+    "desk",
+    "van",
+]
 
 
 def column_of(kind, rows, rng):

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from command_line import gramian, plants
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 import gramian as gm
+from gramian.auto import cluster as auto_cluster
 from gramian.kernels import RBF, Custom, Spectrum
 from gramian.solvers import primal
 
@@ -195,6 +197,8 @@ def test_workers_keep_to_one_thread_for_each_task(client):
         (gm.KernelPCA(2), None),
         (gm.KernelCCA(), PAIRS),
         (gm.Nystroem(n_components=5), None),
+        (gm.AutoClassifier(), LABELS),
+        (gm.AutoRegressor(), AMOUNTS),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -249,6 +253,9 @@ def test_scores_are_summed_on_the_cluster(client):
         lambda: gm.KernelRidge().fit(X, AMOUNTS, UNREADABLE[:, 0]),
         lambda: gm.KernelCCA(rank=10).fit(X, PAIRS).score(UNREADABLE, UNREADABLE),
         lambda: gm.certify(gm.SVC().fit(X, LABELS), UNREADABLE, LABELS),
+        lambda: gm.AutoRegressor(model="svm").fit(UNREADABLE, AMOUNTS),
+        lambda: gm.AutoRegressor(rank=None).fit(UNREADABLE, AMOUNTS),
+        lambda: gm.AutoRegressor().fit(UNREADABLE, AMOUNTS, groups=WEIGHTS),
         lambda: gm.learn_kernel(RBF(), UNREADABLE, AMOUNTS),
         lambda: gm.stats.mmd_test(UNREADABLE, X),
         lambda: RBF()(UNREADABLE),
@@ -284,3 +291,66 @@ def test_output_as_a_frame_would_gather(client):
 def test_bad_input_is_named(client, arguments, message):
     with pytest.raises(ValueError, match=message):
         gm.KernelRidge(**LOW_RANK).fit(*arguments)
+
+
+def test_an_auto_model_is_certified_on_rows_that_the_cluster_left_out(client, monkeypatch):
+    monkeypatch.setattr(auto_cluster, "MOST_EXACT_ROWS", 200)
+    table = plants(ROWS).mask(rng.random((ROWS, 6)) < [0.05, 0, 0, 0.05, 0, 0])
+    table.loc[[3, 4, 5, 6], "kind"] = "rare"
+    columns, lazy = ["width", "length", "soil"], frame_of(table)
+    model = gm.AutoClassifier(rank=50).fit(lazy[columns], lazy.kind)
+    held = table.iloc[model.holdout_rows_]
+    wrong = np.mean(model.predict(held[columns]) != held.kind)
+    assert model.certificate_.bound == gm.certify(model, held[columns], held.kind).bound
+    assert wrong < model.certificate_.bound < 0.2
+    assert model.classes_.tolist() == ["fern", "moss", "rare"]
+    assert model.score(lazy[columns], lazy.kind) == model.score(table[columns], table.kind)
+
+    # The same machine, fitted here to every other row.
+    rest = table.drop(held.index)
+    rows = model.encoder_.transform(gm.auto.encoding.as_table(rest[columns]))
+    local = clone(model.estimator_).fit(rows, model.classes_.searchsorted(rest.kind))
+    assert_allclose(model.estimator_.dual_coef_, local.dual_coef_, rtol=1e-4, atol=1e-4)
+    with pytest.warns(UserWarning, match="evidently trained"):
+        gm.certify(model, rest[columns], rest.kind)
+
+
+def test_targets_beyond_the_sample_do_not_break_an_auto_model(client, monkeypatch):
+    monkeypatch.setattr(auto_cluster, "MOST_EXACT_ROWS", 200)
+    truth = np.exp(X[:, 0])
+    y = np.r_[truth[:-2], -1, 1e9]
+    model = gm.AutoRegressor(rank=50, holdout=0).fit(spread(X), spread(y))
+    assert np.median(np.abs(model.predict(X) - truth)) < 0.05
+    assert model.choices_[-1].startswith("Left out")
+
+
+def folder_of(table, folder):
+    for name, rows in {"a": table[:200], "b": table[:0], "c": table[200:]}.items():
+        rows.to_parquet(folder / f"{name}.parquet")
+    return folder
+
+
+def test_the_command_fits_a_folder_on_the_cluster(client, tmp_path):
+    table = plants(500)
+    table.loc[:9, "kind"], table.loc[490:, "kind"] = None, table.kind[490:].str.upper()
+    out, flags = tmp_path / "m.gram", ["--scheduler", client.scheduler.address, "--json"]
+    fit = ["fit", folder_of(table, tmp_path), "--target", "Kind", "--drop", "mass", *flags]
+    said = gramian(*fit, "--out", out, "--report", tmp_path / "m.html").json
+    assert (said["rows"], said["rows_without_target"]) == (490, 10)
+    assert said["classes"] == ["fern", "moss"]
+    assert said["certificate"]["bound"] < 0.15
+    new = plants(200, seed=1)
+    assert gm.load(out).score(new, new.kind) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda t: t.drop(columns="soil"), "'a.parquet' and 'd.parquet' has the column 'soil'"),
+        (lambda t: t.assign(width=[*"123456789", "wide"]), "d.parquet: Row 10, column 'width'"),
+    ],
+)
+def test_a_bad_file_on_the_cluster_is_named(client, tmp_path, damage, message):
+    damage(plants(10)).to_parquet(folder_of(plants(300), tmp_path) / "d.parquet")
+    result = gramian("fit", tmp_path, "--target", "kind", "--scheduler", client.scheduler.address)
+    assert result.status == 1 and message in result.err

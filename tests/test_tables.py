@@ -48,7 +48,7 @@ def assert_expected(source, **options):
     "content",
     [
         CLEAN,
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";").replace("1.5", "1,5").replace("1200", "1.200,0"),
@@ -210,7 +210,7 @@ def test_svmlight_with_fewer_columns_at_prediction(write):
         ("a,b\n1,inf\n", "Line 2, column 'b'.*infinite"),
         ("1 1:2\n1 1:3\n1 2:x\n", "Line 3 is not svmlight"),
         ("1 999999999:1\n", "limit"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         (b"PAR1 and no more", "Parquet"),
         (b"PK\3\4 and no more", "xlsx"),
     ],

@@ -51,7 +51,8 @@ class Scale:
         if self.power == 1:
             return scores * self.spread + self.centre
         raised = scores.clip(*self.reach) * self.spread + self.centre
-        return self.correction * (np.exp(raised) if self.power == 0 else raised.clip(0) ** 2)
+        undone: Floats = np.exp(raised) if self.power == 0 else raised.clip(0) ** 2
+        return self.correction * undone
 
     def corrected(self, scores: Floats, values: Floats) -> Scale:
         """From the scores of unseen rows: a mean logarithm is less than the mean's logarithm."""

@@ -1,6 +1,6 @@
 """The steps that `AutoClassifier` and `AutoRegressor` share.
 
-`_learn` needs only a sample of the training rows, `_solve` is the one step that needs them all,
+`_learn` needs only a sample of the training rows, the last fit is the one step that needs them all,
 and only `_certify` is given the held-out rows.
 """
 
@@ -19,24 +19,26 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import recipe
+from gramian.auto import cluster, recipe
 from gramian.auto.columns import read_columns
 from gramian.auto.encoding import Encoder, as_table
-from gramian.auto.holdout import held_out_rows
+from gramian.auto.holdout import held_out_rows, held_out_size
 from gramian.auto.importance import importances
 from gramian.auto.sizing import choose_rank, sample_size
 from gramian.bounds import certify, conformal_radius
 from gramian.bounds.checks import group_codes, probability
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.estimators import inputs
+from gramian.estimators.cluster import read_shards
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
-from gramian.kernels.rows import column_labels
+from gramian.kernels.rows import column_labels, is_lazy
 from gramian.kernels.table import Table
 from gramian.kernels.tiles import spans
 from gramian.learning import diagnose
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.cluster import ClusterShards
 
 MOST_COLUMNS = 10_000
 _FEWEST_ROWS = 3
@@ -47,7 +49,7 @@ _RESOURCES = ("n_jobs", "memory_limit", "device", "verbose")
 
 @dataclass
 class Sample:
-    """Encoded training rows, with what it takes to learn from them."""
+    """Encoded training rows, with what it takes to learn from them. They stand for `total` rows."""
 
     encoder: Encoder
     given: Kernel | None
@@ -56,6 +58,7 @@ class Sample:
     groups: Indices | None
     runtime: Runtime
     rng: np.random.Generator
+    total: int
 
     def __getitem__(self, chosen: NDArray[Any]) -> Sample:
         part = copy.copy(self)
@@ -70,7 +73,7 @@ class Sample:
 
 
 @dataclass(repr=False, eq=False)
-class AutoModel(BaseEstimator):  # type: ignore[misc]
+class AutoModel(BaseEstimator):
     """The arguments and fitted attributes of both Auto models.
 
     Args:
@@ -116,7 +119,8 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
         """Hold rows out, learn a kernel and a model from the others, and certify that model.
 
         Args:
-            X: A pandas, Polars or Arrow frame, an array, or a list of strings.
+            X: A pandas, Polars or Arrow frame, an array, or a list of strings. Given a Dask frame
+                or array, it learns the kernel from a sample and solves on the cluster.
             y: The target of each row.
             groups: A name for each row, if rows belong together, as a patient's visits do. Whole
                 groups are then held out, and the model is tuned and certified for new groups.
@@ -147,27 +151,62 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        table, y = self._training_table(X, runtime), self._read_target(y)
+        if is_lazy(X) or isinstance(X, ClusterShards):
+            self._fit_on_cluster(X, y, groups, runtime, rng)
+        else:
+            self._fit_here(X, y, groups, runtime, rng)
+
+    def _fit_here(
+        self, X: Any, y: Any, groups: Any, runtime: Runtime, rng: np.random.Generator
+    ) -> None:
+        table, y = self._training_table(X, X, runtime), self._read_target(y)
+        self._note_targets(y)
         inputs.require_length("y", len(y), len(table))
         codes = None if groups is None else group_codes(groups, len(y))
         held = held_out_rows(len(y), self.holdout, codes, rng)
         kept = np.delete(np.arange(len(y)), held)
-        if len(kept) < _FEWEST_ROWS:
-            raise ValueError(
-                f"There {'is 1 sample' if len(kept) == 1 else 'are 2 samples'} to train on, and "
-                f"learning a kernel takes at least {_FEWEST_ROWS}."
-            )
+        _require_enough(len(kept))
         training = table[kept] if len(held) else table
         self.encoder_ = Encoder.fit(training)
         cleaned = read_columns(training, self.encoder_.columns)
         self.training_digests_ = row_digests(cleaned)[:DIGESTS_KEPT].copy()
         sample = self._learn(cleaned, y[kept], None if codes is None else codes[kept], runtime, rng)
-        self._solve(self.encoder_.encode(cleaned), y[kept])
-        self._describe(sample)
+        rows, targets = self._prepared(self.encoder_.encode(cleaned), y[kept])
+        self.estimator_.fit(rows, targets)
+        self._describe(sample, len(rows))
         self.holdout_rows_ = held
         self._certify(table[held], y[held], None if codes is None else codes[held])
 
-    def _training_table(self, X: Any, runtime: Runtime) -> Table:
+    def _fit_on_cluster(
+        self, X: Any, y: Any, groups: Any, runtime: Runtime, rng: np.random.Generator
+    ) -> None:
+        refused = {"groups": groups is not None, 'model="svm"': self.model == "svm"}
+        for what, asked in (refused | {"rank=None": self.rank is None}).items():
+            if asked:
+                raise ValueError(
+                    f"A fit with {what} cannot be distributed over Dask data. Do without it, or "
+                    "pass X.compute() to fit in this process."
+                )
+        shards = read_shards(X, y, None, self._read_target, runtime) if is_lazy(X) else X
+        cluster.require_few(held_out_size(self.holdout, shards.size, shards.size))
+        self.holdout_rows_ = held_out_rows(shards.size, self.holdout, None, rng)
+        _require_enough(shards.size - len(self.holdout_rows_))
+        held = shards.take(np.r_[0, self.holdout_rows_])[1:]
+        shards = shards.without(self.holdout_rows_)
+        drawn = cluster.sample_of(shards, self._telling, rng)
+        table = self._training_table(drawn.rows, X if is_lazy(X) else drawn.rows, runtime)
+        self._note_targets(np.concatenate([drawn.targets, held.targets]))
+        self.encoder_ = Encoder.fit(table)
+        shards = shards.mapped(cluster.cleaned, self.encoder_.columns)
+        self.training_digests_ = cluster.smallest_digests(shards)
+        cleaned = read_columns(table, self.encoder_.columns)
+        sample = self._learn(cleaned, drawn.targets, None, runtime, rng, shards.size)
+        shards = shards.mapped(cluster.encoded, self.encoder_, copy.copy(self)._prepared)
+        self.estimator_.fit(shards, None)
+        self._describe(sample, shards.size)
+        self._certify(as_table(held.rows), held.targets, None)
+
+    def _training_table(self, X: Any, labelled: Any, runtime: Runtime) -> Table:
         rows = inputs.read_rows(X)
         self.n_features_in_ = width = (*rows.shape, 1)[1]
         if width > MOST_COLUMNS:
@@ -177,7 +216,7 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
             )
         if sp.issparse(rows):
             runtime.require(8 * rows.shape[0] * width, "Reading the sparse matrix as a table")
-        names = column_labels(X)
+        names = column_labels(labelled)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         return as_table(rows)
@@ -189,17 +228,23 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
         groups: Indices | None,
         runtime: Runtime,
         rng: np.random.Generator,
+        on_cluster: int = 0,
     ) -> Sample:
-        """Make every choice, and leave `estimator_` ready to be fitted."""
-        shape = len(y), len(self.encoder_.features)
-        runtime.require(8 * shape[0] * shape[1], f"Encoding {len(y):,} rows")
-        rank, sentence = choose_rank(self.rank, shape, self._outputs(), runtime)
+        """Make every choice, and leave `estimator_` ready to be fitted.
+
+        `on_cluster` is the number of training rows there, if these are only a sample of them.
+        """
+        shape = on_cluster or len(y), len(self.encoder_.features)
+        runtime.require(8 * len(y) * shape[1], f"Encoding {len(y):,} rows")
+        rank, sentence = choose_rank(self.rank, shape, self._outputs(), runtime, bool(on_cluster))
         chosen = np.sort(rng.permutation(len(y))[: sample_size(rank)])
         rows, groups = (
             self.encoder_.encode(cleaned[chosen]),
             None if groups is None else groups[chosen],
         )
-        sample = Sample(self.encoder_, self._given(), rows, y[chosen], groups, runtime, rng)
+        sample = Sample(
+            self.encoder_, self._given(), rows, y[chosen], groups, runtime, rng, shape[0]
+        )
         settings = {"rank": rank, "random_state": int(rng.integers(2**31)), **self._resources()}
         self.choices_: tuple[str, ...] = ()
         found = self._tune(sample, y, settings)
@@ -213,7 +258,8 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
             raise ValueError("An Auto model reads columns. SVC and KernelRidge take a matrix.")
         return None if self.kernel is None else self.encoder_.kernel_for(as_kernel(self.kernel))
 
-    def _describe(self, sample: Sample) -> None:
+    def _describe(self, sample: Sample, fitted: int) -> None:
+        """`fitted` is the number of rows that `_prepared` kept."""
         self.plan_ = self.estimator_.plan_
         self.columns_ = {column.name: column.kind for column in self.encoder_.columns}
         read = self.encoder_.read_by(self.kernel_)
@@ -255,6 +301,11 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
             rows = Table(dict(zip(names, as_table(rows).columns.values(), strict=True)))
         return read_columns(rows, self.encoder_.columns)
 
+    def _example(self) -> Table:
+        """A row that the model can read: it has a gap in every column."""
+        check_is_fitted(self)
+        return Table({column.name: np.array([None]) for column in self.encoder_.columns})
+
     def _in_batches(self, X: Any, predict: Callable[[Table], Floats]) -> Floats:
         cleaned = self._as_digested(X)
         step = max(64, min(2**28, self._runtime().spare // 4) // (8 * len(self.encoder_.features)))
@@ -271,8 +322,17 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
         """`estimator_`, with the resources that this model has now."""
         return copy.copy(self.estimator_).set_params(**self._resources())
 
-    def _read_target(self, y: Any) -> NDArray[Any]:
+    @staticmethod
+    def _read_target(y: Any) -> NDArray[Any]:
         raise NotImplementedError
+
+    @staticmethod
+    def _telling(y: NDArray[Any]) -> Indices:
+        """The positions of the targets that a sample must have, to stand for them all."""
+        raise NotImplementedError
+
+    def _note_targets(self, y: NDArray[Any]) -> None:
+        """`y` has the telling targets of all rows, held out or not."""
 
     def _outputs(self) -> int:
         return 1
@@ -281,7 +341,8 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
         """Learn the kernel, and choose `estimator_` and whatever turns its scores into answers."""
         raise NotImplementedError
 
-    def _solve(self, rows: Table, y: NDArray[Any]) -> None:
+    def _prepared(self, rows: Table, y: NDArray[Any]) -> tuple[Table, NDArray[Any]]:
+        """Encoded rows and their targets, as `estimator_` is fitted to them."""
         raise NotImplementedError
 
     def _scores(self, rows: Table) -> Floats:
@@ -290,3 +351,11 @@ class AutoModel(BaseEstimator):  # type: ignore[misc]
     def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
         """The conformal score of each row."""
         raise NotImplementedError
+
+
+def _require_enough(rows: int) -> None:
+    if rows < _FEWEST_ROWS:
+        raise ValueError(
+            f"There {'is 1 sample' if rows == 1 else 'are 2 samples'} to train on, and "
+            f"learning a kernel takes at least {_FEWEST_ROWS}."
+        )

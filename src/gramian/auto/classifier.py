@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 
 from gramian.auto.base import RIDGE_TOL, AutoModel, Sample
 from gramian.auto.calibration import Calibration
@@ -15,12 +14,13 @@ from gramian.auto.recipe import box
 from gramian.auto.validation import folds, trial
 from gramian.estimators import SVC, KernelFDA, KernelRidgeClassifier, inputs
 from gramian.estimators.labels import MOST_CLASSES
+from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.kernels.table import Table
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
 
 
-class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
+class AutoClassifier(ScoredClassifier, AutoModel):
     """A classifier for a raw table, with a learned kernel and a bound on its error rate.
 
     Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. The
@@ -39,11 +39,13 @@ class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
 
     _models = ("auto", "ridge", "svm", "fda")
 
+    @lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class of each row."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
+    @lazily
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities, with a column for each of `classes_`."""
         known = self._in_batches(X, self._scores)
@@ -51,6 +53,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
         shares[:, self.estimator_.classes_] = known
         return shares
 
+    @lazily
     def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
         """Which of `classes_` each row may have, as a column of booleans for each.
 
@@ -61,15 +64,19 @@ class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
         shares = self.predict_proba(X)
         return np.asarray(shares >= np.minimum(least, shares.max(axis=1, keepdims=True)))
 
-    def _read_target(self, y: Any) -> NDArray[Any]:
-        labels = inputs.read_labels(y)
-        self.classes_ = np.unique(labels)
+    _read_target = staticmethod(inputs.read_labels)
+
+    @staticmethod
+    def _telling(y: NDArray[Any]) -> Indices:
+        return np.unique(y, return_index=True)[1][: MOST_CLASSES + 1]
+
+    def _note_targets(self, y: NDArray[Any]) -> None:
+        self.classes_ = np.unique(y)
         if len(self.classes_) > MOST_CLASSES:
             raise ValueError(
                 f"y has {len(self.classes_):,} classes, and the limit is {MOST_CLASSES:,}. If "
                 "these are amounts, use AutoRegressor."
             )
-        return labels
 
     def _outputs(self) -> int:
         return len(self.classes_)
@@ -83,7 +90,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
             self.estimator_ = SVC(C=box(found), **settings)
             self.choices_ += (f"A support vector machine with C={self.estimator_.C:.3g}.",)
         elif self.model == "fda":
-            self.estimator_ = KernelFDA(alpha=found.alpha / len(y), tol=RIDGE_TOL, **settings)
+            self.estimator_ = KernelFDA(alpha=found.alpha / sample.total, tol=RIDGE_TOL, **settings)
             self.choices_ += (f"A Fisher discriminant with alpha={self.estimator_.alpha:.3g}.",)
         else:
             self.estimator_ = KernelRidgeClassifier(found.alpha, tol=RIDGE_TOL, **settings)
@@ -102,7 +109,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
             warnings.warn(
                 f"Every row of {listed} was held out, so the model never predicts that. Merge rare "
                 "classes, or pass holdout=0.",
-                stacklevel=6,
+                stacklevel=7,
             )
 
     def _out_of_fold(self, sample: Sample, codes: Indices) -> tuple[Floats, Indices]:
@@ -118,8 +125,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):  # type: ignore[misc]
                 truths.append(codes[new])
         return np.concatenate(scores), np.concatenate(truths)
 
-    def _solve(self, rows: Table, y: NDArray[Any]) -> None:
-        self.estimator_.fit(rows, self.classes_.searchsorted(y))
+    def _prepared(self, rows: Table, y: NDArray[Any]) -> tuple[Table, NDArray[Any]]:
+        return rows, self.classes_.searchsorted(y)
 
     def _scores(self, rows: Table) -> Floats:
         return self.calibration_(_decisions(self._fitted_machine(), rows))

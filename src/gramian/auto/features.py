@@ -60,9 +60,9 @@ class Feature:
                     scores = np.nan_to_num((values - first) / second)
                 return np.asarray(_BEND * np.arcsinh(scores / _BEND))
             case "rank":
-                return np.nan_to_num(np.interp(values, first, second))
+                return np.asarray(np.nan_to_num(np.interp(values, first, second)))
             case _:
-                return np.nan_to_num(np.cos(2 * np.pi * (values / first - second)))
+                return np.asarray(np.nan_to_num(np.cos(2 * np.pi * (values / first - second))))
 
 
 def features_of(column: Column, values: NDArray[Any]) -> Iterator[Feature]:

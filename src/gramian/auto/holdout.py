@@ -20,18 +20,23 @@ def held_out_rows(
 ) -> Indices:
     """Sorted positions, in whole groups. Stratifying would void the certificate."""
     units = count if groups is None else int(groups.max()) + 1
-    size = _size(holdout, count, units)
+    size = held_out_size(holdout, count, units)
     if size and not size < units:
         raise ValueError(
             f"holdout={holdout!r} leaves nothing to train on: there "
             f"{'is' if units == 1 else 'are'} {units:,} {'row' if groups is None else 'group'}"
             f"{'s' * (units != 1)}."
         )
-    drawn = rng.permutation(units)[:size]
-    return np.sort(drawn) if groups is None else np.flatnonzero(np.isin(groups, drawn))
+    drawn = drawn_units(units, size, rng)
+    return drawn if groups is None else np.flatnonzero(np.isin(groups, drawn))
 
 
-def _size(holdout: Any, count: int, units: int) -> int:
+def drawn_units(count: int, size: int, rng: np.random.Generator) -> Indices:
+    """Sorted. The memory that a draw takes follows `size`, so `count` may be billions."""
+    return np.sort(rng.choice(count, size, replace=False))
+
+
+def held_out_size(holdout: Any, count: int, units: int) -> int:
     if isinstance(holdout, str) and holdout == "auto":
         share = max(round(_SHARE * units), _ENOUGH * (units >= 3 * _ENOUGH), 1)
         return min(share, _MOST) if count >= _FEWEST_ROWS else 0

@@ -83,10 +83,11 @@ def plain_numbers(values: NDArray[Any]) -> NDArray[np.float64] | None:
     if values.dtype.kind == "m":
         return np.asarray(values / np.timedelta64(1, "s"), dtype=np.float64)
     try:
-        texts = values.tolist()
+        texts: list[Any] = values.tolist()
         if "_" in "".join(texts):
             return None
-        return np.fromiter(map(float, map(_AS_NAN.get, texts, texts)), np.float64, len(texts))
+        spelt: Any = map(_AS_NAN.get, texts, texts)
+        return np.fromiter(map(float, spelt), np.float64, len(texts))
     except (TypeError, ValueError):
         return None
 

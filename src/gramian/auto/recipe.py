@@ -79,7 +79,8 @@ def _default(encoder: Encoder, rows: Table) -> tuple[Parameters, Prior]:
     start = Parameters(kernel, single_lengthscales)
 
     sources = {feature.name: feature.source for feature in encoder.features}
-    values, factors = start.kernel.get_params(), []
+    values = start.kernel.get_params()
+    factors: list[list[tuple[object, ...]]] = []
     for name in start.free:
         if np.isscalar(values[name]):
             factors.append([(_WEIGHT, name)])

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
 
 from gramian.auto import amounts
 from gramian.auto.amounts import Scale
@@ -14,9 +13,10 @@ from gramian.auto.base import RIDGE_TOL, AutoModel, Sample
 from gramian.auto.recipe import box
 from gramian.auto.validation import folds, left_out_predictions, trial
 from gramian.estimators import SVR, KernelRidge, inputs
+from gramian.estimators.lazy import ScoredRegressor, lazily
 from gramian.kernels.table import Table
 from gramian.learning.search import Found
-from gramian.runtime import Floats
+from gramian.runtime import Floats, Indices
 
 # If more than this share of the rows are outliers, the kernel is learned again without them.
 _DISTURBING = 0.002
@@ -25,7 +25,7 @@ _MOST_JUDGED = 400
 _TUBE = 0.3
 
 
-class AutoRegressor(RegressorMixin, AutoModel):  # type: ignore[misc]
+class AutoRegressor(ScoredRegressor, AutoModel):
     """A regressor for a raw table, with a learned kernel and a bound on its errors.
 
     Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. A skewed
@@ -41,11 +41,13 @@ class AutoRegressor(RegressorMixin, AutoModel):  # type: ignore[misc]
 
     _models = ("auto", "ridge", "svm")
 
+    @lazily
     def predict(self, X: Any) -> Floats:
         """The expected target of each row."""
-        scores = self._in_batches(X, self._scores)
-        return self.scale_.backward(scores)
+        predicted: Floats = self.scale_.backward(self._in_batches(X, self._scores))
+        return predicted
 
+    @lazily
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """The lower and the upper end of an interval for each row, as two columns.
 
@@ -54,8 +56,11 @@ class AutoRegressor(RegressorMixin, AutoModel):  # type: ignore[misc]
         radius = self._radius(coverage)
         return self.predict(X)[:, None] + np.array([-radius, radius])
 
-    def _read_target(self, y: Any) -> NDArray[Any]:
-        return inputs.read_column(y)
+    _read_target = staticmethod(inputs.read_column)
+
+    @staticmethod
+    def _telling(y: NDArray[Any]) -> Indices:
+        return np.array([y.argmin(), y.argmax()])
 
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
         power = amounts.evenest_power(y)
@@ -72,6 +77,7 @@ class AutoRegressor(RegressorMixin, AutoModel):  # type: ignore[misc]
                 ridge.set_params(alpha=found.alpha, kernel=found.kernel)
 
         believed = y[self._believes(y)]
+        self.believed_ = float(believed.min()), float(believed.max())
         powers = amounts.usable_powers(believed) if power != 1 else [1.0]
         scales = [Scale.fit(believed, power) for power in powers]
         self.scale_, self.estimator_ = scales[0], ridge
@@ -84,20 +90,24 @@ class AutoRegressor(RegressorMixin, AutoModel):  # type: ignore[misc]
             self.choices_ += (f"Support vector regression on {what} with C={machine.C:.3g}.",)
         else:
             self.choices_ += (f"Ridge regression on {what} with alpha={found.alpha:.3g}.",)
-        if count := len(y) - len(believed):
+        return found
+
+    def _describe(self, sample: Sample, fitted: int) -> None:
+        super()._describe(sample, fitted)
+        if count := sample.total - fitted:
+            low, high = self.believed_
             self.choices_ += (
                 f"Left out {count:,} training row{'s' * (count > 1)} with a target outside "
-                f"{believed.min():.4g} to {believed.max():.4g} that the columns do not explain.",
+                f"{low:.4g} to {high:.4g} that the columns do not explain.",
             )
-        return found
 
     def _believes(self, y: Floats) -> NDArray[np.bool_]:
         return np.asarray((self.believed_[0] <= y) & (y <= self.believed_[1]))
 
-    def _solve(self, rows: Table, y: NDArray[Any]) -> None:
+    def _prepared(self, rows: Table, y: NDArray[Any]) -> tuple[Table, NDArray[Any]]:
         if not (believed := self._believes(y)).all():
             rows, y = rows[believed], y[believed]
-        self.estimator_.fit(rows, self.scale_.forward(y))
+        return rows, self.scale_.forward(y)
 
     def _scores(self, rows: Table) -> Floats:
         return np.asarray(self._fitted_machine().predict(rows))

@@ -16,7 +16,7 @@ _ROWS_FOR_LANDMARK, _SMALLEST_SAMPLE = 4, 2000
 
 
 def choose_rank(
-    rank: Any, shape: tuple[int, int], outputs: int, runtime: Runtime
+    rank: Any, shape: tuple[int, int], outputs: int, runtime: Runtime, on_cluster: bool = False
 ) -> tuple[int | None, str]:
     """The number of landmarks or None, for encoded rows of this shape, and a sentence about it."""
     count, width = shape
@@ -25,6 +25,9 @@ def choose_rank(
             return None, f"An exact fit on {count:,} rows, as asked."
         rank = min(whole('rank, unless it is "auto" or None,', rank, 1, MOST_LANDMARKS), count)
         return rank, f"A low-rank fit on {count:,} rows with up to {rank:,} landmarks, as asked."
+    if on_cluster:
+        rank = int(max(1, min(_LANDMARKS, count, basis.affordable_rank(runtime.spare, runtime))))
+        return rank, f"A low-rank fit on {count:,} rows of a cluster with up to {rank:,} landmarks."
     # An exact fit holds the rows once encoded, once prepared for the kernel and once in the model.
     fits = dual.bytes_needed(count, outputs) + 3 * 8 * count * width <= runtime.spare
     if fits and count <= MOST_EXACT_ROWS:

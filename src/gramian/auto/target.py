@@ -34,7 +34,11 @@ class Target:
 
 
 def read_target(
-    table: Table, name: str, task: Task | None = None, classes: Iterable[Any] = ()
+    table: Table,
+    name: str,
+    task: Task | None = None,
+    classes: Iterable[Any] = (),
+    may_be_empty: bool = False,
 ) -> Target:
     """Read the target column. Labels take their spelling from a fitted model's ``classes``.
 
@@ -47,6 +51,8 @@ def read_target(
         raise ValueError(f"The target {name!r} holds dates: predict a duration instead.")
     cells = Cells.of(name, values)
     if not cells.present.any():
+        if may_be_empty and task:
+            return Target(name, task, np.zeros(len(values), bool), np.empty(0))
         raise ValueError(f"The target {name!r} is empty in every row.")
     if task == "regression" or (not notes_on(values).get("category") and mostly_numbers(cells)):
         numbers = read_numbers(cells)[0]

@@ -92,6 +92,7 @@ def _gramian(
     examples=[
         "gramian fit penguins.csv --target species --out penguins.gram --report penguins.html",
         "gramian fit visits.xlsx --target cost --group patient --drop notes",
+        "gramian fit trips/ --target fare --scheduler tcp://127.0.0.1:8786 --out fares.gram",
     ],
 )
 def fit(
@@ -105,6 +106,9 @@ def fit(
     model: Annotated[Family, option(None, "The kind of model.")] = Family.auto,
     kernel: KernelText = None,
     delta: Delta = 0.05,
+    scheduler: Annotated[
+        str | None, option("ADDRESS", "Fit a folder of Parquet files on this Dask cluster.")
+    ] = None,
 ) -> Answer:
     """What predicts this column?
 
@@ -113,7 +117,7 @@ def fit(
     from gramian.cli.fit import fit
 
     options = {"model": model.value, "kernel": kernel, "delta": delta}
-    return fit(run, data, target, out, drop or (), group, task and task.value, options)
+    return fit(run, data, target, out, drop or (), group, task and task.value, options, scheduler)
 
 
 @_command(

@@ -22,8 +22,7 @@ from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.run import Run
 from gramian.cli.words import brief, chance, file_name, flag, kinds_of, listed, size
-from gramian.files.tables import stacked
-from gramian.kernels.table import Table
+from gramian.kernels.table import Table, stacked
 from gramian.stats import mmd_test
 
 _LEVEL = 0.05

@@ -17,6 +17,7 @@ from gramian.auto.target import Target, read_target
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.cautions import cautions, stated
+from gramian.cli.examples import Examples, on_cluster
 from gramian.cli.run import Run
 from gramian.cli.words import brief, counted, listed, size
 from gramian.files.models import save
@@ -32,14 +33,21 @@ def fit(
     group: str | None,
     task: Any,
     options: dict[str, Any],
+    scheduler: str | None,
 ) -> Answer:
     options = options | {"kernel": inputs.kernel_from(options["kernel"])}
     if fold(target) in map(fold, [*drop, group or ""]):
         raise ValueError(f"{target!r} is the target, so it cannot also be in --drop or --group.")
+    model_file = out and run.output(out)
+    if scheduler:
+        if group or options["model"] == "svm":
+            raise ValueError("--scheduler goes with neither --group nor --model svm.")
+        with on_cluster(run, scheduler, source, target, drop, task) as examples:
+            return _fit(run, source, examples, options, out, model_file)
     table = inputs.read(run, source, [group], drop=drop)
     with inputs.about(source):
         answers = inputs.learnable(read_target(table, target, task))
-    return _fit(run, source, inputs.rows_with(answers, table), answers, group, options, out)
+    return _fit(run, source, Examples.of(table, answers, group), options, out, model_file)
 
 
 def demo(run: Run, out: Path | None) -> Answer:
@@ -49,7 +57,8 @@ def demo(run: Run, out: Path | None) -> Answer:
     columns = dict(zip(map(str, data.feature_names), data.data.T, strict=True))
     table = Table(columns | {"diagnosis": data.target_names[data.target].astype(object)})
     source = Path("the Wisconsin breast cancer table")
-    answer = _fit(run, source, table, read_target(table, "diagnosis"), None, {}, out)
+    examples = Examples.of(table, read_target(table, "diagnosis"), None)
+    answer = _fit(run, source, examples, {}, out, out and run.output(out))
     yours = "gramian fit FILE --target COLUMN --out model.gram --report report.html"
     return replace(answer, facts=answer.facts | {"Yours": yours})
 
@@ -57,17 +66,15 @@ def demo(run: Run, out: Path | None) -> Answer:
 def _fit(
     run: Run,
     source: Path,
-    table: Table,
-    target: Target,
-    group: str | None,
+    examples: Examples,
     options: dict[str, Any],
     out: Path | None,
+    model_file: Path | None,
 ) -> Answer:
-    model_file = out and run.output(out)
-    X, groups = inputs.without(table, target.name, group), inputs.groups_in(table, group)
+    X, target, group = examples.X, examples.target, examples.group
     family = AutoClassifier if target.task == "classification" else AutoRegressor
     model: Any = family(random_state=run.seed, **options, **run.resources)
-    model.fit(X, target.values, groups=groups)
+    model.fit(examples.shards or X, target.values, groups=examples.groups)
     for caution in cautions(X, model.encoder_.columns, target, grouped=group is not None):
         warnings.warn(caution, stacklevel=2)
     if model.diagnosis_.verdict != "fine":
@@ -75,13 +82,13 @@ def _fit(
     if model_file:
         # The file outlives this terminal and this machine.
         inputs.set_resources(model, {"n_jobs": None, "memory_limit": None, "verbose": False})
-        notes = {"target": target.name, "group": group, "rows": len(X), "warnings": run.warnings}
-        save(model, model_file, notes=notes)
+        notes = {"target": target.name, "group": group, "rows": examples.rows}
+        save(model, model_file, notes=notes | {"warnings": run.warnings})
 
-    certificate, held = model.certificate_, np.asarray(model.holdout_rows_)
-    baseline = _guessing(target, held, certificate and certificate.coverage)
+    certificate, (held_X, held_y) = model.certificate_, examples.take(model.holdout_rows_)
+    baseline = _guessing(target, held_y, certificate and certificate.coverage)
     facts = {
-        "Read": inputs.what_was_read(source, len(X), model.columns_),
+        "Read": inputs.what_was_read(source, examples.rows, model.columns_),
         "Target": _described(target),
         "Chose": " ".join(model.choices_),
         "Kernel": brief(model.kernel_),
@@ -90,8 +97,8 @@ def _fit(
     data = {
         "task": target.task,
         "target": target.name,
-        "rows": len(X),
-        "rows_without_target": int((~target.present).sum()),
+        "rows": examples.rows,
+        "rows_without_target": examples.without_target,
         **model_data(model),
         "baseline": baseline,
     }
@@ -102,7 +109,7 @@ def _fit(
         facts,
         [column_listing(model)],
         certificate.assumptions if certificate else (),
-        partial(_pictures, model, X[held], target.values[held], baseline),
+        partial(_pictures, model, held_X, held_y, baseline),
     )
 
 
@@ -152,15 +159,14 @@ def _described(target: Target) -> str:
     return text + "; --task regression treats them as amounts" * numbered
 
 
-def _guessing(target: Target, held: Any, coverage: float | None) -> float:
-    """The certificate's measure for the training rows' commonest class, or their median."""
-    known, new = np.delete(target.values, held), target.values[held]
+def _guessing(target: Target, new: Any, coverage: float | None) -> float:
+    """The certificate's measure on these new targets, for the commonest class or the median."""
     if not len(new):
         return float("nan")
     if target.task == "regression":
-        errors = np.abs(new - np.median(known))
+        errors = np.abs(new - np.median(target.values))
         return float(np.quantile(errors, coverage or 1, method="inverted_cdf"))
-    classes, counts = np.unique(known, return_counts=True)
+    classes, counts = np.unique(target.values, return_counts=True)
     return float(np.mean(new != classes[counts.argmax()]))
 
 

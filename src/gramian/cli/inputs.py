@@ -97,9 +97,13 @@ def learnable(target: Target) -> Target:
 
 def rows_with(target: Target, table: Table) -> Table:
     """The rows that have a target. The others are counted aloud."""
-    if missing := int((~target.present).sum()):
-        warnings.warn(f"Left out {counted(missing, 'row')} with no {target.name!r}.", stacklevel=2)
+    warn_of_left_out(int((~target.present).sum()), target)
     return table[target.present]
+
+
+def warn_of_left_out(rows: int, target: Target) -> None:
+    if rows:
+        warnings.warn(f"Left out {counted(rows, 'row')} with no {target.name!r}.", stacklevel=2)
 
 
 def groups_in(table: Table, name: str | None) -> NDArray[Any] | None:

@@ -36,16 +36,31 @@ _SVMLIGHT_LINE = re.compile(r"[+-]?[\d.][\w.+-]*(\s+qid:\d+)?(\s+\d+:[\w.+-]+)*+
 _SVMLIGHT_ASSUMED_WIDTH = 2000
 
 
-def parquet_rows(path: Path, cells: int | None) -> Iterator[RawRows]:
-    """A file, or the files below a folder in order of name, with key=value folders as columns."""
-    import duckdb
-
+def parquet_files(path: Path) -> list[Path]:
+    """The file, or the files below a folder in order of name."""
     files = sorted(path.rglob("[!._]*.parquet")) if path.is_dir() else [path]
     if not files:
         raise ValueError(f"The folder {str(path)!r} has no .parquet files.")
+    return files
+
+
+def require_same_columns(first: Path, known: set[str], file: Path, names: set[str]) -> None:
+    if differing := known ^ names:
+        raise ValueError(
+            f"Only one of {first.name!r} and {file.name!r} has the column {min(differing)!r}."
+        )
+
+
+def parquet_rows(path: Path, cells: int | None, only: Sequence[Path] = ()) -> Iterator[RawRows]:
+    """The rows of all `parquet_files`, or `only` of these, with key=value folders as columns."""
+    import duckdb
+
+    files = only or parquet_files(path)
     no_extensions = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    # Single files are read by the tasks of a cluster, each of which keeps to one thread.
+    one_thread = {"threads": 1} if only else {}
     first_names, done = None, 0
-    with duckdb.connect(config={**no_extensions}) as database:
+    with duckdb.connect(config={**no_extensions, **one_thread}) as database:
         for file in files:
             folders = file.parent.relative_to(path).parts if path.is_dir() else ()
             partition = dict(unquote(part).split("=", 1) for part in folders if "=" in part)
@@ -56,11 +71,7 @@ def parquet_rows(path: Path, cells: int | None) -> Iterator[RawRows]:
                         cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
                         columns.setdefault(name, np.full(rows, cell, dtype=object))
                     first_names = first_names or set(columns)
-                    if differing := first_names ^ set(columns):
-                        raise ValueError(
-                            f"Only one of {files[0].name!r} and {file.name!r} has the column "
-                            f"{min(differing)!r}."
-                        )
+                    require_same_columns(files[0], first_names, file, set(columns))
                     yield RawRows(Table(columns), range(done + 1, done + rows + 1), "Row")
                     done += rows
             except duckdb.Error as error:

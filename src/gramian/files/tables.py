@@ -24,7 +24,7 @@ from gramian.files.delimited import delimited_rows, text_lines
 from gramian.files.formats import is_svmlight, parquet_rows, sheet_rows, svmlight_rows
 from gramian.files.grid import HEAD_ROWS, is_wanted
 from gramian.files.options import RawRows, ReadOptions
-from gramian.kernels.table import Table, notes_on, with_notes
+from gramian.kernels.table import Table, stacked, with_notes
 
 _DEFAULTS = ReadOptions()
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -148,14 +148,6 @@ def _concatenate(parts: list[RawRows]) -> RawRows:
     return RawRows(Table(columns), [line for part in parts for line in part.lines], parts[0].unit)
 
 
-def stacked(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """One column from its pieces. If their types differ, what it is must be decided anew."""
-    if len({piece.dtype.kind for piece in pieces}) > 1:
-        return np.concatenate([np.fromiter(piece, object) for piece in pieces])
-    notes = notes_on(pieces[0])
-    return with_notes(np.concatenate(pieces), **notes) if notes else np.concatenate(pieces)
-
-
 class _Parser:
     """Types the columns of one file. What one batch settles holds for those after it."""
 
@@ -237,6 +229,8 @@ def _words(name: str, values: NDArray[Any]) -> NDArray[Any]:
 
 def _refuse_totals(raw: RawRows, table: Table) -> None:
     """A last row of sums would otherwise be learned as one enormous case."""
+    if not raw.lines:
+        return
     last = (fold(as_text(values[-1])).rstrip(":") for values in raw.table.columns.values())
     numeric = (values for values in table.columns.values() if values.dtype.kind == "f")
     if _TOTALS.intersection(last) and any(

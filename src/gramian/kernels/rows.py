@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gramian.kernels.hashing import Hashes, NoStableText, cell_hashes, mixed
 from gramian.kernels.plain_graph import is_graph
-from gramian.kernels.table import Table
+from gramian.kernels.table import Table, stacked
 from gramian.runtime import Floats, Indices
 
 Rows = Any
@@ -255,7 +255,7 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     if any(isinstance(part, Table) for part in parts):
         names = next(part.names for part in parts if isinstance(part, Table))
         tables = [with_names(part, names) for part in parts]
-        return Table({name: np.concatenate([t.column(name) for t in tables]) for name in names})
+        return Table({name: stacked([t.column(name) for t in tables]) for name in names})
     if any(sp.issparse(part) for part in parts):
         return sp.csr_array(sp.vstack([sp.csr_array(part) for part in parts]))
     return np.concatenate(parts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,15 @@ def with_notes(values: NDArray[Any], **notes: Any) -> NDArray[Any]:
 
 def notes_on(values: NDArray[Any]) -> Mapping[str, Any]:
     return values.dtype.metadata or {}
+
+
+def stacked(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One column from its pieces. If their types differ, what it is must be decided anew."""
+    kinds = {piece.dtype.kind for piece in pieces}
+    if len(kinds) > 1 and not kinds <= set("iuf"):
+        return np.concatenate([np.fromiter(piece, object) for piece in pieces])
+    notes = notes_on(pieces[0])
+    return with_notes(np.concatenate(pieces), **notes) if notes else np.concatenate(pieces)
 
 
 def no_such_column(name: str, known: Iterable[str]) -> str:

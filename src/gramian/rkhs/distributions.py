@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gramian.gram import Gram, KernelGram, as_kernel
+from gramian.gram.base import Selection
 from gramian.kernels.base import Kernel, whole
 from gramian.kernels.rows import Rows, as_rows
 from gramian.rkhs.function import Function
@@ -86,7 +87,7 @@ def mercer(
     count = min(whole("n_components", n_components, 1, 2**31), len(shares))
     roots = np.sqrt(shares)
     with Runtime.from_options(n_jobs, memory_limit) as runtime:
-        gram = _Weighted(KernelGram(kernel, rows, None, runtime), roots)
+        gram = _Weighted(KernelGram(kernel, rows, None, runtime), roots, roots)
         spectrum = leading_eigenpairs(gram, count, rng=np.random.default_rng(random_state))
     values = spectrum.values
     slack = 1e-6 * np.abs(values).max(initial=0)
@@ -119,17 +120,21 @@ def _weighted_sample(spec: Any, X: Any, sample_weight: Any) -> tuple[Kernel, Row
 
 
 class _Weighted(Gram):
-    """diag(factors) K diag(factors)."""
+    """diag(rows) K diag(columns)."""
 
-    def __init__(self, source: Gram, factors: Floats) -> None:
-        self.shape, self.symmetric, self.cost = source.shape, True, source.cost
+    def __init__(self, source: Gram, rows: Floats, columns: Floats) -> None:
+        self.shape, self.symmetric, self.cost = source.shape, source.symmetric, source.cost
         self.runtime, self.arrays = source.runtime, source.arrays
-        self._source, self._factors = source, factors
+        self._source, self._rows, self._columns = source, rows, columns
 
     def _tile(self, rows: slice, cols: slice) -> Array:
-        tile = self._source._tile(rows, cols) * self._factors[cols]
-        tile *= self._factors[rows, None]
+        tile = self._source._tile(rows, cols) * self._columns[cols]
+        tile *= self._rows[rows, None]
         return tile
 
     def diag(self) -> Floats:
-        return self._source.diag() * self._factors**2
+        return self._source.diag() * self._rows**2
+
+    def take(self, rows: Selection, cols: Selection | None = None) -> _Weighted:
+        columns = self._columns[rows if cols is None else cols]
+        return _Weighted(self._source.take(rows, cols), self._rows[rows], columns)

@@ -103,4 +103,4 @@ def bytes_needed(size: int, runtime: Runtime) -> int:
 def affordable_rank(room: float, runtime: Runtime) -> int:
     """The largest round number of landmarks that fits in `room` bytes; 0 if none does."""
     largest = bisect.bisect(range(1, 10**6), room, key=lambda size: bytes_needed(size, runtime))
-    return largest - largest % 10 ** max(0, len(str(largest)) - 2)
+    return int(largest - largest % 10 ** max(0, len(str(largest)) - 2))

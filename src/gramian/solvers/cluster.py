@@ -66,13 +66,21 @@ class ClusterShards(Shards):
 
     def take(self, positions: Indices) -> Batch:
         order = np.argsort(positions)
-        wanted = np.split(positions[order], positions[order].searchsorted(self._bounds[1:-1]))
-        places = zip(self._futures, wanted, self._bounds, strict=False)
-        futures, chosen = zip(*((f, own - at) for f, own, at in places if len(own)), strict=True)
+        places = zip(self._futures, self._by_shard(positions[order]), strict=True)
+        futures, chosen = zip(*((future, own) for future, own in places if len(own)), strict=True)
         parts = self._client.gather(run_each(self._client, Shard.__getitem__, futures, chosen))
         rows, weights = concatenate([p.rows for p in parts]), [p.weights for p in parts]
         targets = None if parts[0].targets is None else concatenate([p.targets for p in parts])
         return Batch(rows, targets, np.concatenate(weights), self.runtime)[np.argsort(order)]
+
+    def without(self, positions: Indices) -> ClusterShards:
+        """The other rows. The positions must be sorted."""
+        futures = run_each(self._client, _without, self._futures, self._by_shard(positions))
+        return ClusterShards(self._client, futures, self.runtime)
+
+    def _by_shard(self, ordered: Indices) -> list[Indices]:
+        parts = np.split(ordered, ordered.searchsorted(self._bounds[1:-1]))
+        return [own - start for own, start in zip(parts, self._bounds, strict=False)]
 
     def _submit(self, run: Callable[..., Any], step: Any, args: Sequence[Any]) -> list[Any]:
         sent = [[self._sent(arg)] * len(self._futures) for arg in args]
@@ -114,6 +122,10 @@ def run_each(client: Any, task: Any, *columns: Sequence[Any], name: str = "") ->
 
 def _first(value: Any, _: object) -> Any:
     return value
+
+
+def _without(shard: Shard, positions: Indices) -> Batch:
+    return shard[np.delete(np.arange(len(shard)), positions)]
 
 
 def _on_shard(step: Callable[..., Result], shard: Shard, *args: Any) -> Result:

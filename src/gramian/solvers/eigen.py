@@ -138,7 +138,7 @@ def of_operator(
 ) -> Spectrum:
     """Block Lanczos with thick restarts. `norm` bounds the matrix, and so its rounding."""
     block, tol = _block(count), tol or _TOLERANCE[single]
-    fresh = (rng or np.random.default_rng(0)).standard_normal((size, block))
+    fresh: Floats = (rng or np.random.default_rng(0)).standard_normal((size, block))
     if start is not None:
         # A little of the random block stays, so that no direction is absent from the search.
         guess = orthonormal(start)

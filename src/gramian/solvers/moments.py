@@ -63,7 +63,7 @@ def whitener(products: Floats, alpha: float, runtime: Runtime) -> Floats:
         pass
     values, vectors = runtime.eigh(matrix)
     kept = values > 1e-13 * max(values[0], 0)
-    return vectors[:, kept] / np.sqrt(values[kept])
+    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
 
 
 class Scatter:

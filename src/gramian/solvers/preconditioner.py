@@ -76,7 +76,7 @@ class Preconditioner:
 
     def __call__(self, vectors: Floats) -> Floats:
         def forward(job: list[_Cluster]) -> tuple[list[Floats], Floats]:
-            whitened = [part.whitener @ vectors[part.rows] for part in job]
+            whitened: list[Floats] = [part.whitener @ vectors[part.rows] for part in job]
             return whitened, np.sum([p.factor.T @ w for p, w in zip(job, whitened, strict=True)], 0)
 
         whitened, pulled = zip(*self._runtime.map(forward, self._jobs), strict=True)

@@ -71,7 +71,8 @@ class Program:
 
     def free(self) -> np.ndarray:
         inside: np.ndarray = (self.coef > self.lower) & (self.coef < self.upper)
-        return inside & (self.coef != 0)
+        inside &= self.coef != 0
+        return inside
 
     def offsets(self) -> list[float]:
         """Each group's Lagrange multiplier: the slope that its free variables share."""
