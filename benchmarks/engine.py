@@ -52,7 +52,8 @@ def small_fit_ratios(split, rows=200):
     ratios = {}
     for peer in peers:
         name = type(peer).__name__
-        ours = getattr(gramian, name)(**peer.get_params())
+        settings = {key: value for key, value in peer.get_params().items() if value != "deprecated"}
+        ours = getattr(gramian, name)(**settings)
         ours, theirs = (_seconds(functools.partial(m.fit, X, y), 30) for m in (ours, peer))
         ratios[name] = ours / theirs
     return ratios

@@ -66,7 +66,7 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
         alpha: The penalty, or one for each target.
         loss: "squared", or "huber" for targets with outliers.
         epsilon: The Huber loss turns linear at this many robust standard deviations of residuals.
-        tol: The relative error at which iterating stops: by default 1e-6, or 1e-4 with `rank`.
+        tol: The relative error at which iterating stops: by default 1e-6, or 1e-3 with `rank`.
         max_iter: The most passes over the rows.
         fit_intercept: Whether there is a b.
         kernel_params: Further arguments of the kernel, as in scikit-learn.

@@ -110,6 +110,16 @@ def _load_panel(panel: Any, b: Any, start: int) -> int:
     return width
 
 
+@formula
+def _store_panel(profile: Formula, totals: Any, out: Any, i: int, start: int, width: int) -> None:
+    if width == PANEL:  # A constant trip count keeps the totals in registers.
+        for j in range(PANEL):
+            out[i, np.uint64(start + j)] = profile(at_least(totals[j], 0))
+    else:
+        for j in range(width):
+            out[i, np.uint64(start + j)] = profile(at_least(totals[j], 0))
+
+
 @functools.cache
 def pairwise_loop(term: Formula, profile: Formula, skip_zeros: bool) -> Formula:
     """out[i, j] = profile(a_starts[i] + b_starts[j] + sum over k of term(a[i, k], b[j, k])).
@@ -131,25 +141,26 @@ def pairwise_loop(term: Formula, profile: Formula, skip_zeros: bool) -> Formula:
         room = np.zeros(depth * PANEL + _LINE, a.dtype)
         skipped = -np.int64(room.ctypes.data) % _LINE // room.itemsize
         panel = room[skipped : skipped + depth * PANEL].reshape(depth, PANEL)
-        total, starts = _accumulator(a), _accumulator(a)
+        upper, lower, starts = _accumulator(a), _accumulator(a), _accumulator(a)
         for start in range(0, len(b), PANEL):
             width = _load_panel(panel, b, start)
             for j in range(PANEL):
                 starts[j] = b_starts[start + j] if j < width else 0
-            for i in range(rows):
+            # Two rows share each load from the panel, unless each has its own zeros to skip.
+            for i in range(0, rows, 1 if skip_zeros else 2):
+                below = min(i + 1, rows - 1)
                 for j in range(PANEL):
-                    total[j] = a_starts[i] + starts[j]
+                    upper[j], lower[j] = a_starts[i] + starts[j], a_starts[below] + starts[j]
                 for step in range(visit[i, depth] if skip_zeros else depth):
                     axis = visit[i, step] if skip_zeros else np.uint32(step)
-                    x = a[i, axis]
+                    x, next_x = a[i, axis], a[below, axis]
                     for j in range(PANEL):
-                        total[j] += term(x, panel[axis, j])
-                if width == PANEL:  # A constant trip count keeps the totals in registers.
-                    for j in range(PANEL):
-                        out[i, np.uint64(start + j)] = profile(at_least(total[j], 0))
-                else:
-                    for j in range(width):
-                        out[i, np.uint64(start + j)] = profile(at_least(total[j], 0))
+                        upper[j] += term(x, panel[axis, j])
+                        if not skip_zeros:
+                            lower[j] += term(next_x, panel[axis, j])
+                _store_panel(profile, upper, out, i, start, width)
+                if not skip_zeros:
+                    _store_panel(profile, lower, out, below, start, width)
 
     return _specialised(pairwise, term, profile)
 

@@ -19,7 +19,7 @@ from gramian.solvers.shards import Batch, Shards
 # The preconditioner is made from this many rows for each landmark.
 ROWS_EACH = 10
 # The error in the fitted values, relative to their size.
-_DEFAULT_TOL = 1e-4
+_DEFAULT_TOL = 1e-3
 _DEFAULT_ITERATIONS = 200
 # Forming the normal equations takes a fraction of a second up to this many products.
 _QUICK_PRODUCTS = 1e10
