@@ -54,7 +54,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         They hold the true target for at least the share `coverage` of new rows, on average.
         """
         radius = self._radius(coverage)
-        return self.predict(X)[:, None] + np.array([-radius, radius])
+        ends: Floats = self.predict(X)[:, None] + np.array([-radius, radius])
+        return ends
 
     _read_target = staticmethod(inputs.read_column)
 

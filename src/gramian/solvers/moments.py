@@ -84,7 +84,8 @@ class Scatter:
 
     def __call__(self, vectors: Floats) -> Floats:
         product: Floats = self._shards.total(_normal, self._basis, self._single, vectors)[0]
-        return product - np.outer(self._weight * self.mean, self.mean @ vectors)
+        product -= np.outer(self._weight * self.mean, self.mean @ vectors)
+        return product
 
 
 def _pull_targets(batch: Batch, basis: Basis, single: bool) -> list[Any]:
