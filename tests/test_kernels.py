@@ -144,6 +144,29 @@ def test_distances_in_either_precision_with_outliers(width, single):
         close(gram.block(), truth(rows), 3e-5 if single else 1e-11)
 
 
+@pytest.mark.parametrize("far", [0, 300])
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize("kind", [Laplacian, RBF])
+def test_skipping_zeros_changes_neither_values_nor_gradients(kind, single, far):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(150, 60)) * (rng.random((150, 60)) < 0.08)
+    rows[-3:, 0] += far
+    lengthscales, weights = rng.uniform(1, 3, 60), rng.normal(size=(150, 150))
+    gaps = np.abs(rows[:, None] - rows) / lengthscales
+    power = 1 if kind is Laplacian else 2
+    truth = np.exp(-(gaps**power).sum(axis=2) / power)
+    gram = KernelGram(kind(lengthscales), rows, single=single)
+    close(gram.block(), truth, 3e-5 if single else 1e-11)
+    slopes = np.einsum("ij,ijk->k", weights * truth, gaps**power) / lengthscales
+    close(gram.gradient(weights)[0], slopes, 1e-3 if single else 1e-9)
+
+
+def test_far_rows_stay_in_float32_only_if_it_holds_them_exactly():
+    codes = np.arange(1000.0)[:, None]
+    assert KernelGram(Laplacian(0.05), codes, single=True).arrays.single
+    assert not KernelGram(Laplacian(0.07), codes, single=True).arrays.single
+
+
 @pytest.mark.parametrize(
     "name", ["rbf", "laplacian", "poly", "sigmoid", "chi2", "linear", "cosine"]
 )

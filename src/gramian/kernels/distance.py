@@ -22,13 +22,13 @@ from gramian.kernels.points import (
 from gramian.kernels.rows import Rows, numbers
 from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Arrays, Floats, Indices
-from gramian.runtime.arrays import FEW_COLUMNS
+from gramian.runtime.arrays import FEW_COLUMNS, absolute_difference
 from gramian.runtime.loops import Formula, formula
 
 # |x|^2 + |z|^2 - 2 x.z is off by about eps |z|^2. Past these squared norms (float64, float32) that
 # is more than 1e-11 or 1e-5, and the distance is summed from differences instead.
 _EXPANSION_LIMIT = (5e4, 100.0)
-# Past this squared norm, float32 cannot even hold the coordinates to 1e-5 of a lengthscale.
+# Past this squared norm, rounding to float32 can move a row by 1e-5 of a lengthscale.
 _SINGLE_LIMIT = 1e5
 # Coordinates are clipped here, so that no square overflows.
 _FARTHEST = (1e150, 1e15)
@@ -38,11 +38,6 @@ _CENTRE_SAMPLE = 63
 @formula
 def squared_difference(x: Any, z: Any) -> Any:
     return (x - z) * (x - z)
-
-
-@formula
-def absolute_difference(x: Any, z: Any) -> Any:
-    return abs(x - z)
 
 
 class _Frame(NamedTuple):
@@ -153,7 +148,7 @@ class DistanceKernel(Kernel):
         matrix = self._coordinates(rows)
         factors, farthest = self._factors(matrix.shape[1]), _FARTHEST[arrays.single]
         sparse = anchor.shared.sparse if anchor else stays_sparse(matrix)
-        matrix = in_form(matrix, sparse)
+        matrix, rounded = in_form(matrix, sparse), sparse or not arrays.single
         if sparse:
             centre = None
             data = matrix.data * (factors[matrix.indices] if np.ndim(factors) else factors)
@@ -166,26 +161,31 @@ class DistanceKernel(Kernel):
                 shifted = np.subtract(matrix[chunk], 0.0 if centre is None else centre, dtype=float)
                 shifted *= factors
                 shifted.clip(-farthest, farthest, out=scaled[chunk])
+                rounded = rounded or not np.array_equal(shifted, scaled[chunk])
         norms = squared_norms(scaled)
         largest = norms.max(initial=0)
         frame = anchor.shared if anchor else self._frame(scaled, centre, largest, arrays)
-        cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 1 if self._euclidean else 2)
+        cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 1) * (2 - self._euclidean)
         values = scaled if sparse else arrays.put(scaled), arrays.put(norms)
-        return Points(values, (), frame, cost + 0.3, bool(largest > _SINGLE_LIMIT))
+        return Points(values, (), frame, cost + 0.3, rounded and bool(largest > _SINGLE_LIMIT))
 
     def _frame(self, scaled: Any, centre: Floats | None, largest: float, arrays: Arrays) -> _Frame:
-        has_far_rows = bool(largest > _EXPANSION_LIMIT[arrays.single])
+        # Absolute differences cancel to eps |z|, not to its square.
+        has_far_rows = bool(largest > _EXPANSION_LIMIT[arrays.single] ** (2 - self._euclidean))
         if sp.issparse(scaled):
             return _Frame(None, True, False, has_far_rows)
         sample = scaled[:: max(1, len(scaled) // _CENTRE_SAMPLE)]
         mostly_zeros = np.count_nonzero(sample) + 8 * len(sample) < 0.35 * sample.size
-        return _Frame(centre, False, self._euclidean and bool(mostly_zeros), has_far_rows)
+        skips = self._euclidean or (self._term is absolute_difference and not has_far_rows)
+        return _Frame(centre, False, skips and self._smooth and bool(mostly_zeros), has_far_rows)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
         return self._apply(self._profile, a, b, arrays)
 
     def _apply(self, profile: Formula, a: Points, b: Points, arrays: Arrays) -> Array:
         (x, x_norms), (z, z_norms) = a.values, b.values
+        if b.shared.mostly_zeros and not self._euclidean:
+            return arrays.manhattan(profile, x, z)
         far = np.empty(0, np.intp)
         expands = self._euclidean and self._smooth
         if expands and b.shared.has_far_rows:
@@ -226,7 +226,8 @@ class DistanceKernel(Kernel):
             for columns, left, right in _dense_strips(x, z, arrays):
                 sums[columns] = arrays.contract(self._term, left, right, slopes)
         else:
-            sums = np.asarray(arrays.contract(self._term, x, z, slopes))
+            skips = b.shared.mostly_zeros and not b.shared.has_far_rows
+            sums = np.asarray(arrays.contract(self._term, x, z, slopes, skips))
         return 2 * sums if self._euclidean else sums
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:

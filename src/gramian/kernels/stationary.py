@@ -10,10 +10,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian.kernels.base import positive
-from gramian.kernels.distance import DistanceKernel, absolute_difference
+from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
 from gramian.kernels.rows import Rows, column_name, dense_numbers, numbers
 from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.arrays import absolute_difference
 from gramian.runtime.loops import Formula, formula
 from gramian.runtime.scalars import at_least, exp, like, sqrt
 

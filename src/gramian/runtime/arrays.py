@@ -28,6 +28,16 @@ def _cross_term(x: Any, z: Any) -> Any:
 
 
 @formula
+def absolute_difference(x: Any, z: Any) -> Any:
+    return abs(x - z)
+
+
+@formula
+def _absolute_from_zero(x: Any, z: Any) -> Any:
+    return abs(x - z) - abs(z)
+
+
+@formula
 def unchanged(x: Any) -> Any:
     return x
 
@@ -71,10 +81,20 @@ class Arrays:
         loops.pairwise_loop(_cross_term, profile, mostly_zeros)(x, z, x_norms, z_norms, out)
         return out
 
-    def contract(self, term: Formula, a: Array, b: Array, weights: Array) -> Floats:
+    def manhattan(self, profile: Formula, a: Array, b: Array) -> Array:
+        """The profile of summed absolute differences, for rows that are mostly zeros."""
+        out, zeros = self.empty(len(a), len(b)), np.zeros(len(a), self.dtype)
+        loops.pairwise_loop(_absolute_from_zero, profile, True)(a, b, zeros, abs(b).sum(1), out)
+        return out
+
+    def contract(
+        self, term: Formula, a: Array, b: Array, weights: Array, mostly_zeros: bool = False
+    ) -> Floats:
         """For each axis, the weighted sum of term(x, z) over all pairs of rows."""
         out = np.zeros(a.shape[1])
-        loops.contraction_loop(term)(a, self.put(b.T), self.put(weights), out)
+        if mostly_zeros:
+            out += weights.sum(axis=0, dtype=np.float64) @ term(0, b)
+        loops.contraction_loop(term, mostly_zeros)(a, self.put(b.T), self.put(weights), out)
         return out
 
     def profile(self, profile: Formula, tile: Array) -> Array:

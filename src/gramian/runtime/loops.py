@@ -15,7 +15,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from gramian.runtime.scalars import at_least
+from gramian.runtime.scalars import at_least, like
 
 Formula = Callable[..., Any]
 F = TypeVar("F", bound=Formula)
@@ -166,17 +166,23 @@ def pairwise_loop(term: Formula, profile: Formula, skip_zeros: bool) -> Formula:
 
 
 @functools.cache
-def contraction_loop(term: Formula) -> Formula:
-    """out[k] = sum over i and j of weights[i, j] * term(a[i, k], b_columns[k, j])."""
+def contraction_loop(term: Formula, from_zero: bool) -> Formula:
+    """out[k] += sum over i and j of weights[i, j] * term(a[i, k], b_columns[k, j]).
+
+    `from_zero` subtracts the term of a zero from each, so that the zeros of a can be skipped.
+    """
 
     def contraction(a: Any, b_columns: Any, weights: Any, out: Any) -> None:
         widest_vectors()
         for i in range(len(a)):
             for k in range(a.shape[1]):
                 x = a[i, k]
-                total = x - x
+                if from_zero and x == 0:
+                    continue
+                total = zero = like(x, 0)
                 for j in range(weights.shape[1]):
-                    total += weights[i, j] * term(x, b_columns[k, j])
+                    z = b_columns[k, j]
+                    total += weights[i, j] * (term(x, z) - (term(zero, z) if from_zero else zero))
                 out[k] += total
 
     return _specialised(contraction, term, reorder_sums=True)

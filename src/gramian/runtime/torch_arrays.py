@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.runtime.arrays import Array, Arrays, Floats, Indices, unchanged
+from gramian.runtime.arrays import Array, Arrays, Floats, Indices, absolute_difference, unchanged
 from gramian.runtime.loops import Formula
 
 try:
@@ -90,7 +90,12 @@ class TorchArrays(Arrays):
             out += term(a[:, axis, None], b[:, axis])
         return profile(out)
 
-    def contract(self, term: Formula, a: Array, b: Array, weights: Array) -> Floats:
+    def manhattan(self, profile: Formula, a: Array, b: Array) -> Array:
+        return self.pairwise(absolute_difference, a, b, profile)
+
+    def contract(
+        self, term: Formula, a: Array, b: Array, weights: Array, mostly_zeros: bool = False
+    ) -> Floats:
         sums = [(weights * term(a[:, k, None], b[:, k])).sum() for k in range(a.shape[1])]
         return self.get(torch.stack(sums)).astype(np.float64) if sums else np.zeros(0)
 
