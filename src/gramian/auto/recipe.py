@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian.auto.encoding import STANDARD, Encoder
-from gramian.kernels import Kernel, Laplacian, Matern
+from gramian.kernels import RBF, Kernel, Laplacian
 from gramian.kernels.algebra import Sum
 from gramian.kernels.table import Table
 from gramian.learning.parameters import Parameters
@@ -23,7 +23,7 @@ _OBJECTIVES = ("leave_one_out", "marginal_likelihood")
 _SAME_LEVEL = Laplacian(0.05)
 # How far logarithms are expected to move: a term's weight, all the lengthscales of a term, those of
 # one column in every term, and one lengthscale by itself.
-_WEIGHT, _TERM, _COLUMN, _OWN = 2.0, 2.0, 0.4, 0.3
+_WEIGHT, _TERM, _COLUMN, _OWN = 2.0, 2.0, 0.5, 0.45
 
 
 def learn(
@@ -62,13 +62,21 @@ def box(found: Found) -> float:
 
 
 def _default(encoder: Encoder, rows: Table) -> tuple[Parameters, Prior]:
-    """A smooth and a rough kernel on all numbers, and a term for each column that has none."""
+    """Three kernels on all numbers, and a term for each column that has none.
+
+    The RBF follows what is smooth. A wide Laplacian is nearly a sum of one function of each column,
+    and a narrow one follows steps that several columns make together.
+    """
     numeric = encoder.names(("rank", *STANDARD))
     spreads = np.array([rows.columns[name].std() for name in numeric])
     smooth, rough = float(np.linalg.norm(spreads)) or 1.0, float(spreads.sum()) or 1.0
     terms = [
         kind([lengthscale] * len(numeric)).on(numeric)
-        for kind, lengthscale in ((Matern, smooth), (Laplacian, rough))
+        for kind, lengthscale in (
+            (RBF, smooth / 2),
+            (Laplacian, 2 * rough),
+            (Laplacian, 0.3 * rough),
+        )
         if numeric
     ]
     terms += [_SAME_LEVEL.on(name) for name in encoder.names(["code"])] + encoder.string_kernels()
