@@ -88,7 +88,9 @@ def _svm_results(report, workload, split, name, settings, peers):
     for peer in peers:
         module, dtype = SVM_PEERS[peer]
         if importlib.util.find_spec(module.split(".")[0]):
-            make = model(module, name, cache_size=2000, **settings)
+            # Gramian's rule for tied votes, so that the predictions can be compared.
+            ties = {"break_ties": True} if (peer, name) == ("scikit-learn", "SVC") else {}
+            make = model(module, name, cache_size=2000, **settings, **ties)
             theirs[peer] = report.row(workload, peer, run(split, make, dtype))
     report.headlines[f"{name}, {workload}"] = {"Gramian": ours.fit} | {
         peer: result.fit for peer, result in theirs.items()

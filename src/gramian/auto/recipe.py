@@ -70,15 +70,8 @@ def _default(encoder: Encoder, rows: Table) -> tuple[Parameters, Prior]:
     numeric = encoder.names(("rank", *STANDARD))
     spreads = np.array([rows.columns[name].std() for name in numeric])
     smooth, rough = float(np.linalg.norm(spreads)) or 1.0, float(spreads.sum()) or 1.0
-    terms = [
-        kind([lengthscale] * len(numeric)).on(numeric)
-        for kind, lengthscale in (
-            (RBF, smooth / 2),
-            (Laplacian, 2 * rough),
-            (Laplacian, 0.3 * rough),
-        )
-        if numeric
-    ]
+    starts = (RBF, smooth / 2), (Laplacian, 2 * rough), (Laplacian, 0.3 * rough)
+    terms = [kind([scale] * len(numeric)).on(numeric) for kind, scale in starts if numeric]
     terms += [_SAME_LEVEL.on(name) for name in encoder.names(["code"])] + encoder.string_kernels()
     kernel = Sum.of(*terms)
     single_lengthscales = [

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
 from gramian.runtime.scalars import at_least, like
@@ -22,6 +23,8 @@ F = TypeVar("F", bound=Formula)
 
 # Entries of one tile row that are accumulated together: few enough to stay in vector registers.
 PANEL = 64
+# Only AVX-512 has the registers for the totals of two rows.
+_ROOM_FOR_TWO = "+avx512f" in get_host_cpu_features()
 _LINE = 64
 
 
@@ -126,6 +129,8 @@ def pairwise_loop(term: Formula, profile: Formula, skip_zeros: bool) -> Formula:
 
     The sum is raised to 0 first. If asked, it leaves out the k where a[i, k] is 0.
     """
+    # Two rows share each load from the panel, unless each has its own zeros to skip.
+    paired = _ROOM_FOR_TWO and not skip_zeros
 
     def pairwise(a: Any, b: Any, a_starts: Any, b_starts: Any, out: Any) -> None:
         widest_vectors()
@@ -146,8 +151,7 @@ def pairwise_loop(term: Formula, profile: Formula, skip_zeros: bool) -> Formula:
             width = _load_panel(panel, b, start)
             for j in range(PANEL):
                 starts[j] = b_starts[start + j] if j < width else 0
-            # Two rows share each load from the panel, unless each has its own zeros to skip.
-            for i in range(0, rows, 1 if skip_zeros else 2):
+            for i in range(0, rows, 2 if paired else 1):
                 below = min(i + 1, rows - 1)
                 for j in range(PANEL):
                     upper[j], lower[j] = a_starts[i] + starts[j], a_starts[below] + starts[j]
@@ -156,10 +160,10 @@ def pairwise_loop(term: Formula, profile: Formula, skip_zeros: bool) -> Formula:
                     x, next_x = a[i, axis], a[below, axis]
                     for j in range(PANEL):
                         upper[j] += term(x, panel[axis, j])
-                        if not skip_zeros:
+                        if paired:
                             lower[j] += term(next_x, panel[axis, j])
                 _store_panel(profile, upper, out, i, start, width)
-                if not skip_zeros:
+                if paired:
                     _store_panel(profile, lower, out, below, start, width)
 
     return _specialised(pairwise, term, profile)
