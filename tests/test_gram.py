@@ -4,6 +4,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram
+from gramian.gram.columns import ColumnCache
 from gramian.gram.dense import RememberingGram
 from gramian.kernels import RBF, Laplacian
 from gramian.runtime import Arrays, Runtime
@@ -31,6 +32,8 @@ def family():
         "cross": (cross, truth(X, Z)),
         "stored": (DenseGram.of(KernelGram(KERNEL, X)), truth(X, X)),
         "remembering": (RememberingGram(KernelGram(KERNEL, X), 1e5), truth(X, X)),
+        "some columns kept": (ColumnCache(KernelGram(KERNEL, X), 10**5), truth(X, X)),
+        "all columns kept": (ColumnCache(KernelGram(KERNEL, X), 10**7), truth(X, X)),
         "projected": (ProjectedGram(cross, projection), features),
         "low rank": (LowRankGram(ProjectedGram(cross, projection)), features @ features.T),
         "stored factor": (LowRankGram(DenseGram(features, Runtime())), features @ features.T),

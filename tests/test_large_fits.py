@@ -28,7 +28,7 @@ from sklearn.exceptions import ConvergenceWarning
 import gramian as gm
 from gramian.estimators import machines
 from gramian.kernels import RBF, Laplacian
-from gramian.solvers import primal
+from gramian.solvers import primal, qp
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, SIGNAL, X_NEW = cloud(1200)
@@ -67,6 +67,19 @@ def test_iterative_classifiers_give_the_factorised_answer(name, kernel):
     direct, iterative = (fitted(name, X, SIGNAL, kernel=kernel, **limit) for limit in ({}, TIGHT))
     assert (direct.plan_.solver, iterative.plan_.solver) == ("Cholesky", "conjugate gradients")
     assert_same_outputs(outputs(iterative, X_NEW), outputs(direct, X_NEW), 1e-4)
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVR"])
+@pytest.mark.parametrize("memory_limit", [None, "24MB"])
+def test_an_svm_that_keeps_dear_columns_finds_the_same_function(name, memory_limit, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(2200, 300))
+    signal = rows[:, :5].sum(axis=1)
+    y = signal > 0 if name == "SVC" else signal
+    monkeypatch.setattr(machines, "_STORED_ROWS", 0)
+    model = getattr(gm, name)(memory_limit=memory_limit)
+    kept = model.fit(rows, y).function_(rows[:50] / 2)
+    monkeypatch.setattr(qp, "DEAR", np.inf)
+    assert_allclose(kept, model.fit(rows, y).function_(rows[:50] / 2), atol=3e-3)
 
 
 def test_float32_tiles_keep_the_default_tolerance():

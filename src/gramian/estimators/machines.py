@@ -19,15 +19,14 @@ from gramian.kernels.rows import Rows
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
 from gramian.solvers.plan import Plan, precision
-from gramian.solvers.qp import ROUNDING_SHARE
+from gramian.solvers.qp import DEAR, ROUNDING_SHARE
 from gramian.solvers.smo import LARGEST_BLOCK
 from gramian.solvers.svm import Machine, Stopping
 
 # Up to this many rows, checking float32 would cost more than it saves.
 _DOUBLE_ROWS = 500
-# The matrix is stored if an entry takes longer than this many nanoseconds, and if no problem has
-# more rows than this: larger problems visit too small a share of their entries.
-_DEAR = 5.0
+# A dear matrix is stored if no problem has more rows than this: larger problems visit too small a
+# share of their entries.
 _STORED_ROWS = 8192
 # The solver's vectors, at all levels of shrinking.
 _BYTES_PER_ROW = 400
@@ -137,7 +136,7 @@ class Space:
             return
         self.gram = KernelGram(training.kernel, rows, None, runtime, size > _DOUBLE_ROWS)
         reused = problems > 1 or size > LARGEST_BLOCK
-        dear = self.gram.cost > _DEAR and (largest or size) <= _STORED_ROWS
+        dear = self.gram.cost > DEAR and (largest or size) <= _STORED_ROWS
         if reused and dear and self.gram.arrays.dtype.itemsize * size**2 <= room:
             self.gram = DenseGram.of(self.gram)
 

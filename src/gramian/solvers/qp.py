@@ -14,8 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramian.gram import Gram
+from gramian.gram import Gram, KernelGram
 from gramian.gram.base import EVERY, Selection
+from gramian.gram.columns import ColumnCache
 from gramian.gram.factored import LowRankGram
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers import smo
@@ -27,6 +28,8 @@ _INNER_SHARE = 0.1
 _SHRINK_BELOW = 0.8
 # Up to this many nanoseconds, computing an entry is quicker than mirroring and copying it.
 _CHEAP = 1.0
+# Above this many, an entry is worth keeping.
+DEAR = 5.0
 # Entries that one compiled call may visit, so that it returns within a fraction of a second.
 _VISITS_PER_CALL = 2**27
 # Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
@@ -108,11 +111,14 @@ class Search:
         report: Callable[[float], None] = lambda fraction: None,
     ) -> None:
         """`program.residual` holds the target at first."""
+        self._block, runtime = largest_block(gram.runtime), gram.runtime
+        computed_here = isinstance(gram, KernelGram) and gram.arrays.on_host
+        if computed_here and gram.cost > DEAR and len(program.coef) > self._block:
+            gram = ColumnCache(gram, runtime.spare // (4 * runtime.threads))
         self.gram, self.program, self.steps, self.rounding = gram, program, 0, math.inf
         # Well-scaled problems take a few steps for each variable.
         self._max_steps = max_steps or max(5_000_000, 1000 * len(program.coef))
         self._report, self._first_gap = report, 0.0
-        self._block = largest_block(gram.runtime)
         self._target = program.residual
         program.residual = self._residual(gram, EVERY)
 
