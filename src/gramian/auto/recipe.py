@@ -19,6 +19,9 @@ _FEWEST_STEPS, _MOST_STEPS = 25, 100
 # A larger C changes the fit little, and slows its solver.
 _LARGEST_BOX = 300.0
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood")
+# The indicators of classes are not Gaussian. The likelihood still steadies a search that has fewer
+# of them than this for each parameter, but with more it only misleads.
+_FEW_FOR_PARAMETER = 20
 # Codes are whole numbers, so at this lengthscale a level resembles only itself.
 _SAME_LEVEL = Laplacian(0.05)
 # How far logarithms are expected to move: a term's weight, all the lengthscales of a term, those of
@@ -46,8 +49,9 @@ def learn(
     affordable = int((runtime.spare / 2 / bytes_needed(1)) ** 0.5)
     size = min(len(rows), _BATCH, max(affordable, _SMALLEST_BATCH))
     runtime.require(bytes_needed(size), "Learning the kernel")
-    # The likelihood would reward a kernel for recognising groups, which new rows will not be in.
-    objectives = _OBJECTIVES if groups is None else _OBJECTIVES[:1]
+    misleading = np.isin(targets, (0, 1)).all() and targets.size >= _FEW_FOR_PARAMETER * start.size
+    # The likelihood would also reward recognising groups, which new rows will not be in.
+    objectives = _OBJECTIVES[:1] if misleading or groups is not None else _OBJECTIVES
     targets = targets - targets.mean(axis=0)
     targets /= np.abs(targets).max()
     single = given is None and size < len(rows)
