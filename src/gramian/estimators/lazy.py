@@ -15,6 +15,7 @@ from gramian.estimators import inputs
 from gramian.estimators.cluster import partitions, read_shards
 from gramian.kernels.rows import Rows, is_lazy
 from gramian.runtime import Floats
+from gramian.runtime.memory import reuse_freed_memory
 from gramian.solvers.shards import Batch
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -40,6 +41,7 @@ def lazily(method: Method) -> Method:
 
 
 def _call(model: Any, name: str, args: Any, options: Any, rows: Any) -> Any:
+    reuse_freed_memory()
     return getattr(model, name)(rows, *args, **options)
 
 

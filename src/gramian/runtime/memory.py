@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import numbers
 import os
+import platform
 import re
 from pathlib import Path
 
@@ -41,3 +43,16 @@ def format_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """Let glibc keep up to 64 MB of freed memory, as it does unless told otherwise.
+
+    Dask starts its workers with a setting that hands every freed tile back to the system. Faulting
+    the pages in again then takes longer than computing the tile.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**26)
+        libc.mallopt(mmap_threshold, 2**25)

@@ -16,6 +16,7 @@ import numpy as np
 from gramian.kernels.rows import concatenate
 from gramian.kernels.tiles import spans
 from gramian.runtime import Indices, Runtime
+from gramian.runtime.memory import reuse_freed_memory
 from gramian.solvers.basis import Basis
 from gramian.solvers.shards import Batch, Result, Shards
 
@@ -129,11 +130,13 @@ def _without(shard: Shard, positions: Indices) -> Batch:
 
 
 def _on_shard(step: Callable[..., Result], shard: Shard, *args: Any) -> Result:
+    reuse_freed_memory()
     with shard.runtime:
         return step(shard, *args)
 
 
 def _on_pieces(step: Callable[..., Sequence[Any]], shard: Shard, *args: Any) -> list[Any]:
+    reuse_freed_memory()
     return shard.total(step, *args)
 
 
