@@ -2,45 +2,31 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import numpy as np
 
-from gramian.gram.base import EVERY, Gram, Selection
-from gramian.gram.dense import DenseGram
+from gramian.gram.base import EVERY, Gram
+from gramian.gram.dense import DenseGram, IndexedGram
 from gramian.kernels.tiles import fill
 from gramian.runtime import Array, Floats, Indices
 
 
-class ColumnCache(Gram):
+class ColumnCache(IndexedGram):
     """The first columns to be used are kept whole, up to `budget` bytes. Submatrices share them.
 
     A submatrix must not repeat a column, and one thread at a time may multiply.
     """
 
     def __init__(self, source: Gram, budget: int) -> None:
-        self.shape, self.symmetric, self.cost = source.shape, True, source.cost
+        super().__init__(source.shape)
+        self.symmetric, self.cost = True, source.cost
         self.runtime, self.arrays = source.runtime, source.arrays
         size = self.shape[0]
         capacity = min(size, max(0, budget) // (size * self.arrays.dtype.itemsize))
         self._source = source
         self._store = self.arrays.empty(capacity, size)
         self._slots = np.full(size, -1)
-        self._rows = self._cols = np.arange(size)
-        self._whole = True
-
-    def take(self, rows: Selection, cols: Selection | None = None) -> ColumnCache:
-        gram = copy.copy(self)
-        gram._rows, gram._cols = self._rows[rows], self._cols[rows if cols is None else cols]
-        gram.shape = len(gram._rows), len(gram._cols)
-        gram.symmetric = self.symmetric and cols is None
-        gram._whole = False
-        return gram
-
-    def _of(self, gram: Gram) -> Gram:
-        columns = None if self.symmetric else self._cols
-        return gram if self._whole else gram.take(self._rows, columns)
 
     def _tile(self, rows: slice, cols: slice) -> Array:
         return self._source.take(self._rows[rows], self._cols[cols]).strip(EVERY)

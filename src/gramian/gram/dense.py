@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +15,28 @@ from gramian.runtime import Array, Floats, Runtime
 _READ_COST = 0.4
 
 
-class DenseGram(Gram):
+class IndexedGram(Gram):
+    """A matrix whose submatrices share its storage, and note only their rows and columns."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape, self._whole = shape, True
+        self._rows, self._cols = np.arange(shape[0]), np.arange(shape[1])
+
+    def take(self, rows: Selection, cols: Selection | None = None) -> Self:
+        gram = copy.copy(self)
+        gram._rows, gram._cols = self._rows[rows], self._cols[rows if cols is None else cols]
+        gram.shape = len(gram._rows), len(gram._cols)
+        gram.symmetric = self.symmetric and cols is None
+        gram._whole = False
+        return gram
+
+    def _of(self, gram: Gram) -> Gram:
+        """The same rows and columns of another form of the whole matrix."""
+        columns = None if self.symmetric else self._cols
+        return gram if self._whole else gram.take(self._rows, columns)
+
+
+class DenseGram(IndexedGram):
     """A stored matrix, or some of its rows and columns."""
 
     def __init__(self, matrix: Array, runtime: Runtime, source: Gram | None = None) -> None:
@@ -22,11 +44,9 @@ class DenseGram(Gram):
         self.arrays = source.arrays if source else runtime.arrays()
         self.symmetric = bool(source and source.symmetric)
         self.cost = _READ_COST
-        self.shape = matrix.shape[0], matrix.shape[1]
+        super().__init__((matrix.shape[0], matrix.shape[1]))
         self._matrix = self.arrays.put(matrix)
         self._source = source
-        self._rows, self._cols = np.arange(self.shape[0]), np.arange(self.shape[1])
-        self._whole = True
 
     @classmethod
     def of(cls, gram: Gram) -> DenseGram:
@@ -44,18 +64,10 @@ class DenseGram(Gram):
     def diag(self) -> Floats:
         return np.array(self.arrays.get(self._matrix.diagonal())[self._rows], dtype=np.float64)
 
-    def take(self, rows: Selection, cols: Selection | None = None) -> DenseGram:
-        gram = copy.copy(self)
-        gram._rows, gram._cols = self._rows[rows], self._cols[rows if cols is None else cols]
-        gram.shape = len(gram._rows), len(gram._cols)
-        gram.symmetric = self.symmetric and cols is None
-        gram._whole = False
-        return gram
-
     def in_double(self) -> Gram:
         if self._source is None or not self.arrays.single:
             return self
-        return self._source.in_double().take(self._rows, None if self.symmetric else self._cols)
+        return self._of(self._source.in_double())
 
 
 class RememberingGram(Gram):
