@@ -120,6 +120,16 @@ def test_certify_refuses_the_training_rows_however_they_are_spelled(fitted, tmp_
     assert (result.status, result.out) == (1, "") and "evidently trained on" in result.err
 
 
+@pytest.mark.parametrize("levels", [2, 3, 40])
+def test_predict_counts_the_levels_that_the_model_never_saw(levels, tmp_path):
+    frame = pd.DataFrame({"ward": [f"w{k % levels}" for k in range(200)], "x": np.sin(range(200))})
+    gm.save(gm.AutoRegressor(holdout=0).fit(frame, frame["x"]), model := tmp_path / "m.gram")
+    assert not gramian("predict", model, saved(frame, tmp_path / "known.csv")).err
+    frame.loc[:2, "ward"] = ["W0", "wrd", "other"]
+    result = gramian("predict", model, saved(frame, tmp_path / "new.csv"))
+    assert result.status == 0 and "In 2 of 200 rows, 'ward'" in result.err and "'wrd'" in result.err
+
+
 def test_unseen_labels_are_reported_and_not_scored(fitted, tmp_path):
     frame = plants(200, 1)
     path = saved(frame.assign(kind=frame["kind"] + "."), tmp_path / "stops.csv")

@@ -95,6 +95,16 @@ class Encoder:
         """The features of rows that `read_columns` has cleaned."""
         return Table({f.name: f(cleaned.columns[f.source]) for f in self.features})
 
+    def unseen_levels(self, table: Table) -> dict[str, list[str]]:
+        """For each category, the cells of these rows that no training row had."""
+        unseen = {}
+        for column in (column for column in self.columns if column.kind == "category"):
+            known = {None}.union(*(f.levels for f in self.features if f.source == column.name))
+            cells = read_columns(table, [column]).columns[column.name].tolist()
+            if strangers := [cell for cell in cells if cell not in known]:
+                unseen[column.name] = strangers
+        return unseen
+
     def names(self, views: Iterable[View]) -> list[str]:
         """The features with one of these views."""
         return [feature.name for feature in self.features if feature.view in views]

@@ -33,6 +33,7 @@ class Feature:
     Attributes:
         numbers: What the view needs: a centre and spread, knots above their ranks, a period and
             phase, or the share or code of each of `levels`.
+        levels: The view "level" marks the first. If the category has only one other, that follows.
     """
 
     name: str
@@ -43,7 +44,7 @@ class Feature:
 
     def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
         if self.view == "level":
-            return np.asarray(np.equal(values, np.array(self.levels, object)), np.float64)
+            return np.asarray(np.equal(values, np.array(self.levels[:1], object)), np.float64)
         if self.view == "missing":
             return np.asarray(np.isnan(values), np.float64)
         if self.numbers is None:
@@ -81,11 +82,11 @@ def features_of(column: Column, values: NDArray[Any]) -> Iterator[Feature]:
 def _of_category(name: str, values: NDArray[Any]) -> Iterator[Feature]:
     # Ties go by name, so that the order of the rows cannot matter.
     counts = sorted(Counter(values.tolist()).items(), key=lambda item: (-item[1], item[0] or ""))
-    for level, _ in counts[: 1 if len(counts) == 2 else MOST_LEVELS]:
+    levels, totals = zip(*counts, strict=True)
+    for level in levels[: 1 if len(levels) == 2 else MOST_LEVELS]:
         label = f"{name}:missing" if level is None else f"{name}={level}"
-        yield Feature(label, name, "level", levels=(level,))
-    if len(counts) > MOST_LEVELS:
-        levels, totals = zip(*counts, strict=True)
+        yield Feature(label, name, "level", levels=levels if len(levels) == 2 else (level,))
+    if len(levels) > MOST_LEVELS:
         logs = np.log(totals)
         yield Feature(f"{name}:share", name, "share", logs / max(logs[0], 1), levels)
         yield Feature(f"{name}:code", name, "code", np.arange(1.0, len(levels) + 1), levels)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gramian.auto.cells import shorten
 from gramian.cli import inputs
 from gramian.cli.rows_out import Columns, beside, rows_file, write_csv, write_json
 from gramian.cli.run import Run
@@ -38,7 +40,8 @@ def predict(
     options = inputs.read_options(run)
 
     def batches() -> Generator[Columns]:
-        done = 0
+        done, encoder = 0, getattr(model, "encoder_", None)
+        unseen: dict[str, tuple[str, int]] = {}
         # Rows on the terminal show the progress themselves.
         with run.status("Predicting", bool(out) or not sys.stdout.isatty()) as say:
             for batch in read_batches(source, options, columns=predictor.columns, keep=keep):
@@ -46,6 +49,15 @@ def predict(
                 yield beside(batch.kept.columns, dict(zip(names, made, strict=True)))
                 done += len(batch.table)
                 say(f"Predicted {done:,} rows")
+                for name, cells in (encoder.unseen_levels(batch.table) if encoder else {}).items():
+                    example, count = unseen.get(name, (cells[0], 0))
+                    unseen[name] = example, count + len(cells)
+        for name, (example, count) in unseen.items():
+            warnings.warn(
+                f"In {count:,} of {done:,} rows, {name!r} has a value that no training row had, "
+                f"such as {shorten(example)!r}. Check the spelling.",
+                stacklevel=1,
+            )
 
     write = write_json if run.flags["as_json"] else write_csv
     with contextlib.ExitStack() as stack:
