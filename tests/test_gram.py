@@ -63,7 +63,7 @@ def test_products_and_parts_equal_the_dense_matrix(name, vectors):
 
 
 def test_sparse_coefficients():
-    V = sp.random_array((len(X), 40), density=0.01, rng=0, format="csr")
+    V = sp.random_array((len(X), 40), density=0.01, random_state=0, format="csr")
     np.testing.assert_allclose(KernelGram(KERNEL, X).matmul(V), truth(X, X) @ V, atol=1e-12)
 
 

@@ -88,7 +88,7 @@ def test_weights_as_repeats(name, seed, kernel):
 @pytest.mark.parametrize(("width", "density"), [(4, 0.7), (600, 0.02)])
 @pytest.mark.parametrize("name", MACHINES)
 def test_sparse_against_dense(name, width, density, seed, kernel):
-    rows = sp.random_array((60, width), density=density, rng=seed, format="csr")
+    rows = sp.random_array((60, width), density=density, random_state=seed, format="csr")
     y, dense = targets(name, cloud(50, seed)[1] + 9 * rows[:50].sum(1)), rows.toarray()
     expected = answers(name, kernel, dense[:50], y, dense[50:])
     for X, X_new in [(rows[:50].tocsc(), dense[50:]), (dense[:50], sp.coo_matrix(rows[50:]))]:
