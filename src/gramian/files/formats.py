@@ -102,7 +102,7 @@ def _parquet_file(database: Any, file: Path, cells: int | None) -> Iterator[dict
 def _unmasked(values: NDArray[Any]) -> NDArray[Any]:
     if not np.ma.is_masked(values):
         return np.asarray(values)
-    gaps: dict[str, Any] = {"f": np.nan, "M": np.datetime64("NaT")}
+    gaps: dict[str, Any] = {"f": np.nan, "M": np.datetime64("NaT", "D")}
     # Whole numbers become objects and not floats, which would round a long identifier.
     filled = np.array(values, dtype=values.dtype if values.dtype.kind in gaps else object)
     filled[np.ma.getmaskarray(values)] = gaps.get(values.dtype.kind)
