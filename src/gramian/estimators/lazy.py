@@ -41,7 +41,6 @@ def lazily(method: Method) -> Method:
 
 
 def _call(model: Any, name: str, args: Any, options: Any, rows: Any) -> Any:
-    reuse_freed_memory()
     return getattr(model, name)(rows, *args, **options)
 
 
@@ -76,6 +75,7 @@ def by_partition(answer: Callable[[Any], Any], X: Any, example: Rows) -> Any:
 
 
 def _answered(shared: list[Any], part: Any) -> Any:
+    reuse_freed_memory()
     answer, empty = shared
     return answer(part) if part.shape[0] else empty
 
