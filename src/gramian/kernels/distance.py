@@ -165,13 +165,15 @@ class DistanceKernel(Kernel):
         norms = squared_norms(scaled)
         largest = norms.max(initial=0)
         frame = anchor.shared if anchor else self._frame(scaled, centre, largest, arrays)
-        cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 1) * (2 - self._euclidean)
+        cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 1)
+        cost *= 1 if self._euclidean else 2
         values = scaled if sparse else arrays.put(scaled), arrays.put(norms)
         return Points(values, (), frame, cost + 0.3, rounded and bool(largest > _SINGLE_LIMIT))
 
     def _frame(self, scaled: Any, centre: Floats | None, largest: float, arrays: Arrays) -> _Frame:
         # Absolute differences cancel to eps |z|, not to its square.
-        has_far_rows = bool(largest > _EXPANSION_LIMIT[arrays.single] ** (2 - self._euclidean))
+        limit = _EXPANSION_LIMIT[arrays.single]
+        has_far_rows = bool(largest > (limit if self._euclidean else limit**2))
         if sp.issparse(scaled):
             return _Frame(None, True, False, has_far_rows)
         sample = scaled[:: max(1, len(scaled) // _CENTRE_SAMPLE)]
