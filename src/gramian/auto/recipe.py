@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
-import scipy.sparse as sp
 
 from gramian.auto.encoding import STANDARD, Encoder
-from gramian.kernels import RBF, Kernel, Laplacian
-from gramian.kernels.algebra import Sum
+from gramian.kernels import RBF, Kernel, Laplacian, Mahalanobis
+from gramian.kernels.algebra import Product, Sum
 from gramian.kernels.table import Table
+from gramian.kernels.wrappers import On
 from gramian.learning.parameters import Parameters
-from gramian.learning.prior import Prior
+from gramian.learning.prior import Factor, Prior
 from gramian.learning.search import Found, Search, bytes_needed
 from gramian.runtime import Floats, Indices, Runtime
 
@@ -20,13 +22,15 @@ _FEWEST_STEPS, _MOST_STEPS = 25, 100
 _LARGEST_BOX = 300.0
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood")
 # The indicators of classes are not Gaussian. The likelihood still steadies a search that has fewer
-# of them than this for each parameter, but with more it only misleads.
-_FEW_FOR_PARAMETER = 20
+# of them than this for each feature, but with more it only misleads.
+_FEW_FOR_FEATURE = 60
 # Codes are whole numbers, so at this lengthscale a level resembles only itself.
 _SAME_LEVEL = Laplacian(0.05)
 # How far logarithms are expected to move: a term's weight, all the lengthscales of a term, those of
 # one column in every term, and one lengthscale by itself.
 _WEIGHT, _TERM, _COLUMN, _OWN = 2.0, 2.0, 0.5, 0.45
+# How much of the other measurements is expected to be mixed into each, and the most that are.
+_MIXING, _MOST_MIXED = 0.3, 100
 
 
 def learn(
@@ -49,7 +53,8 @@ def learn(
     affordable = int((runtime.spare / 2 / bytes_needed(1)) ** 0.5)
     size = min(len(rows), _BATCH, max(affordable, _SMALLEST_BATCH))
     runtime.require(bytes_needed(size), "Learning the kernel")
-    misleading = np.isin(targets, (0, 1)).all() and targets.size >= _FEW_FOR_PARAMETER * start.size
+    few = targets.size < _FEW_FOR_FEATURE * len(encoder.read_by(start.kernel))
+    misleading = np.isin(targets, (0, 1)).all() and not few
     # The likelihood would also reward recognising groups, which new rows will not be in.
     objectives = _OBJECTIVES[:1] if misleading or groups is not None else _OBJECTIVES
     targets = targets - targets.mean(axis=0)
@@ -66,41 +71,57 @@ def box(found: Found) -> float:
 
 
 def _default(encoder: Encoder, rows: Table) -> tuple[Parameters, Prior]:
-    """Three kernels on all numbers, and a term for each column that has none.
+    """Three kernels on the numbers, and a term for each column that has none.
 
-    The RBF follows what is smooth. A wide Laplacian is nearly a sum of one function of each column,
-    and a narrow one follows steps that several columns make together.
+    A Gaussian follows what is smooth, in any direction. A wide Laplacian is nearly a sum of one
+    function of each column, and a narrow one follows steps that several columns make together.
     """
-    numeric = encoder.names(("rank", *STANDARD))
-    spreads = np.array([rows.columns[name].std() for name in numeric])
-    smooth, rough = float(np.linalg.norm(spreads)) or 1.0, float(spreads.sum()) or 1.0
-    starts = (RBF, smooth / 2), (Laplacian, 2 * rough), (Laplacian, 0.3 * rough)
-    terms = [kind([scale] * len(numeric)).on(numeric) for kind, scale in starts if numeric]
-    terms += [_SAME_LEVEL.on(name) for name in encoder.names(["code"])] + encoder.string_kernels()
+    terms = [_SAME_LEVEL.on(name) for name in encoder.names(["code"])] + encoder.string_kernels()
+    if numeric := encoder.names(("rank", *STANDARD)):
+        rough = float(_spreads(rows, numeric).sum()) or 1.0
+        steps = [Laplacian([width * rough] * len(numeric)).on(numeric) for width in (2, 0.3)]
+        terms = [_gaussian(encoder, rows), *steps, *terms]
     kernel = Sum.of(*terms)
     single_lengthscales = [
         name for name, value in kernel.get_params().items() if np.isscalar(value)
     ]
     start = Parameters(kernel, single_lengthscales)
-
     sources = {feature.name: feature.source for feature in encoder.features}
-    values = start.kernel.get_params()
-    factors: list[list[tuple[object, ...]]] = []
-    for name in start.free:
-        if np.isscalar(values[name]):
-            factors.append([(_WEIGHT, name)])
-        else:
-            factors += [
-                [(_TERM, name), (_COLUMN, "column", sources[feature]), (_OWN, name, feature)]
-                for feature in numeric
-            ]
-    return start, _prior(factors)
+    terms = list(start.kernel._parts) if isinstance(start.kernel, Sum) else []
+    factors = [own for place, term in enumerate(terms) for own in _factors(term, place, sources)]
+    return start, Prior(factors)
 
 
-def _prior(factors: list[list[tuple[object, ...]]]) -> Prior:
-    """From the factors of each parameter. A factor is its width and whatever names it."""
-    places: dict[tuple[object, ...], int] = {}
-    columns = [places.setdefault(factor, len(places)) for own in factors for factor in own]
-    layout = np.ones(len(columns)), np.array(columns, np.intp), np.cumsum([0, *map(len, factors)])
-    mixing = sp.csr_array(layout, shape=(len(factors), len(places)))
-    return Prior(mixing, np.array([factor[0] for factor in places], np.float64))
+def _gaussian(encoder: Encoder, rows: Table) -> Kernel:
+    """On the standardised features. It mixes the measurements, where their sums can mean something."""
+    smooth, mixed = encoder.names(STANDARD), encoder.names(["scaled"])
+    scale = float(np.linalg.norm(_spreads(rows, smooth))) / 2 or 1.0
+    parts = []
+    if 1 < len(mixed) <= _MOST_MIXED:
+        parts.append(Mahalanobis(np.eye(len(mixed)).tolist(), [scale] * len(mixed)).on(mixed))
+        smooth = [name for name in smooth if name not in mixed]
+    if smooth:
+        parts.append(RBF([scale] * len(smooth)).on(smooth))
+    return Product.of(*parts)
+
+
+def _spreads(rows: Table, names: list[str]) -> Floats:
+    return np.array([rows.columns[name].std() for name in names])
+
+
+def _factors(term: Kernel, place: int, sources: dict[str, str]) -> Iterator[list[Factor]]:
+    """Those of each free parameter of a weighted term, in the order of its parameters."""
+    yield [Factor(("weight", place), _WEIGHT)]
+    for node in term._walk():
+        if not isinstance(node, On):
+            continue
+        values = node.kernel.get_params()
+        for entry in range(np.size(values.get("matrix", ()))):
+            yield [Factor(entry, _MIXING, pool="mixing")]
+        if isinstance(values.get("lengthscale"), tuple):
+            for feature in map(str, node.columns):
+                yield [
+                    Factor(("scale", place), _TERM),
+                    Factor(sources[feature], _COLUMN, pool="columns"),
+                    Factor(feature, _OWN, pool=place),
+                ]

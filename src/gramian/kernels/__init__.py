@@ -5,6 +5,7 @@ from gramian.kernels.contract import check_kernel
 from gramian.kernels.custom import Custom
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
+from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.radial import Radial
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
@@ -19,6 +20,7 @@ __all__ = [
     "Kernel",
     "Laplacian",
     "Linear",
+    "Mahalanobis",
     "Matern",
     "Periodic",
     "Polynomial",

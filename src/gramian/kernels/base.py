@@ -157,10 +157,7 @@ class Kernel:
 
     def __repr__(self) -> str:
         """The text that `parse` reads back."""
-        arguments = (
-            f"{name}={list(value) if isinstance(value, tuple) else value!r}"
-            for name, value in self.get_params().items()
-        )
+        arguments = (f"{name}={_as_lists(value)!r}" for name, value in self.get_params().items())
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _repr_html_(self) -> str:
@@ -203,7 +200,8 @@ class Kernel:
         return [name for name, (node, field) in self._named().items() if field in node._learnable]
 
     def _with_values(self, values: Iterator[Any]) -> Kernel:
-        own = dataclasses.replace(self, **{field: next(values) for field in self._own_fields()})
+        changes = {field: next(values) for field in self._own_fields()}
+        own = dataclasses.replace(self, **changes) if changes else self
         return own._with_parts([part._with_values(values) for part in self._parts])
 
     def _set(self, **values: Any) -> None:
@@ -254,6 +252,10 @@ class Kernel:
         raise NotImplementedError
 
 
+def _as_lists(value: object) -> object:
+    return [_as_lists(item) for item in value] if isinstance(value, tuple) else value
+
+
 def _is_collection(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
@@ -284,6 +286,10 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
 
 def per_column(name: str, value: Any, check: Callable[[str, Any], float]) -> Any:
     """A checked argument: one number, or a tuple with one for each column."""
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.size and value.dtype == float:
+        # Every check is of a range, and a search makes thousands of these.
+        check(name, value.min()), check(name, value.max())
+        return tuple(value.tolist())
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if not _is_collection(value):

@@ -17,6 +17,7 @@ from gramian.kernels.base import Kernel, real
 from gramian.kernels.custom import Custom, function_name
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
+from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.wrappers import Warped
@@ -31,7 +32,7 @@ _CLASSES: dict[str, Callable[..., Kernel]] = {
     kind.__name__: kind
     for kind in (
         *(Linear, Constant, Polynomial, Sigmoid, Tanimoto, Custom),
-        *(RBF, Matern, Laplacian, InverseMultiquadric, Periodic, Chi2),
+        *(RBF, Mahalanobis, Matern, Laplacian, InverseMultiquadric, Periodic, Chi2),
         *(Spectrum, WeightedDegree, Subsequence, WeisfeilerLehman),
     )
 }
@@ -159,14 +160,14 @@ class _Reader:
             raise ValueError("an argument is given twice.")
         return target(*map(self._argument, node.args), **named)
 
-    def _argument(self, node: ast.expr, in_list: bool = False) -> Any:
+    def _argument(self, node: ast.expr, lists: int = 0) -> Any:
         match node:
             case ast.Constant(str() | int() | float() | None as value):
                 return value
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
                 return -number
-            case ast.List(items) | ast.Tuple(items) if not in_list:
-                return [self._argument(item, in_list=True) for item in items]
+            case ast.List(items) | ast.Tuple(items) if lists < 2:
+                return [self._argument(item, lists + 1) for item in items]
             case ast.Name(name) if name in self._functions:
                 return self._functions[name]
             case ast.Name(name):
@@ -174,4 +175,4 @@ class _Reader:
                     f"{name[:40]} is unknown. Quote it if it is a column; if it is your function, "
                     f"pass functions={{{name[:40]!r}: {name[:40]}}}."
                 )
-        raise ValueError("an argument must be a number, a string or a flat list of them.")
+        raise ValueError("an argument must be a number, a string, a list of them or a matrix.")

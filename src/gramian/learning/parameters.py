@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ _PERIOD_UNIT = 0.01
 
 class Parameters:
     """Each free number is its starting value times exp(unit * theta), so it keeps its sign.
+
+    An entry of a matrix has no sign to keep. It moves by theta times the size of a typical entry.
 
     Attributes:
         kernel: The start, in which every term of a sum has been given a weight.
@@ -43,27 +46,34 @@ class Parameters:
         self._learnable = self.kernel._learnable_names()
         self._shapes = [np.shape(values[name]) for name in self.free]
         self._start = _flat(values[name] for name in self.free)
-        self._units = _flat(
-            np.full(shape, _PERIOD_UNIT if name.startswith("period") else 1.0)
-            for name, shape in zip(self.free, self._shapes, strict=True)
-        )
+        self._units = _flat(_units(name, np.asarray(values[name])) for name in self.free)
+        self._added = _flat(np.full(shape, len(shape) == 2) for shape in self._shapes) > 0
+        self._ends = np.cumsum([math.prod(shape) for shape in self._shapes], dtype=np.intp)
         self.size = len(self._start)
 
     def at(self, theta: Floats) -> Kernel:
-        numbers = iter(self._values(theta).tolist())
-        changes = {
-            name: [next(numbers) for _ in range(shape[0])] if shape else next(numbers)
-            for name, shape in zip(self.free, self._shapes, strict=True)
-        }
-        return self.kernel.replace(**changes)
+        pieces = zip(
+            self.free, np.split(self._values(theta), self._ends), self._shapes, strict=False
+        )
+        return self.kernel.replace(**{name: own.reshape(shape)[()] for name, own, shape in pieces})
 
     def chain(self, theta: Floats, derivatives: Sequence[Any]) -> Floats:
         """The gradient by theta, from that by each of the kernel's learnable parameters."""
         by_name = dict(zip(self._learnable, derivatives, strict=True))
-        return _flat(by_name[name] for name in self.free) * self._values(theta) * self._units
+        slopes = _flat(by_name[name] for name in self.free) * self._units
+        return np.asarray(slopes * np.where(self._added, 1, self._values(theta)))
 
     def _values(self, theta: Floats) -> Floats:
-        return np.asarray(self._start * np.exp(self._units * theta))
+        moves = self._units * theta
+        return np.where(
+            self._added, self._start + moves, self._start * np.exp(moves * ~self._added)
+        )
+
+
+def _units(name: str, value: Floats) -> Floats:
+    if value.ndim == 2:
+        return np.full(value.shape, np.sqrt(np.square(value).mean()))
+    return np.full(value.shape, _PERIOD_UNIT if name.startswith("period") else 1.0)
 
 
 def _flat(values: Iterable[Any]) -> Floats:

@@ -1,9 +1,9 @@
-"""What is believed about a kernel's parameters before the data speak."""
+"""What is believed about a kernel's parameters before the data speak, and how sure they make it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,26 +12,88 @@ from gramian.runtime import Floats
 
 # So wide that it only settles what the data leave open.
 _VAGUE = 10.0
-# Student's degrees of freedom. The heavy tail lets clear evidence switch a column off.
+# Student's degrees of freedom. The heavy tail lets clear evidence go far.
 _FREEDOM = 4.0
+# How far the logarithm of a pool's width is expected to move.
+_POOL_WIDTH = 1.0
+# A pooled mean is kept in this many widths, so that a step moves it about as far as the others.
+_STRIDE = 2.0
 
 
-@dataclass(frozen=True, eq=False)
-class Prior:
-    """The parameters' moves are `mixing @ factors`, for independent factors of these widths.
+class Factor(NamedTuple):
+    """One cause of change in the parameters that have it.
 
-    Parameters that share a factor move together unless the data pull them apart.
+    Attributes:
+        width: How large it is expected to be.
+        pool: Factors of one pool are Gaussian, and their width is learned with them.
     """
 
-    mixing: Any
-    widths: Floats
+    name: Hashable
+    width: float
+    pool: Hashable = None
+
+
+class Prior:
+    """Each parameter moves by the sum of its factors, so those that share one move together.
+
+    The best value of each of thousands of factors would fit noise. So a pooled factor has a mean
+    and a doubt, and the objective is averaged over draws from these (variational Bayes). A pool
+    whose draws do more harm than its means do good then shrinks to nothing.
+
+    A state holds each plain factor, the logarithm of each pool's widening, and the mean and the
+    logarithm of the doubt of each pooled factor, in widths. All zeros is the prior itself.
+
+    Attributes:
+        size: The length of a state.
+        pooled: The length of a draw, which is standard normal noise.
+    """
+
+    def __init__(self, factors: Sequence[Sequence[Factor]]) -> None:
+        every = [factor for own in factors for factor in own]
+        distinct = sorted(dict.fromkeys(every), key=lambda factor: factor.pool is not None)
+        places = {factor: place for place, factor in enumerate(distinct)}
+        columns = np.array([places[factor] for factor in every], np.intp)
+        layout = np.ones(len(every)), columns, np.cumsum([0, *map(len, factors)])
+        self._mixing = sp.csr_array(layout, shape=(len(factors), len(distinct)))
+        self._unmixing = self._mixing.T
+
+        pools: dict[Hashable, int] = {}
+        members = [factor for factor in distinct if factor.pool is not None]
+        self._pools = np.array([pools.setdefault(f.pool, len(pools)) for f in members], np.intp)
+        self._pooled_widths = np.array([factor.width for factor in members])
+        plain = [factor.width for factor in distinct if factor.pool is None]
+        self._reach = _FREEDOM * np.array(plain + [_POOL_WIDTH] * len(pools)) ** 2
+        self.pooled = len(members)
+        self._cuts = np.cumsum([len(plain), len(pools), self.pooled])
+        self.size = int(self._cuts[-1]) + self.pooled
 
     @classmethod
     def vague(cls, size: int) -> Prior:
-        return cls(sp.eye_array(size, format="csr"), np.full(size, _VAGUE))
+        return cls([[Factor(place, _VAGUE)] for place in range(size)])
 
-    def cost(self, factors: Floats) -> tuple[float, Floats]:
-        """Minus the log density, and its gradient."""
-        reach = _FREEDOM * self.widths**2
-        value = (_FREEDOM + 1) / 2 * np.log1p(factors**2 / reach).sum()
-        return float(value), (_FREEDOM + 1) * factors / (reach + factors**2)
+    def moves(self, state: Floats, draw: Floats | float) -> Floats:
+        """How far each parameter is from its start. A draw of 0 gives the mean."""
+        plain, widenings, means, doubts = np.split(state, self._cuts)
+        pooled = self._widths(widenings) * (_STRIDE * means + np.exp(doubts) * draw)
+        return np.asarray(self._mixing @ np.concatenate([plain, pooled]))
+
+    def chain(self, state: Floats, draw: Floats | float, slope: Floats) -> Floats:
+        """The gradient by the state, from that by `moves`."""
+        _, widenings, means, doubts = np.split(state, self._cuts)
+        by_plain, by_pooled = np.split(self._unmixing @ slope, self._cuts[:1])
+        by_pooled *= self._widths(widenings)
+        by_means, by_doubts = _STRIDE * by_pooled, by_pooled * np.exp(doubts) * draw
+        by_widenings = np.bincount(self._pools, by_means * means + by_doubts)
+        return np.concatenate([by_plain, by_widenings, by_means, by_doubts])
+
+    def cost(self, state: Floats) -> tuple[float, Floats]:
+        """Minus the log density plus the pools' divergence from the prior, and its gradient."""
+        single, means, doubts = np.split(state, self._cuts[1:])
+        variances = np.exp(2 * doubts)
+        value = (_FREEDOM + 1) / 2 * np.log1p(single**2 / self._reach).sum()
+        value += (((_STRIDE * means) ** 2 + variances - 1) / 2 - doubts).sum()
+        by_single = (_FREEDOM + 1) * single / (self._reach + single**2)
+        return float(value), np.concatenate([by_single, _STRIDE**2 * means, variances - 1])
+
+    def _widths(self, widenings: Floats) -> Floats:
+        return np.asarray(self._pooled_widths * np.exp(widenings)[self._pools])

@@ -44,7 +44,7 @@ class Found(NamedTuple):
 
 @dataclass
 class Search:
-    """Theta holds the prior's factors, and last the log of the penalty over k(x, x).
+    """Theta holds a state of the prior, and last the log of the penalty over k(x, x).
 
     Args:
         objectives: Names of methods of `Ridge`, whose mean is minimised.
@@ -64,21 +64,23 @@ class Search:
     single: bool = False
 
     def run(self, size: int, steps: int, rng: np.random.Generator) -> Found:
-        """By L-BFGS if a batch of this size holds every row, and else by Adam."""
+        """By L-BFGS if a batch of this size holds every row and nothing is drawn, and else by Adam."""
         count = len(self.targets)
         first = np.sort(rng.choice(count, size, replace=False))
         theta, settled = self._start(first), True
         with self.runtime.progress("Learning the kernel") as report:
-            if size == count:
+            if size == count and not self.prior.pooled:
                 theta, settled = self._minimise(theta, first, steps, report)
             else:
                 theta = self._descend(theta, size, steps, rng, report)
         gram = self._gram(theta, first)
         return Found(gram.kernel, self._penalty(theta, gram), settled)
 
-    def evaluate(self, theta: Floats, batch: Indices) -> tuple[float, Floats]:
+    def evaluate(
+        self, theta: Floats, batch: Indices, draw: Floats | float = 0.0
+    ) -> tuple[float, Floats]:
         """The objective on these rows, and its gradient. Infinite where A is indefinite."""
-        gram = self._gram(theta, batch)
+        gram = self._gram(theta, batch, draw)
         alpha = self._penalty(theta, gram)
         try:
             value, weights = self._objective(gram.dense(), alpha, batch)
@@ -87,11 +89,12 @@ class Search:
         by_penalty = 0.0 if self.alpha else alpha * float(weights.trace())
         # The penalty is tied to the diagonal, so that it cannot sink below what rounding allows.
         weights.flat[:: len(batch) + 1] += by_penalty / gram.diag().sum()
-        slope = self.parameters.chain(self._moves(theta), gram.gradient(weights))
+        slope = self.parameters.chain(self._moves(theta, draw), gram.gradient(weights))
+        slope = self.prior.chain(theta[:-1], draw, slope)
         cost, pull = self.prior.cost(theta[:-1])
         count = len(self.targets)
         return value + cost / count, np.append(
-            slope @ self.prior.mixing + pull / count, by_penalty * self._above_floor(theta)
+            slope + pull / count, by_penalty * self._above_floor(theta)
         )
 
     def _objective(self, matrix: Floats, alpha: float, batch: Indices) -> tuple[float, Floats]:
@@ -100,11 +103,13 @@ class Search:
         values, weights = zip(*(getattr(ridge, name)() for name in self.objectives), strict=True)
         return sum(values) / len(values), sum(weights[1:], weights[0]) / len(values)
 
-    def _moves(self, theta: Floats) -> Floats:
-        return np.asarray(self.prior.mixing @ theta[:-1]).clip(-_FARTHEST, _FARTHEST)
+    def _moves(self, theta: Floats, draw: Floats | float) -> Floats:
+        return self.prior.moves(theta[:-1], draw).clip(-_FARTHEST, _FARTHEST)
 
-    def _gram(self, theta: Floats, batch: Indices | slice) -> KernelGram:
-        kernel = self.parameters.at(self._moves(theta))
+    def _gram(
+        self, theta: Floats, batch: Indices | slice, draw: Floats | float = 0.0
+    ) -> KernelGram:
+        kernel = self.parameters.at(self._moves(theta, draw))
         return KernelGram(kernel, self.rows[batch], None, self.runtime, self.single)
 
     def _penalty(self, theta: Floats, gram: KernelGram) -> float:
@@ -115,7 +120,7 @@ class Search:
         return float(1 / (1 + _LEAST_PENALTY[self.single] * np.exp(-theta[-1])))
 
     def _start(self, batch: Indices) -> Floats:
-        theta = np.zeros(len(self.prior.widths) + 1)
+        theta = np.zeros(self.prior.size + 1)
         gram = self._gram(theta, batch)
         matrix, scale = gram.dense(), gram.diag().mean()
         if not scale > 0:
@@ -149,11 +154,15 @@ class Search:
         waiting: list[Indices] = []
 
         def gradient(theta: Floats) -> Floats:
-            if not waiting:
+            if size == len(self.targets):
+                waiting.extend([np.arange(size)] * _BATCHES_IN_STEP)
+            elif not waiting:
                 gram = self._gram(theta, slice(None))
                 waiting.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, rng))
-            batches = [waiting.pop() for _ in range(_BATCHES_IN_STEP)]
-            slopes = self.runtime.map(lambda batch: self.evaluate(theta, batch)[1], batches)
+            # Opposite draws cancel most of each other's noise.
+            draw = rng.standard_normal(self.prior.pooled)
+            jobs = [(waiting.pop(), (-1) ** turn * draw) for turn in range(_BATCHES_IN_STEP)]
+            slopes = self.runtime.map(lambda job: self.evaluate(theta, *job)[1], jobs)
             return np.asarray(np.mean(slopes, axis=0))
 
         for step, reached in enumerate(adam(gradient, theta, steps)):
