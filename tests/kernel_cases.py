@@ -15,6 +15,7 @@ from gramian.kernels import (
     InverseMultiquadric,
     Laplacian,
     Linear,
+    Mahalanobis,
     Matern,
     Periodic,
     Polynomial,
@@ -79,6 +80,7 @@ def normalized(formula):
 
 
 L = np.array([0.7, 1.5, 3.0])
+M = np.array([[1, -0.5, 0], [0.3, 0.8, -2]])
 # On three columns of non-negative numbers.
 NUMERIC = {
     Linear(): np.dot,
@@ -92,6 +94,8 @@ NUMERIC = {
     Tanimoto(): lambda x, z: x @ z / (x @ x + z @ z - x @ z) if x.any() or z.any() else 1.0,
     RBF(1.3): lambda x, z: rbf(x, z, 1.3),
     RBF(L): lambda x, z: rbf(x, z, L),
+    Mahalanobis(M, 2): lambda x, z: np.exp(-(x - z) @ M.T @ M @ (x - z) / 8),
+    Mahalanobis(M, L): lambda x, z: rbf(M @ (x / L), M @ (z / L), 1),
     Matern(L, 0.5): lambda x, z: matern(x, z, L, 0.5),
     Matern(L): lambda x, z: matern(x, z, L, 1.5),
     Matern(2, 2.5): lambda x, z: matern(x, z, 2, 2.5),

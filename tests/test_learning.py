@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
 
 import gramian as gm
-from gramian.kernels import RBF, Laplacian, Linear, Matern, Periodic, Spectrum, parse
+from gramian.kernels import RBF, Laplacian, Linear, Mahalanobis, Matern, Periodic, Spectrum, parse
 from gramian.learning import diagnose
 from gramian.learning.objectives import Ridge
 from gramian.learning.parameters import Parameters
-from gramian.learning.prior import Prior
+from gramian.learning.prior import Factor, Prior
 from gramian.learning.search import Search
 from gramian.runtime import Runtime
 
@@ -57,14 +57,48 @@ def test_the_marginal_likelihood_is_the_density_of_the_contrasts():
 @pytest.mark.parametrize("groups", [None, np.arange(40) // 3])
 def test_the_gradient_matches_finite_differences(objective, groups):
     X, y = wave(40)
-    start = Parameters(Matern([1, 2, 3]) + Laplacian(2) * Periodic(3).on(0) + Linear())
-    targets = np.column_stack([y, X[:, 1]])
-    search = Search(
-        start, Prior.vague(start.size), X, targets, [objective], Runtime(), None, groups
+    mixed = Mahalanobis([[1, 0, -1], [0, 2, 1]], 2)
+    start = Parameters(Matern([1, 2, 3]) + Laplacian(2) * Periodic(3).on(0) + Linear() + mixed)
+    prior = Prior(
+        [[Factor("all", 2), Factor(place, 0.5, pool=place % 2)] for place in range(start.size)]
     )
-    theta, batch = np.random.default_rng(0).normal(size=start.size + 1) / 3, np.arange(40)
-    expected = approx_fprime(theta, lambda theta: search.evaluate(theta, batch)[0], 1e-7)
-    assert search.evaluate(theta, batch)[1] == pytest.approx(expected, abs=1e-5)
+    targets = np.column_stack([y, X[:, 1]])
+    search = Search(start, prior, X, targets, [objective], Runtime(), None, groups)
+    rng, batch = np.random.default_rng(0), np.arange(40)
+    theta, draw = rng.normal(size=prior.size + 1) / 3, rng.normal(size=prior.pooled)
+    expected = approx_fprime(theta, lambda theta: search.evaluate(theta, batch, draw)[0], 1e-7)
+    assert search.evaluate(theta, batch, draw)[1] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_pool_finds_the_exact_posterior_of_noisy_readings():
+    """Each factor is read once with unit noise, so the best width and the means are known."""
+    readings = np.random.default_rng(0).normal(0, 5**0.5, 400)
+    prior = Prior([[Factor(place, 1, pool="all")] for place in range(400)])
+
+    def expected_loss(state):
+        # The loss is quadratic in each draw, so two points give its expectation.
+        value, slope = prior.cost(state)
+        for draw in (-1, 1):
+            errors = prior.moves(state, draw) - readings
+            value += errors @ errors / 4
+            slope += prior.chain(state, draw, errors) / 2
+        return value, slope
+
+    state = minimize(expected_loss, np.zeros(prior.size), jac=True, method="L-BFGS-B").x
+    share = 1 - 1 / np.mean(readings**2)
+    assert prior.moves(state, 0) == pytest.approx(share * readings, abs=0.02)
+    assert prior.moves(state, 1) - prior.moves(state, 0) == pytest.approx(share**0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 64, "steps": 100}])
+def test_the_direction_that_matters_is_found(options):
+    X, y = wave(300)
+    turn = np.linalg.qr(np.random.default_rng(1).normal(size=(3, 3)))[0]
+    kernel = gm.learn_kernel(Mahalanobis(np.eye(3)), X @ turn, y, **options)
+    _, lengths, directions = np.linalg.svd(np.array(kernel.matrix) / kernel.lengthscale)
+    assert abs(directions[0] @ turn[0]) > 0.995
+    assert lengths[0] > 5 * lengths[1]
+    assert parse(str(kernel)) == kernel
 
 
 @pytest.mark.parametrize("objective", SMOOTH)

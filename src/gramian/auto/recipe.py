@@ -17,7 +17,9 @@ from gramian.learning.search import Found, Search, bytes_needed
 from gramian.runtime import Floats, Indices, Runtime
 
 _BATCH, _SMALLEST_BATCH = 512, 128
-_FEWEST_STEPS, _MOST_STEPS = 25, 100
+_STEPS_FOR_FEW_PARAMETERS, _STEPS, _MOST_STEPS = 25, 100, 200
+# More rows settle finer detail, which takes more steps to find.
+_ROWS_FOR_STEP = 60
 # A larger C changes the fit little, and slows its solver.
 _LARGEST_BOX = 300.0
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood")
@@ -28,9 +30,11 @@ _FEW_FOR_FEATURE = 60
 _SAME_LEVEL = Laplacian(0.05)
 # How far logarithms are expected to move: a term's weight, all the lengthscales of a term, those of
 # one column in every term, and one lengthscale by itself.
-_WEIGHT, _TERM, _COLUMN, _OWN = 2.0, 2.0, 0.5, 0.45
-# How much of the other measurements is expected to be mixed into each, and the most that are.
-_MIXING, _MOST_MIXED = 0.3, 100
+_WEIGHT, _TERM, _COLUMN, _OWN = 2.0, 2.0, 0.8, 0.8
+# How much of the other measurements is expected to be mixed into each.
+_MIXING = 0.3
+# The matrix grows with the square of the measurements, and so do the rows needed to learn it.
+_MOST_MIXED = 100
 
 
 def learn(
@@ -62,7 +66,8 @@ def learn(
     single = given is None and size < len(rows)
     rows = rows.select(feature.name for feature in encoder.read_by(start.kernel))
     search = Search(start, prior, rows, targets, objectives, runtime, None, groups, single)
-    return search.run(size, min(_MOST_STEPS, _FEWEST_STEPS * (1 + start.size // 2)), rng)
+    steps = int(np.clip(len(rows) // _ROWS_FOR_STEP, _STEPS, _MOST_STEPS))
+    return search.run(size, min(steps, _STEPS_FOR_FEW_PARAMETERS * (1 + start.size // 2)), rng)
 
 
 def box(found: Found) -> float:
@@ -93,7 +98,7 @@ def _default(encoder: Encoder, rows: Table) -> tuple[Parameters, Prior]:
 
 
 def _gaussian(encoder: Encoder, rows: Table) -> Kernel:
-    """On the standardised features. It mixes the measurements, where their sums can mean something."""
+    """On the standardised features. Only measurements are mixed, not levels or phases."""
     smooth, mixed = encoder.names(STANDARD), encoder.names(["scaled"])
     scale = float(np.linalg.norm(_spreads(rows, smooth))) / 2 or 1.0
     parts = []

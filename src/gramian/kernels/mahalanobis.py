@@ -54,7 +54,8 @@ class Mahalanobis(DistanceKernel):
         matrix: Floats = self.__dict__["_matrix"]
         if matrix.shape[1] != width:
             raise ValueError(
-                f"The matrix of Mahalanobis has {matrix.shape[1]} columns, but the data has {width}."
+                f"Mahalanobis has {matrix.shape[1]} weights in each row of its matrix, but the "
+                f"data has {width} columns."
             )
         with np.errstate(over="ignore"):
             return (matrix / for_columns(self, "lengthscale", width)).clip(-_LARGEST, _LARGEST)

@@ -74,7 +74,8 @@ def learn_kernel(  # type: ignore[misc]
 
     Args:
         kernel: The start, or its text. Give a list of lengthscales to learn one for each column.
-            Terms of a sum that have no weight get one. A parameter keeps its sign, and 0 stays 0.
+            Terms of a sum that have no weight get one. A parameter keeps its sign, and 0 stays 0,
+            except in the matrix of `Mahalanobis`.
         X: Rows of any kind that the kernel reads.
         y: Numbers, in one or more columns, or class labels.
         objective: One of the three above.

@@ -64,7 +64,7 @@ class Search:
     single: bool = False
 
     def run(self, size: int, steps: int, rng: np.random.Generator) -> Found:
-        """By L-BFGS if a batch of this size holds every row and nothing is drawn, and else by Adam."""
+        """By L-BFGS if a batch of this size holds every row and nothing is drawn, else by Adam."""
         count = len(self.targets)
         first = np.sort(rng.choice(count, size, replace=False))
         theta, settled = self._start(first), True
