@@ -17,9 +17,10 @@ from gramian.learning.search import Found, Search, bytes_needed
 from gramian.runtime import Floats, Indices, Runtime
 
 _BATCH, _SMALLEST_BATCH = 512, 128
-_STEPS_FOR_FEW_PARAMETERS, _STEPS, _MOST_STEPS = 25, 100, 200
-# More rows settle finer detail, which takes more steps to find.
-_ROWS_FOR_STEP = 60
+# More rows settle finer detail, which takes more steps to find: these rows, and their steps.
+_STEPS = (_BATCH // 2, 2 * _BATCH, 6000, 12_000), (60, 100, 100, 200)
+# A kernel with few parameters needs only this many steps for each two.
+_STEPS_FOR_PAIR = 25
 # A larger C changes the fit little, and slows its solver.
 _LARGEST_BOX = 300.0
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood")
@@ -66,8 +67,8 @@ def learn(
     single = given is None and size < len(rows)
     rows = rows.select(feature.name for feature in encoder.read_by(start.kernel))
     search = Search(start, prior, rows, targets, objectives, runtime, None, groups, single)
-    steps = int(np.clip(len(rows) // _ROWS_FOR_STEP, _STEPS, _MOST_STEPS))
-    return search.run(size, min(steps, _STEPS_FOR_FEW_PARAMETERS * (1 + start.size // 2)), rng)
+    steps = min(int(np.interp(len(rows), *_STEPS)), _STEPS_FOR_PAIR * (1 + start.size // 2))
+    return search.run(size, steps, rng)
 
 
 def box(found: Found) -> float:

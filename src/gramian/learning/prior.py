@@ -18,6 +18,8 @@ _FREEDOM = 4.0
 _POOL_WIDTH = 1.0
 # A pooled mean is kept in this many widths, so that a step moves it about as far as the others.
 _STRIDE = 2.0
+# Doubt starts small, since wide draws would drown a faint signal before the search has found it.
+_FIRST_DOUBT = -1.5
 
 
 class Factor(NamedTuple):
@@ -41,7 +43,7 @@ class Prior:
     whose draws do more harm than its means do good then shrinks to nothing.
 
     A state holds each plain factor, the logarithm of each pool's widening, and the mean and the
-    logarithm of the doubt of each pooled factor, in widths. All zeros is the prior itself.
+    logarithm of the doubt of each pooled factor, in widths.
 
     Attributes:
         size: The length of a state.
@@ -70,6 +72,10 @@ class Prior:
     @classmethod
     def vague(cls, size: int) -> Prior:
         return cls([[Factor(place, _VAGUE)] for place in range(size)])
+
+    def start(self) -> Floats:
+        """The state in which nothing has moved."""
+        return np.r_[np.zeros(self._cuts[-1]), np.full(self.pooled, _FIRST_DOUBT)]
 
     def moves(self, state: Floats, draw: Floats | float) -> Floats:
         """How far each parameter is from its start. A draw of 0 gives the mean."""

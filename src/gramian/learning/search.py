@@ -120,7 +120,7 @@ class Search:
         return float(1 / (1 + _LEAST_PENALTY[self.single] * np.exp(-theta[-1])))
 
     def _start(self, batch: Indices) -> Floats:
-        theta = np.zeros(self.prior.size + 1)
+        theta = np.append(self.prior.start(), 0)
         gram = self._gram(theta, batch)
         matrix, scale = gram.dense(), gram.diag().mean()
         if not scale > 0:
