@@ -176,6 +176,23 @@ def test_a_heavy_tail_that_the_columns_explain_is_kept():
     assert model.predict(X).max() > 0.7 * y.max()
 
 
+def test_a_direction_between_the_columns_is_learned():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (1250, 6))
+    y = np.sin(1.5 * X.sum(axis=1))
+    model = gm.AutoRegressor(holdout=0).fit(X[:250], y[:250] + 0.05 * rng.normal(size=250))
+    # Lengthscales alone explain about three quarters.
+    assert model.score(X[250:], y[250:]) > 0.97
+
+
+def test_a_faint_interaction_among_idle_columns_is_found():
+    rng = np.random.default_rng(1)
+    X = rng.uniform(-1, 1, (1250, 40))
+    y = np.sin(3 * X[:, 0]) * X[:, 1]
+    model = gm.AutoRegressor(holdout=0).fit(X[:250], y[:250] + 0.05 * rng.normal(size=250))
+    assert model.score(X[250:], y[250:]) > 0.95
+
+
 def test_a_given_kernel_is_the_start():
     t = np.arange(150.0) + np.random.default_rng(0).random(150)
     X, y = pd.DataFrame({"t": t}), np.sin(2 * np.pi * t / 7)

@@ -33,6 +33,7 @@ from gramian.kernels import (
     Kernel,
     Laplacian,
     Linear,
+    Mahalanobis,
     Matern,
     Periodic,
     Polynomial,
@@ -182,7 +183,17 @@ def test_gaussian_process_kernels_agree():
 
 
 @pytest.mark.parametrize(
-    "kernel", [RBF(1), RBF(), Matern(1), Laplacian(), InverseMultiquadric(), Periodic(7)], ids=str
+    "kernel",
+    [
+        RBF(1),
+        RBF(),
+        Matern(1),
+        Laplacian(),
+        InverseMultiquadric(),
+        Periodic(7),
+        Mahalanobis([[0.7]]),
+    ],
+    ids=str,
 )
 def test_large_offsets_cost_no_digits(kernel):
     points = np.array([0.0, 1, 3])
@@ -294,6 +305,13 @@ def test_the_notebook_view_escapes_names():
         (lambda: RBF(0), "above 0"),
         (lambda: RBF(float("nan")), "finite"),
         (lambda: RBF("scale"), "auto"),
+        (lambda: RBF(np.array([1, np.nan])), "finite"),
+        (lambda: RBF(np.array([1, -1.0])), "above 0"),
+        (lambda: Mahalanobis([1, 2]), "rows of finite numbers"),
+        (lambda: Mahalanobis([[1], [1, 2]]), "all of one length"),
+        (lambda: Mahalanobis([[1]], "auto"), "is a number"),
+        (lambda: Mahalanobis([[1, 2]])(X), "2 weights in each row"),
+        (lambda: Mahalanobis([[1e200]])([0, 1e200]), "overflow"),
         (lambda: Matern(nu=2), "0.5, 1.5 or 2.5"),
         (lambda: Subsequence(decay=2), "at most 1"),
         (lambda: RBF().replace(gamma=1), "no parameter 'gamma'"),

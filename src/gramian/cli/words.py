@@ -46,9 +46,13 @@ def brief(kernel: object) -> str:
     def length(match: re.Match[str]) -> str:
         return f"[{counted(match[0].count(', ') + 1, 'column' if match[1] else 'value')}]"
 
+    def rows(match: re.Match[str]) -> str:
+        return f"[{counted(match[0].count('[') - 1, 'row')}]"
+
     text = re.sub(r"\d+\.\d{5,}(e[+-]\d+)?", lambda m: f"{float(m[0]):.4g}", str(kernel))
     quoted = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
     text = re.sub(rf"\[(?:(?:({quoted})|[\d.e+-]+)(?:, )?+){{4,}}+\]", length, text)
+    text = re.sub(r"(?<=matrix=)\[\[[^\]]*\](?:, \[[^\]]*\])*+\]", rows, text)
     return textwrap.shorten(text, 300, placeholder=" ...")
 
 

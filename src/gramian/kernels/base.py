@@ -288,7 +288,8 @@ def per_column(name: str, value: Any, check: Callable[[str, Any], float]) -> Any
     """A checked argument: one number, or a tuple with one for each column."""
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.size and value.dtype == float:
         # Every check is of a range, and a search makes thousands of these.
-        check(name, value.min()), check(name, value.max())
+        for end in (value.min(), value.max()):
+            check(name, float(end))
         return tuple(value.tolist())
     if isinstance(value, np.ndarray):
         value = value.tolist()

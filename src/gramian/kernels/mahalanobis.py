@@ -14,10 +14,8 @@ from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
 from gramian.kernels.rows import Rows, dense_numbers
 from gramian.kernels.stationary import gaussian, gaussian_slope
+from gramian.kernels.tiles import overflow
 from gramian.runtime import Array, Arrays, Floats
-
-# Far beyond any lengthscale, and small enough that products of two stay finite.
-_LARGEST = 1e150
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -57,21 +55,21 @@ class Mahalanobis(DistanceKernel):
                 f"Mahalanobis has {matrix.shape[1]} weights in each row of its matrix, but the "
                 f"data has {width} columns."
             )
-        with np.errstate(over="ignore"):
-            return (matrix / for_columns(self, "lengthscale", width)).clip(-_LARGEST, _LARGEST)
+        return matrix / for_columns(self, "lengthscale", width)
 
     def _factors(self, width: int) -> Floats:
         return np.ones(())
 
-    @np.errstate(over="ignore")
+    @np.errstate(over="ignore", invalid="ignore")
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         given = dense_numbers(rows)
         weights = self._weights(given.shape[1])
         # Centring comes first, since a large offset would cost the sums their digits.
         centre = anchor.parts[0].shared if anchor else self._centre(given)
         shifted = np.subtract(given, 0.0 if centre is None else centre, dtype=float)
-        shifted.clip(-_LARGEST, _LARGEST, out=shifted)
-        points = super()._prepare(shifted @ weights.T, arrays, anchor)
+        if not np.isfinite(sums := shifted @ weights.T).all():
+            raise overflow(self)
+        points = super()._prepare(sums, arrays, anchor)
         points.parts = (Points((shifted,), shared=centre),)
         return points
 
