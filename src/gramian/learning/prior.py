@@ -75,7 +75,7 @@ class Prior:
 
     def start(self) -> Floats:
         """The state in which nothing has moved."""
-        return np.r_[np.zeros(self._cuts[-1]), np.full(self.pooled, _FIRST_DOUBT)]
+        return np.append(np.zeros(self._cuts[-1]), np.full(self.pooled, _FIRST_DOUBT))
 
     def moves(self, state: Floats, draw: Floats | float) -> Floats:
         """How far each parameter is from its start. A draw of 0 gives the mean."""
