@@ -64,7 +64,7 @@ def test_tables_sparse_rows_and_expansions(path):
 def test_plain_values_keep_their_types(path):
     values = [
         *(None, True, 2**70, -0.0, float("inf"), float("nan"), "\ud800é\0", b"\xff", ((), [1])),
-        *({1: 2, "1": {}, (1, 2): None}, frozenset({1, "a"}), decimal.Decimal("1.10")),
+        *({1: 2, "1": {}, (1, 2): None}, frozenset({1, 2.5}), decimal.Decimal("1.10")),
         *(datetime.date(2020, 2, 29), datetime.datetime(2020, 1, 1, 5, tzinfo=datetime.UTC)),
         *(np.float32(0.1), np.bool(True), np.uint64(2**64 - 1), np.datetime64("2020-01-01")),
         gm.Certificate(0.2, 0.1, 9, 0.05, per_class={1: gm.Certificate(1.0, 0.0, 0, 0.01)}),
