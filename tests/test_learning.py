@@ -8,8 +8,10 @@ from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
 
 import gramian as gm
+from gramian.gram import KernelGram
 from gramian.kernels import RBF, Laplacian, Linear, Mahalanobis, Matern, Periodic, Spectrum, parse
 from gramian.learning import diagnose
+from gramian.learning.descent import neighbourhoods
 from gramian.learning.objectives import Ridge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Factor, Prior
@@ -53,10 +55,49 @@ def test_the_marginal_likelihood_is_the_density_of_the_contrasts():
     assert both(RBF(1)) == pytest.approx(both(3 * Laplacian(4)))
 
 
+def test_scored_rows_are_judged_given_all_the_others():
+    X, y = wave(70)
+    ridge = Ridge(RBF(1)(X), 0.2, y[:, None], scored=25)
+    squares = np.square(ridge.residuals[:25]).sum()
+    assert ridge.leave_one_out().value == pytest.approx(np.log(squares) / 2)
+
+    # A large constant stands for the intercept that is integrated out.
+    A = RBF(1)(X) + 0.2 * np.eye(70) + 1e6
+    gain = np.linalg.solve(A[25:, 25:], A[25:, :25]).T
+    errors, covariance = y[:25] - gain @ y[25:], A[:25, :25] - gain @ A[25:, :25]
+    fit = errors @ np.linalg.solve(covariance, errors)
+    expected = (np.log(fit) + np.linalg.slogdet(covariance)[1] / 25) / 2
+    assert ridge.marginal_likelihood().value == pytest.approx(expected, abs=1e-5)
+
+
 @pytest.mark.parametrize("objective", SMOOTH)
-@pytest.mark.parametrize("groups", [None, np.arange(40) // 3])
-def test_the_gradient_matches_finite_differences(objective, groups):
-    X, y = wave(40)
+def test_a_batch_with_small_errors_pulls_little_beside_the_usual_ones(objective):
+    X, y = wave(60)
+
+    def score(targets, usual):
+        return getattr(Ridge(RBF(1)(X), 0.2, targets[:, None]), objective)(usual)
+
+    usual = score(y, 0).usual
+    assert score(y, usual).weights == pytest.approx(score(y, 0).weights)
+    # What is left without any errors is the likelihood's determinant.
+    easy, hard = (score(size * y, usual).weights - score(0 * y, usual).weights for size in (0.1, 1))
+    assert np.linalg.norm(easy) < 0.02 * np.linalg.norm(hard)
+
+
+def test_a_batch_starts_with_the_rows_nearest_to_its_centre():
+    X, _ = wave(500)
+    for batch in neighbourhoods(KernelGram(RBF(3), X), 40, 5, np.random.default_rng(0)):
+        nearest = np.linalg.norm(X - X[batch[0]], axis=1).argsort()
+        assert batch[:30].tolist() == nearest[:30].tolist()
+        assert len(set(batch)) == 40
+
+
+@pytest.mark.parametrize("objective", SMOOTH)
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize(("rows", "usual"), [(40, 0.0), (600, 0.0), (600, 30.0)])
+def test_the_gradient_matches_finite_differences(objective, grouped, rows, usual):
+    X, y = wave(rows)
+    groups = np.arange(rows) // 3 if grouped else None
     mixed = Mahalanobis([[1, 0, -1], [0, 2, 1]], 2)
     start = Parameters(Matern([1, 2, 3]) + Laplacian(2) * Periodic(3).on(0) + Linear() + mixed)
     prior = Prior(
@@ -66,8 +107,8 @@ def test_the_gradient_matches_finite_differences(objective, groups):
     search = Search(start, prior, X, targets, [objective], Runtime(), None, groups)
     rng, batch = np.random.default_rng(0), np.arange(40)
     theta, draw = rng.normal(size=prior.size + 1) / 3, rng.normal(size=prior.pooled)
-    expected = approx_fprime(theta, lambda theta: search.evaluate(theta, batch, draw)[0], 1e-7)
-    assert search.evaluate(theta, batch, draw)[1] == pytest.approx(expected, abs=1e-5)
+    expected = approx_fprime(theta, lambda at: search.evaluate(at, batch, draw, usual)[0], 1e-7)
+    assert search.evaluate(theta, batch, draw, usual)[1] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_pool_finds_the_exact_posterior_of_noisy_readings():

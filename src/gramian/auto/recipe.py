@@ -16,9 +16,11 @@ from gramian.learning.prior import Factor, Prior
 from gramian.learning.search import Found, Search, bytes_needed
 from gramian.runtime import Floats, Indices, Runtime
 
-_BATCH, _SMALLEST_BATCH = 512, 128
-# More rows settle finer detail, which takes more steps to find: these rows, and their steps.
-_STEPS = (_BATCH // 2, 2 * _BATCH, 6000, 12_000), (60, 100, 100, 200)
+# More rows settle finer detail, which takes more steps to find and larger batches to see.
+_ROWS = 256, 1024, 6000, 12_000
+_STEPS = 60, 100, 100, 200
+_BATCHES = 512, 512, 512, 768
+_SMALLEST_BATCH = 128
 # A kernel with few parameters needs only this many steps for each two.
 _STEPS_FOR_PAIR = 25
 # A larger C changes the fit little, and slows its solver.
@@ -56,7 +58,8 @@ def learn(
     if not np.ptp(targets, axis=0).any():
         return Found(start.kernel, 1.0, True)
     affordable = int((runtime.spare / 2 / bytes_needed(1)) ** 0.5)
-    size = min(len(rows), _BATCH, max(affordable, _SMALLEST_BATCH))
+    steps, size = (int(np.interp(len(rows), _ROWS, plan)) for plan in (_STEPS, _BATCHES))
+    size = min(len(rows), size, max(affordable, _SMALLEST_BATCH))
     runtime.require(bytes_needed(size), "Learning the kernel")
     few = targets.size < _FEW_FOR_FEATURE * len(encoder.read_by(start.kernel))
     misleading = np.isin(targets, (0, 1)).all() and not few
@@ -67,7 +70,7 @@ def learn(
     single = given is None and size < len(rows)
     rows = rows.select(feature.name for feature in encoder.read_by(start.kernel))
     search = Search(start, prior, rows, targets, objectives, runtime, None, groups, single)
-    steps = min(int(np.interp(len(rows), *_STEPS)), _STEPS_FOR_PAIR * (1 + start.size // 2))
+    steps = min(steps, _STEPS_FOR_PAIR * (1 + start.size // 2))
     return search.run(size, steps, rng)
 
 

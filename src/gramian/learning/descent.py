@@ -10,7 +10,9 @@ from gramian.gram import Gram
 from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Indices
 
-_NEIGHBOUR_SHARE = 0.75
+_NEIGHBOUR_SHARE, _INNER_SHARE = 0.75, 0.5
+# With fewer rows than this many batches, to judge only half of each costs more than it gains.
+_MANY_BATCHES = 12
 _CENTRES_AT_ONCE = 16
 _FIRST_RATE = 0.15
 _MOMENTUM, _MEMORY = 0.8, 0.98
@@ -45,14 +47,24 @@ def neighbourhoods(gram: Gram, size: int, count: int, rng: np.random.Generator) 
     return [order[:size].copy() for order in nearest_rows(gram, centres, near, rng)]
 
 
+def inner_rows(size: int, count: int) -> int:
+    """How many of the first rows to judge, in a batch of `size` out of `count` rows.
+
+    The rest lie at its edge or far from it. They are predicted worse than they will be in the
+    final fit, and judging them would favour a kernel that is too smooth.
+    """
+    return size if count < _MANY_BATCHES * size else int(_INNER_SHARE * size)
+
+
 def nearest_rows(
     gram: Gram, centres: Indices, count: int, rng: np.random.Generator
 ) -> Iterator[Indices]:
-    """For each centre, the `count` rows nearest to it and then all others in random order."""
+    """For each centre, the `count` nearest rows in order, and then all others at random."""
     rows, norms = gram.shape[0], gram.diag()
     for part in spans(len(centres), _CENTRES_AT_ONCE):
         for distances in norms - 2 * gram.block(centres[part], slice(None)):
             # The shuffle breaks ties, which would otherwise always go to the same rows.
             shuffled = rng.permutation(rows)
             nearest = np.argpartition(distances[shuffled], min(count, rows - 1))[:count]
+            nearest = nearest[np.argsort(distances[shuffled[nearest]], kind="stable")]
             yield np.concatenate([shuffled[nearest], np.delete(shuffled, nearest)])

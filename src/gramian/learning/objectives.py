@@ -6,16 +6,31 @@ P = inv(A) - inv(A) 1 1' inv(A) / (1' inv(A) 1). The coefficients are P y, and d
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from gramian.runtime import Floats, Indices
 
 # Below this size a triangular factor is inverted in one call.
 _LEAF = 64
+# The part that one batch has in the running mean of the squared errors.
+_BATCH_SHARE = 0.125
+
+
+class Score(NamedTuple):
+    """An objective's `value`, its derivative by A, and the `usual` to give the next batch."""
+
+    value: float
+    weights: Floats
+    usual: float
 
 
 class Ridge:
     """Ridge regression on one batch, in the precision of `matrix`, which it overwrites.
+
+    Args:
+        scored: How many of the first rows are judged. The others only help to predict them.
 
     Attributes:
         coef: One row for each point and one column for each target.
@@ -26,11 +41,16 @@ class Ridge:
     """
 
     def __init__(
-        self, matrix: Floats, alpha: float, targets: Floats, groups: Indices | None = None
+        self,
+        matrix: Floats,
+        alpha: float,
+        targets: Floats,
+        groups: Indices | None = None,
+        scored: int | None = None,
     ) -> None:
+        self._scored = slice(scored)
         matrix.flat[:: len(matrix) + 1] += alpha
-        root = np.zeros_like(matrix)
-        _invert_factor(matrix, root)
+        root = _inverse_factor(matrix)
         ones = root.sum(axis=1)
         norm = np.linalg.norm(ones)
         self._log_determinant = 2 * (np.log(norm) - np.log(root.diagonal()).sum())
@@ -51,27 +71,57 @@ class Ridge:
             return vectors / self._inverse.diagonal()[:, None]
         return np.linalg.solve(self._inverse * self._together, vectors)
 
-    def leave_one_out(self) -> tuple[float, Floats]:
-        """Half the logarithm of the summed squared residuals, and its derivative by A."""
-        total = float(np.square(self.residuals).sum() + np.finfo(self.coef.dtype).tiny)
-        slopes = self._left_out(self.residuals / total)
+    def leave_one_out(self, usual: float = 0.0) -> Score:
+        """Half the logarithm of the summed squared residuals. `usual` is as for `_pooled`."""
+        judged = np.zeros_like(self.residuals)
+        judged[self._scored] = self.residuals[self._scored]
+        value, total = _pooled(np.square(judged).sum(), usual)
+        slopes = self._left_out(judged / total)
         if self._together is None:
-            through_blocks = self._inverse * (slopes * self.residuals).sum(axis=1)
+            rows = self._inverse[self._scored]
+            weights = (rows.T * (slopes * judged).sum(axis=1)[self._scored]) @ rows
         else:
-            through_blocks = self._inverse @ (slopes @ self.residuals.T * self._together)
-        weights = through_blocks @ self._inverse
+            weights = self._inverse @ (slopes @ self.residuals.T * self._together) @ self._inverse
         weights -= (self._inverse @ slopes) @ self.coef.T
-        return float(np.log(total)) / 2, weights
+        return Score(value, weights, total)
 
-    def marginal_likelihood(self) -> tuple[float, Floats]:
-        """Minus the log density for each row of y ~ N(b, s A), and its derivative by A.
+    def marginal_likelihood(self, usual: float = 0.0) -> Score:
+        """Minus the log density for each scored row of y ~ N(b, s A), given the other rows.
 
         The intercept b is integrated out, and the scale s takes its best value.
         """
-        freedom = len(self.coef) - 1
-        fit = float((self._targets * self.coef).sum() + np.finfo(self.coef.dtype).tiny)
-        value = (np.log(fit) + self._log_determinant / freedom) / 2
-        return float(value), (self._inverse / freedom - self.coef @ (self.coef.T / fit)) / 2
+        rows = self._inverse[self._scored]
+        if len(rows) == len(self.coef):
+            freedom, log_determinant, precision = len(rows) - 1, self._log_determinant, rows
+            squares, own = (self._targets * self.coef).sum(), self.coef
+        else:
+            # The scored rows' block of P is their precision given the others.
+            root = _inverse_factor(rows[:, self._scored])
+            freedom, log_determinant = len(rows), 2 * np.log(root.diagonal()).sum()
+            whitening, whitened = root @ rows, root @ self.coef[self._scored]
+            precision, own = whitening.T @ whitening, whitening.T @ whitened
+            squares = np.square(whitened).sum()
+        value, total = _pooled(squares, usual)
+        weights = precision / (2 * freedom)
+        weights += own @ ((own / 2 - self.coef).T / total)
+        return Score(value + float(log_determinant) / (2 * freedom), weights, total)
+
+
+def _pooled(squares: np.floating[Any], usual: float) -> tuple[float, float]:
+    """Half the logarithm of a sum of squares, and the sum that its derivative is divided by.
+
+    Given the `usual` sum of earlier batches, that is a running mean. If each batch were divided by
+    its own, those that are easy already would count the most.
+    """
+    share = _BATCH_SHARE if usual else 1.0
+    total = share * float(squares) + (1 - share) * usual + float(np.finfo(squares.dtype).tiny)
+    return float(np.log(total)) / (2 * share), total
+
+
+def _inverse_factor(matrix: Floats) -> Floats:
+    root = np.zeros(matrix.shape, matrix.dtype)
+    _invert_factor(matrix, root)
+    return root
 
 
 def _invert_factor(matrix: Floats, out: Floats) -> None:

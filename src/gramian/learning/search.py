@@ -12,7 +12,7 @@ import scipy.optimize
 from gramian.gram import KernelGram
 from gramian.kernels import Kernel
 from gramian.kernels.rows import Rows
-from gramian.learning.descent import adam, neighbourhoods
+from gramian.learning.descent import adam, inner_rows, neighbourhoods
 from gramian.learning.objectives import Ridge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
@@ -77,15 +77,22 @@ class Search:
         return Found(gram.kernel, self._penalty(theta, gram), settled)
 
     def evaluate(
-        self, theta: Floats, batch: Indices, draw: Floats | float = 0.0
-    ) -> tuple[float, Floats]:
-        """The objective on these rows, and its gradient. Infinite where A is indefinite."""
+        self,
+        theta: Floats,
+        batch: Indices,
+        draw: Floats | float = 0.0,
+        usual: Floats | float = 0.0,
+    ) -> tuple[float, Floats, Floats | float]:
+        """The objective on these rows, its gradient, and each objective's next `usual`.
+
+        It is infinite where A is indefinite.
+        """
         gram = self._gram(theta, batch, draw)
         alpha = self._penalty(theta, gram)
         try:
-            value, weights = self._objective(gram.dense(), alpha, batch)
+            value, weights, usual = self._objective(gram.dense(), alpha, batch, usual)
         except np.linalg.LinAlgError:
-            return np.inf, np.append(np.zeros(len(theta) - 1), -1.0)
+            return np.inf, np.append(np.zeros(len(theta) - 1), -1.0), usual
         by_penalty = 0.0 if self.alpha else alpha * float(weights.trace())
         # The penalty is tied to the diagonal, so that it cannot sink below what rounding allows.
         weights.flat[:: len(batch) + 1] += by_penalty / gram.diag().sum()
@@ -93,15 +100,20 @@ class Search:
         slope = self.prior.chain(theta[:-1], draw, slope)
         cost, pull = self.prior.cost(theta[:-1])
         count = len(self.targets)
-        return value + cost / count, np.append(
-            slope + pull / count, by_penalty * self._above_floor(theta)
-        )
+        slope = np.append(slope + pull / count, by_penalty * self._above_floor(theta))
+        return value + cost / count, slope, usual
 
-    def _objective(self, matrix: Floats, alpha: float, batch: Indices) -> tuple[float, Floats]:
+    def _objective(
+        self, matrix: Floats, alpha: float, batch: Indices, usual: Floats | float = 0.0
+    ) -> tuple[float, Floats, Floats]:
         groups = None if self.groups is None else self.groups[batch]
-        ridge = Ridge(matrix, alpha, self.targets[batch], groups)
-        values, weights = zip(*(getattr(ridge, name)() for name in self.objectives), strict=True)
-        return sum(values) / len(values), sum(weights[1:], weights[0]) / len(values)
+        scored = inner_rows(len(batch), len(self.targets))
+        ridge = Ridge(matrix, alpha, self.targets[batch], groups, scored)
+        count = len(self.objectives)
+        pairs = zip(self.objectives, np.broadcast_to(usual, count).tolist(), strict=True)
+        scores = [getattr(ridge, name)(own) for name, own in pairs]
+        values, weights, totals = zip(*scores, strict=True)
+        return sum(values) / count, sum(weights[1:], weights[0]) / count, np.array(totals)
 
     def _moves(self, theta: Floats, draw: Floats | float) -> Floats:
         return self.prior.moves(theta[:-1], draw).clip(-_FARTHEST, _FARTHEST)
@@ -152,17 +164,21 @@ class Search:
         report: Callable[[float], None],
     ) -> Floats:
         waiting: list[Indices] = []
+        usual = np.zeros(len(self.objectives))
 
         def gradient(theta: Floats) -> Floats:
             if size == len(self.targets):
                 waiting.extend([np.arange(size)] * _BATCHES_IN_STEP)
+                usual[:] = 0
             elif not waiting:
                 gram = self._gram(theta, slice(None))
                 waiting.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, rng))
             # Opposite draws cancel most of each other's noise.
             draw = rng.standard_normal(self.prior.pooled)
             jobs = [(waiting.pop(), (-1) ** turn * draw) for turn in range(_BATCHES_IN_STEP)]
-            slopes = self.runtime.map(lambda job: self.evaluate(theta, *job)[1], jobs)
+            results = self.runtime.map(lambda job: self.evaluate(theta, *job, usual), jobs)
+            _, slopes, totals = zip(*results, strict=True)
+            usual[:] = np.mean(totals, axis=0)
             return np.asarray(np.mean(slopes, axis=0))
 
         for step, reached in enumerate(adam(gradient, theta, steps)):
@@ -176,7 +192,7 @@ class Search:
         seen: list[float] = []
 
         def evaluate(theta: Floats) -> tuple[float, Floats]:
-            value, slope = self.evaluate(theta, batch)
+            value, slope, _ = self.evaluate(theta, batch)
             seen.append(value if np.isfinite(value) else seen[0] + 1)
             report(len(seen) / steps)
             return seen[-1], slope
