@@ -78,8 +78,10 @@ class Ridge:
         value, total = _pooled(np.square(judged).sum(), usual)
         slopes = self._left_out(judged / total)
         if self._together is None:
-            rows = self._inverse[self._scored]
-            weights = (rows.T * (slopes * judged).sum(axis=1)[self._scored]) @ rows
+            # A matrix times its own transpose takes half the work of another product.
+            roots = np.sqrt((slopes * judged).sum(axis=1, keepdims=True))
+            rows = self._inverse[self._scored] * roots[self._scored]
+            weights = rows.T @ rows
         else:
             weights = self._inverse @ (slopes @ self.residuals.T * self._together) @ self._inverse
         weights -= (self._inverse @ slopes) @ self.coef.T
