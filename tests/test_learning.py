@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import approx_fprime, minimize
+from scipy.optimize import approx_fprime, minimize, minimize_scalar
+from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import gramian as gm
 from gramian.gram import KernelGram
@@ -92,10 +94,24 @@ def test_a_batch_starts_with_the_rows_nearest_to_its_centre():
         assert len(set(batch)) == 40
 
 
-@pytest.mark.parametrize("objective", SMOOTH)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_brier_score_is_that_of_refitted_and_calibrated_predictions(classes):
+    X, y = wave(60)
+    truth = np.eye(classes, dtype=bool)[np.digitize(y + X[:, 1] / 2, [0, 0.7][: classes - 1])]
+    ridge = gm.KernelRidge(0.3, kernel=RBF(1))
+    scores = cross_val_predict(ridge, X, truth.astype(float), cv=LeaveOneOut())[:45]
+    best = minimize_scalar(lambda s: np.square(truth[:45] - softmax(s * scores, axis=1)).sum())
+    value = Ridge(RBF(1)(X), 0.3, truth[:, int(classes == 2) :], scored=45).brier().value
+    # The sharpness is taken from a grid.
+    assert 0 <= value - np.log(best.fun) / 2 < 0.005
+
+
+@pytest.mark.parametrize(
+    ("objective", "columns"), [*((name, 2) for name in SMOOTH), ("brier", 1), ("brier", 3)]
+)
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize(("rows", "usual"), [(40, 0.0), (600, 0.0), (600, 30.0)])
-def test_the_gradient_matches_finite_differences(objective, grouped, rows, usual):
+def test_the_gradient_matches_finite_differences(objective, columns, grouped, rows, usual):
     X, y = wave(rows)
     groups = np.arange(rows) // 3 if grouped else None
     mixed = Mahalanobis([[1, 0, -1], [0, 2, 1]], 2)
@@ -104,6 +120,8 @@ def test_the_gradient_matches_finite_differences(objective, grouped, rows, usual
         [[Factor("all", 2), Factor(place, 0.5, pool=place % 2)] for place in range(start.size)]
     )
     targets = np.column_stack([y, X[:, 1]])
+    if objective == "brier":
+        targets = np.eye(3, dtype=bool)[np.digitize(y, [-0.4, 0.4]), :columns]
     search = Search(start, prior, X, targets, [objective], Runtime(), None, groups)
     rng, batch = np.random.default_rng(0), np.arange(40)
     theta, draw = rng.normal(size=prior.size + 1) / 3, rng.normal(size=prior.pooled)

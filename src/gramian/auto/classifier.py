@@ -84,7 +84,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
         self._check_classes(np.unique(y).tolist())
         present, codes = np.unique(sample.y, return_inverse=True)
-        found = sample.learn(np.eye(len(present))[codes][:, int(len(present) == 2) :])
+        found = sample.learn(np.eye(len(present), dtype=bool)[codes][:, int(len(present) == 2) :])
         settings = settings | {"kernel": found.kernel}
         if self.model == "svm":
             self.estimator_ = SVC(C=box(found), **settings)

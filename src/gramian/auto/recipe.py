@@ -25,10 +25,11 @@ _SMALLEST_BATCH = 128
 _STEPS_FOR_PAIR = 25
 # A larger C changes the fit little, and slows its solver.
 _LARGEST_BOX = 300.0
-_OBJECTIVES = ("leave_one_out", "marginal_likelihood")
 # The indicators of classes are not Gaussian. The likelihood still steadies a search that has fewer
 # of them than this for each feature, but with more it only misleads.
 _FEW_FOR_FEATURE = 60
+# The Brier score heeds only the rows near a boundary, and a smaller table has too few of them.
+_ROWS_FOR_BRIER = 1000
 # Codes are whole numbers, so at this lengthscale a level resembles only itself.
 _SAME_LEVEL = Laplacian(0.05)
 # How far logarithms are expected to move: a term's weight, all the lengthscales of a term, those of
@@ -49,26 +50,28 @@ def learn(
     runtime: Runtime,
     rng: np.random.Generator,
 ) -> Found:
-    """A kernel and a ridge penalty for these encoded rows. `given` is from `kernel_for`."""
+    """A kernel and a ridge penalty for these encoded rows.
+
+    `given` is from `kernel_for`. Boolean `targets` are the indicators of classes.
+    """
     if given is None:
         start, prior = _default(encoder, rows)
     else:
         start = Parameters(given.resolve(rows))
         prior = Prior.vague(start.size)
-    if not np.ptp(targets, axis=0).any():
+    if (targets == targets[0]).all():
         return Found(start.kernel, 1.0, True)
     affordable = int((runtime.spare / 2 / bytes_needed(1)) ** 0.5)
     steps, size = (int(np.interp(len(rows), _ROWS, plan)) for plan in (_STEPS, _BATCHES))
     size = min(len(rows), size, max(affordable, _SMALLEST_BATCH))
     runtime.require(bytes_needed(size), "Learning the kernel")
-    few = targets.size < _FEW_FOR_FEATURE * len(encoder.read_by(start.kernel))
-    misleading = np.isin(targets, (0, 1)).all() and not few
-    # The likelihood would also reward recognising groups, which new rows will not be in.
-    objectives = _OBJECTIVES[:1] if misleading or groups is not None else _OBJECTIVES
-    targets = targets - targets.mean(axis=0)
-    targets /= np.abs(targets).max()
+    features = encoder.read_by(start.kernel)
+    objectives = _objectives(targets, len(features), groups is not None)
+    if "brier" not in objectives:
+        targets = targets - targets.mean(axis=0)
+        targets /= np.abs(targets).max()
     single = given is None and size < len(rows)
-    rows = rows.select(feature.name for feature in encoder.read_by(start.kernel))
+    rows = rows.select(feature.name for feature in features)
     search = Search(start, prior, rows, targets, objectives, runtime, None, groups, single)
     steps = min(steps, _STEPS_FOR_PAIR * (1 + start.size // 2))
     return search.run(size, steps, rng)
@@ -77,6 +80,14 @@ def learn(
 def box(found: Found) -> float:
     """The C at which a support vector machine is about as constrained as the ridge was."""
     return min(1 / found.alpha, _LARGEST_BOX)
+
+
+def _objectives(targets: Floats, features: int, grouped: bool) -> list[str]:
+    classes = targets.dtype == bool
+    left_out = "brier" if classes and len(targets) >= _ROWS_FOR_BRIER else "leave_one_out"
+    misleading = classes and targets.size >= _FEW_FOR_FEATURE * features
+    # The likelihood would also reward recognising groups, which new rows will not be in.
+    return [left_out] if misleading or grouped else [left_out, "marginal_likelihood"]
 
 
 def _default(encoder: Encoder, rows: Table) -> tuple[Parameters, Prior]:

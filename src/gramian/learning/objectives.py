@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from gramian.runtime import Floats, Indices
 
@@ -16,6 +17,8 @@ from gramian.runtime import Floats, Indices
 _LEAF = 64
 # The part that one batch has in the running mean of the squared errors.
 _BATCH_SHARE = 0.125
+# What the scores of classes may be multiplied by. Beyond the last, too few rows would have a say.
+_SHARPNESSES = np.geomspace(2, 8, 7)
 
 
 class Score(NamedTuple):
@@ -48,7 +51,7 @@ class Ridge:
         groups: Indices | None = None,
         scored: int | None = None,
     ) -> None:
-        self._scored = slice(scored)
+        self._scored, self._given = slice(scored), targets
         matrix.flat[:: len(matrix) + 1] += alpha
         root = _inverse_factor(matrix)
         ones = root.sum(axis=1)
@@ -73,15 +76,40 @@ class Ridge:
 
     def leave_one_out(self, usual: float = 0.0) -> Score:
         """Half the logarithm of the summed squared residuals. `usual` is as for `_pooled`."""
-        judged = np.zeros_like(self.residuals)
-        judged[self._scored] = self.residuals[self._scored]
-        value, total = _pooled(np.square(judged).sum(), usual)
-        slopes = self._left_out(judged / total)
+        judged = self.residuals[self._scored]
+        return self._of_residuals(np.square(judged).sum(), judged, usual)
+
+    def brier(self, usual: float = 0.0) -> Score:
+        """The same for indicators of classes, once the left-out scores are made probabilities.
+
+        A score that overshoots its indicator, or is safely on the right side, then costs nothing.
+        The probabilities are the softmax of the scores, at the sharpness that suits them best.
+        """
+        truth = self._given[self._scored].astype(np.float64)
+        scores = truth - self.residuals[self._scored]
+        if lone := truth.shape[1] == 1:
+            truth, scores = (np.hstack([column, 1 - column]) for column in (truth, scores))
+        tried = softmax(_SHARPNESSES[:, None, None] * scores, axis=2)
+        squares = np.square(truth - tried).sum(axis=(1, 2))
+        best = squares.argmin()
+        shares, errors = tried[best], truth - tried[best]
+        slopes = _SHARPNESSES[best] * shares * (errors - (shares * errors).sum(1, keepdims=True))
+        # What is lost in rounding anyway would be subnormal in float32, and slow.
+        slopes[np.abs(slopes) < np.finfo(self.coef.dtype).eps * np.abs(slopes).max()] = 0
+        return self._of_residuals(squares[best], 2 * slopes[:, :1] if lone else slopes, usual)
+
+    def _of_residuals(self, squares: np.floating[Any], halves: Floats, usual: float) -> Score:
+        """The score of a sum of squares, given half its derivative by the scored residuals."""
+        value, total = _pooled(squares, usual)
+        slopes = np.zeros_like(self.residuals)
+        slopes[self._scored] = halves / total
+        slopes = self._left_out(slopes)
         if self._together is None:
             # A matrix times its own transpose takes half the work of another product.
-            roots = np.sqrt((slopes * judged).sum(axis=1, keepdims=True))
-            rows = self._inverse[self._scored] * roots[self._scored]
-            weights = rows.T @ rows
+            scales = (slopes * self.residuals).sum(axis=1)
+            roots = np.sqrt(np.abs(scales))[:, None]
+            up, down = (self._inverse[side] * roots[side] for side in (scales > 0, scales < 0))
+            weights = up.T @ up - down.T @ down
         else:
             weights = self._inverse @ (slopes @ self.residuals.T * self._together) @ self._inverse
         weights -= (self._inverse @ slopes) @ self.coef.T
