@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.model_selection import GridSearchCV
 
 import gramian as gm
-from benchmarks.tables import TABLES, load
+from benchmarks.tables import TABLES, splits
 from gramian.kernels import RBF, Matern, Periodic
 
 _WARM_UP_ROWS = 600
@@ -59,19 +59,20 @@ def measure(make, split, classify):
     return error(y_test, model.predict(X_test), classify), seconds
 
 
-def compare(folder, names, validation):
+def compare(folder, names, folds):
     print("| Table | Training rows |", " | ".join(MODELS), "| Error over CatBoost's |")
     print("|---" * (len(MODELS) + 3) + "|")
     ratios, totals = [], np.zeros(len(MODELS))
     for name in names:
-        split, classify = load(folder, name, validation), TABLES[name].classify
-        measure(auto, [part[:_WARM_UP_ROWS] for part in split], classify)
-        errors, seconds = zip(*(measure(m, split, classify) for m in MODELS.values()), strict=True)
+        parts, classify = list(splits(folder, name, folds)), TABLES[name].classify
+        measure(auto, [part[:_WARM_UP_ROWS] for part in parts[0]], classify)
+        results = [[measure(make, split, classify) for make in MODELS.values()] for split in parts]
+        errors, seconds = np.mean(results, axis=0).T
         ratios.append(errors[-1] / errors[-2])
         totals += seconds
         cells = [f"{e:,.{0 if e > 1e3 else 4}{'f' if e > 1e3 else 'g'}}" for e in errors]
         cells = [f"{cell} ({s:.1f} s)" for cell, s in zip(cells, seconds, strict=True)]
-        print(f"| {name} | {len(split[1]):,} |", " | ".join(cells), f"| {ratios[-1]:.3f} |")
+        print(f"| {name} | {len(parts[0][1]):,} |", " | ".join(cells), f"| {ratios[-1]:.3f} |")
     mean = statistics.geometric_mean(ratios)
     print("| All | |", " | ".join(f"{s:.1f} s" for s in totals), f"| {mean:.3f} (geometric mean) |")
 
@@ -109,11 +110,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="the folder that holds the tables")
     parser.add_argument("--tables", nargs="*", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--validation", action="store_true", help="score on training rows")
+    parser.add_argument(
+        "--validation",
+        type=int,
+        nargs="?",
+        const=1,
+        default=0,
+        choices=range(1, 6),
+        help="score on this many fifths of the training rows",
+    )
     options = parser.parse_args()
     if options.tables:
         compare(options.folder, options.tables, options.validation)
-    forecast(options.folder, options.validation)
+    forecast(options.folder, bool(options.validation))
 
 
 if __name__ == "__main__":

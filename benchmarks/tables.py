@@ -26,16 +26,18 @@ TABLES = {
 }
 
 
-def load(folder, name, validation=False):
-    """X_train, y_train, X_test, y_test: a seeded shuffle, cut at 80%.
+def splits(folder, name, folds=0):
+    """Yield X_train, y_train, X_test, y_test: a seeded shuffle, cut at 80%.
 
-    With `validation`, the test rows are dropped and the training rows are cut at 80% again.
+    With `folds`, the test rows are dropped, and that many fifths of the rest score in turn.
     """
     source = TABLES[name]
     frame = pd.read_csv(Path(folder) / source.file, sep=source.separator, skipinitialspace=True)
     frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))]
-    if validation:
+    if folds:
         frame = frame[: int(0.8 * len(frame))]
-    X, y = frame.drop(columns=source.target), frame[source.target].to_numpy()
     cut = int(0.8 * len(frame))
-    return X[:cut], y[:cut], X[cut:], y[cut:]
+    for fold in range(folds or 1):
+        turned = frame.iloc[np.roll(np.arange(len(frame)), fold * (len(frame) - cut))]
+        X, y = turned.drop(columns=source.target), turned[source.target].to_numpy()
+        yield X[:cut], y[:cut], X[cut:], y[cut:]
