@@ -17,7 +17,9 @@ from command_line import gramian, plants, saved
 from scipy.stats import beta
 
 import gramian as gm
+from gramian.cli.words import brief
 from gramian.files.tables import read_batches
+from gramian.kernels import Mahalanobis
 
 COLUMNS = ["width", "length", "noise", "soil"]
 
@@ -247,3 +249,9 @@ def test_ctrl_c_leaves_the_earlier_file_whole(fitted, tmp_path):
         assert process.communicate()[1] == "Interrupted.\n"
     assert process.returncode == 130
     assert out.read_text() == "earlier" and set(tmp_path.iterdir()) == {out, pipe}
+
+
+@pytest.mark.parametrize(("size", "lengthscale"), [(2, "[1.0, 1.0]"), (5, "[5 values]")])
+def test_a_learned_matrix_is_shown_by_its_rows(size, lengthscale):
+    kernel = Mahalanobis((np.eye(size) - 1 / 3).tolist(), [1] * size)
+    assert brief(kernel) == f"Mahalanobis(matrix=[{size} rows], lengthscale={lengthscale})"
