@@ -68,7 +68,7 @@ def test_a_shift_of_the_rows(name, rank, seed, kernel):
 def test_a_shift_of_the_targets(name, options):
     X, y, X_new = cloud(61)
     found, expected = (repeatable(name, **options).fit(X, y + s).predict(X_new) for s in (1e9, 0))
-    assert_allclose(found - 1e9, expected, atol=1e-5)
+    assert_allclose(found - 1e9, expected, atol=2e-6)
 
 
 @KERNELS

@@ -28,15 +28,30 @@ def moments(
     shards: Shards, basis: Basis, other: Basis | None = None, centred: bool = True
 ) -> Moments:
     """With `other`, the targets are a second view, and y is their features in that basis."""
-    weight, x, y, xx, xy, yy = shards.total(_raw_moments, basis, other)
+    origin = _target_mean(shards) * centred if other is None else np.zeros(1)
+    weight, x, y, xx, xy, yy = shards.total(_raw_moments, basis, other, origin)
     x, y = x * (centred / weight), y * (centred / weight)
     xx -= np.outer(weight * x, x)
     xy -= np.outer(weight * x, y)
     yy -= np.outer(weight * y, y)
-    return Moments(weight, x, y, xx, xy, yy)
+    return Moments(weight, x, y + origin, xx, xy, yy)
 
 
-def _raw_moments(batch: Batch, basis: Basis, other: Basis | None) -> list[Any]:
+def _target_mean(shards: Shards) -> Floats:
+    """Taken off before products are summed, since a large mean would swamp their digits."""
+    weight, sums = shards.total(_target_sums)
+    return np.asarray(sums / weight)
+
+
+def _target_sums(batch: Batch) -> list[Any]:
+    return [batch.weights.sum(), batch.weights @ _targets(batch)]
+
+
+def _targets(batch: Batch) -> Floats:
+    return np.empty((len(batch), 0)) if batch.targets is None else batch.targets
+
+
+def _raw_moments(batch: Batch, basis: Basis, other: Basis | None, origin: Floats) -> list[Any]:
     arrays, sums = batch.runtime.arrays(), [0] * 5
     for span in spans(len(batch), arrays.tile_side):
         part = batch[span]
@@ -45,7 +60,7 @@ def _raw_moments(batch: Batch, basis: Basis, other: Basis | None) -> list[Any]:
         if other is not None:
             y = other.features(part.targets, part.runtime).strip(every)
         else:
-            y = arrays.put(np.empty((len(part), 0)) if part.targets is None else part.targets)
+            y = arrays.put(_targets(part) - origin)
         y = y * roots[:, None]
         for k, (left, right) in enumerate([(roots, x), (roots, y), (x.T, x), (x.T, y), (y.T, y)]):
             sums[k] += left @ right
@@ -77,10 +92,10 @@ class Scatter:
 
     def __init__(self, shards: Shards, basis: Basis, centred: bool, single: bool) -> None:
         self._shards, self._basis, self._single = shards, basis.unwhitened(), single
-        self._weight, sums, pulled = shards.total(_pull_targets, self._basis, single)
+        self.target_mean = _target_mean(shards) * centred
+        self._weight, pulled = shards.total(_pull_targets, self._basis, single, self.target_mean)
         self.mean = pulled[:, 0] * (centred / self._weight)
-        self.target_mean = sums * (centred / self._weight)
-        self.pulled = pulled[:, 1:] - np.outer(pulled[:, 0], self.target_mean)
+        self.pulled = pulled[:, 1:]
 
     def __call__(self, vectors: Floats) -> Floats:
         product: Floats = self._shards.total(_normal, self._basis, self._single, vectors)[0]
@@ -88,14 +103,13 @@ class Scatter:
         return product
 
 
-def _pull_targets(batch: Batch, basis: Basis, single: bool) -> list[Any]:
+def _pull_targets(batch: Batch, basis: Basis, single: bool, origin: Floats) -> list[Any]:
     batch.kept.clear()
-    targets = np.empty((len(batch), 0)) if batch.targets is None else batch.targets
-    weighted = np.column_stack([batch.weights, batch.weights[:, None] * targets])
+    weighted = np.column_stack([batch.weights, batch.weights[:, None] * (_targets(batch) - origin)])
     values = basis.values(batch.rows, batch.runtime, single)
     if (room := batch.room - 16 * (*batch.rows.shape, 1)[1]) > 0:
         values = batch.kept[basis] = remembering(values, room * len(batch))
-    return [batch.weights.sum(), batch.weights @ targets, values.rmatmul(weighted)]
+    return [batch.weights.sum(), values.rmatmul(weighted)]
 
 
 def _normal(batch: Batch, basis: Basis, single: bool, vectors: Floats) -> list[Floats]:
