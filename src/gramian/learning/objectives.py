@@ -89,14 +89,16 @@ class Ridge:
         scores = truth - self.residuals[self._scored]
         if lone := truth.shape[1] == 1:
             truth, scores = (np.hstack([column, 1 - column]) for column in (truth, scores))
-        tried = softmax(_SHARPNESSES[:, None, None] * scores, axis=2)
-        squares = np.square(truth - tried).sum(axis=(1, 2))
-        best = squares.argmin()
-        shares, errors = tried[best], truth - tried[best]
-        slopes = _SHARPNESSES[best] * shares * (errors - (shares * errors).sum(1, keepdims=True))
+        squares, sharpness = min(
+            (np.square(truth - softmax(tried * scores, axis=1)).sum(), tried)
+            for tried in _SHARPNESSES
+        )
+        shares = softmax(sharpness * scores, axis=1)
+        errors = truth - shares
+        slopes = sharpness * shares * (errors - (shares * errors).sum(axis=1, keepdims=True))
         # What is lost in rounding anyway would be subnormal in float32, and slow.
         slopes[np.abs(slopes) < np.finfo(self.coef.dtype).eps * np.abs(slopes).max()] = 0
-        return self._of_residuals(squares[best], 2 * slopes[:, :1] if lone else slopes, usual)
+        return self._of_residuals(squares, 2 * slopes[:, :1] if lone else slopes, usual)
 
     def _of_residuals(self, squares: np.floating[Any], halves: Floats, usual: float) -> Score:
         """The score of a sum of squares, given half its derivative by the scored residuals."""
