@@ -21,13 +21,14 @@ from gramian.runtime.scalars import exp
 
 
 class Combination(Kernel):
-    """An entrywise function `_combine` of other kernels, with partial derivatives `_partial`."""
+    """An entrywise function `_combine` of other kernels."""
 
     def _combine(self, values: Iterable[Array]) -> Array:
         """The value from those of the parts, which it may overwrite."""
         raise NotImplementedError
 
-    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+    def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
+        """The weights times the partial derivative by one part."""
         raise NotImplementedError
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
@@ -54,7 +55,7 @@ class Combination(Kernel):
             for i, part in enumerate(self._parts)
             if any(node._learnable for node in part._walk())
             for derivative in part._gradient(
-                a.parts[i], b.parts[i], weights * self._partial(i, a, b, arrays), arrays
+                a.parts[i], b.parts[i], self._through(i, a, b, weights, arrays), arrays
             )
         ]
 
@@ -96,8 +97,8 @@ class Sum(_Chain):
     def _combine(self, values: Iterable[Array]) -> Array:
         return functools.reduce(operator.iadd, values)
 
-    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
-        return 1
+    def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
+        return weights
 
     def _recentred(self, rows: Rows) -> Kernel:
         return self._with_parts([part._recentred(rows) for part in self.kernels])
@@ -116,9 +117,19 @@ class Product(_Chain):
     def _combine(self, values: Iterable[Array]) -> Array:
         return functools.reduce(operator.imul, values)
 
-    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
+    def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
         others = (i for i in range(len(self.kernels)) if i != index)
-        return self._combine(self._part_tile(i, a, b, arrays) for i in others)
+        return weights * self._combine(self._part_tile(i, a, b, arrays) for i in others)
+
+    def _log_gradient(
+        self, a: Points, b: Points, weights: Array, arrays: Arrays
+    ) -> list[Any] | None:
+        derivatives = []
+        for part, left, right in zip(self.kernels, a.parts, b.parts, strict=True):
+            if (own := part._log_gradient(left, right, weights, arrays)) is None:
+                return None
+            derivatives += own
+        return derivatives
 
     def _feature_count(self, rows: Rows) -> int | None:
         return math.prod(counts) if (counts := self._counts(rows)) else None
@@ -167,12 +178,13 @@ class Scaled(OnePart, Combination):
         value *= self.weight
         return value
 
-    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
-        return self.weight
-
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        own = float(self._part_tile(0, a, b, arrays).reshape(-1) @ weights.reshape(-1))
-        return [own, *super()._gradient(a, b, weights, arrays)]
+        weighted = self._part_tile(0, a, b, arrays)
+        weighted *= weights
+        inner = self.kernel._log_gradient(a.parts[0], b.parts[0], weighted, arrays)
+        if inner is None:
+            inner = self.kernel._gradient(a.parts[0], b.parts[0], weights, arrays)
+        return [float(weighted.sum()), *(self.weight * derivative for derivative in inner)]
 
     def _recentred(self, rows: Rows) -> Kernel:
         return self._with_parts([self.kernel._recentred(rows)])
@@ -202,8 +214,9 @@ class Power(OnePart, Combination):
         (value,) = values
         return integer_power(value, self.exponent)
 
-    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
-        return self.exponent * integer_power(self._part_tile(0, a, b, arrays), self.exponent - 1)
+    def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
+        lower = integer_power(self._part_tile(0, a, b, arrays), self.exponent - 1)
+        return weights * (self.exponent * lower)
 
     def _feature_count(self, rows: Rows) -> int | None:
         count = self.kernel._feature_count(rows)
@@ -228,5 +241,5 @@ class Exponential(OnePart, Combination):
         (value,) = values
         return exp(value)
 
-    def _partial(self, index: int, a: Points, b: Points, arrays: Arrays) -> Array:
-        return self._tile(a, b, arrays)
+    def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
+        return weights * self._tile(a, b, arrays)

@@ -234,8 +234,17 @@ class Kernel:
         raise NotImplementedError
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        """sum(weights * dk(a, b) / dp) on the host, for each learnable parameter p of the tree."""
+        """sum(weights * dk(a, b) / dp) on the host, for each learnable parameter p of the tree.
+
+        It must not overwrite `weights`.
+        """
         return []
+
+    def _log_gradient(
+        self, a: Points, b: Points, weights: Array, arrays: Arrays
+    ) -> list[Any] | None:
+        """The same for log k(a, b), if that needs no tile. It spares a caller that has the tile."""
+        return None
 
     def _refusing_overflow(self, points: Points, arrays: Arrays) -> Points:
         """The points of an unbounded kernel, if k(x, x), and so every value, is finite."""

@@ -95,6 +95,8 @@ class DistanceKernel(Kernel):
     _term: ClassVar[Formula] = staticmethod(squared_difference)
     _profile: ClassVar[Formula]
     _slope: ClassVar[Formula]
+    # The slope of the profile's logarithm, if that is constant.
+    _log_slope: ClassVar[float | None] = None
 
     def __post_init__(self) -> None:
         lengthscale = self.__dict__["lengthscale"]
@@ -233,7 +235,17 @@ class DistanceKernel(Kernel):
         return 2 * sums if self._euclidean else sums
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        slopes = self._weighted_slopes(a, b, weights, arrays)
+        return self._chain(a, b, self._weighted_slopes(a, b, weights, arrays), arrays)
+
+    def _log_gradient(
+        self, a: Points, b: Points, weights: Array, arrays: Arrays
+    ) -> list[Any] | None:
+        if self._log_slope is None:
+            return None
+        return [self._log_slope * derivative for derivative in self._chain(a, b, weights, arrays)]
+
+    def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
+        """sum(slopes * ds / dp) for each parameter p."""
         return [self._by_lengthscale(self._stretch_gradient(a, b, slopes, arrays))]
 
     def _by_lengthscale(self, stretch: Floats) -> Any:

@@ -39,6 +39,7 @@ class Mahalanobis(DistanceKernel):
     _learnable = ("matrix", "lengthscale")
     _profile = staticmethod(gaussian)
     _slope = staticmethod(gaussian_slope)
+    _log_slope = -0.5
 
     def __post_init__(self) -> None:
         if isinstance(self.lengthscale, str):
@@ -73,8 +74,7 @@ class Mahalanobis(DistanceKernel):
         points.parts = (Points((shifted,), shared=centre),)
         return points
 
-    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        slopes = self._weighted_slopes(a, b, weights, arrays)
+    def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
         (u, _), (v, _), (x,), (z,) = a.values, b.values, a.parts[0].values, b.parts[0].values
         # With u = W x and v = W z, the derivative of |u - v|^2 by W is 2 (u - v) (x - z)'.
         by_u = arrays.get(u * slopes.sum(1)[:, None] - slopes @ v)

@@ -48,6 +48,7 @@ class RBF(DistanceKernel):
     lengthscale: Lengthscale = "auto"
     _profile = staticmethod(gaussian)
     _slope = staticmethod(gaussian_slope)
+    _log_slope = -0.5
 
 
 @formula
@@ -144,6 +145,7 @@ class Laplacian(DistanceKernel):
     _term = staticmethod(absolute_difference)
     _profile = staticmethod(decay)
     _slope = staticmethod(decay_slope)
+    _log_slope = -1.0
 
 
 @formula
@@ -201,6 +203,7 @@ class Periodic(DistanceKernel):
     _learnable = ("period", "lengthscale")
     _profile = staticmethod(gaussian)
     _slope = staticmethod(gaussian_slope)
+    _log_slope = -0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -222,8 +225,7 @@ class Periodic(DistanceKernel):
         points.parts = (Points((dense_numbers(rows),)),)
         return points
 
-    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        slopes = self._weighted_slopes(a, b, weights, arrays)
+    def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
         stretch = self._stretch_gradient(a, b, slopes, arrays).reshape(2, -1).sum(axis=0)
         # s = sum (2 - 2 cos(u - v)) / lengthscale^2 in the phases u and v, so that
         # ds/dperiod = -(4 pi / period^2) sum (x - z) sin(u - v) / lengthscale^2.

@@ -56,6 +56,11 @@ class _View(OnePart):
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
         return self.kernel._gradient(a, b, weights, arrays)
 
+    def _log_gradient(
+        self, a: Points, b: Points, weights: Array, arrays: Arrays
+    ) -> list[Any] | None:
+        return self.kernel._log_gradient(a, b, weights, arrays)
+
     def _feature_count(self, rows: Rows) -> int | None:
         return self.kernel._feature_count(self._view(rows[:2]))
 

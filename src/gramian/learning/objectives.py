@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from gramian.runtime import Floats, Indices
+from gramian.runtime import Arrays, Floats, Indices
 
 # Below this size a triangular factor is inverted in one call.
 _LEAF = 64
@@ -107,15 +107,14 @@ class Ridge:
         slopes[self._scored] = halves / total
         slopes = self._left_out(slopes)
         if self._together is None:
-            # A matrix times its own transpose takes half the work of another product.
-            scales = (slopes * self.residuals).sum(axis=1)
-            roots = np.sqrt(np.abs(scales))[:, None]
-            up, down = (self._inverse[side] * roots[side] for side in (scales > 0, scales < 0))
-            weights = up.T @ up - down.T @ down
+            rows = self._scored
+            inner = (slopes * self.residuals)[rows].sum(axis=1, keepdims=True) * self._inverse[rows]
         else:
-            weights = self._inverse @ (slopes @ self.residuals.T * self._together) @ self._inverse
-        weights -= (self._inverse @ slopes) @ self.coef.T
-        return Score(value, weights, total)
+            rows = slice(None)
+            inner = (slopes @ self.residuals.T * self._together) @ self._inverse
+        # With one target these are outer products, for which `dot` calls BLAS and `@` does not.
+        inner -= np.dot(slopes[rows], self.coef.T)
+        return Score(value, self._inverse[rows].T @ inner, total)
 
     def marginal_likelihood(self, usual: float = 0.0) -> Score:
         """Minus the log density for each scored row of y ~ N(b, s A), given the other rows.
@@ -135,7 +134,7 @@ class Ridge:
             squares = np.square(whitened).sum()
         value, total = _pooled(squares, usual)
         weights = precision / (2 * freedom)
-        weights += own @ ((own / 2 - self.coef).T / total)
+        weights += np.dot(own, (own / 2 - self.coef).T / total)
         return Score(value + float(log_determinant) / (2 * freedom), weights, total)
 
 
@@ -163,7 +162,7 @@ def _invert_factor(matrix: Floats, out: Floats) -> None:
     LAPACK's own routines, and they release the GIL.
     """
     if len(matrix) <= _LEAF:
-        out[:] = np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
+        out[:] = Arrays().invert_lower(np.linalg.cholesky(matrix))
         return
     top, bottom = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
     _invert_factor(matrix[top, top], out[top, top])

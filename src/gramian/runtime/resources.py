@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from gramian.runtime.arrays import Arrays, Floats
 from gramian.runtime.memory import default_budget, format_size, parse_size
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 
 # Factorising a smaller matrix takes well under a second, so Ctrl-C can wait for it.
 _QUICK_FACTORISATION = 1000
+_CHOLESKY_BLOCK = 256
 # What a thread holds while it works on a tile, a composite kernel's temporaries included.
 _BYTES_PER_THREAD = 4 * 8 * Arrays.tile_side**2
 _one_bar = threading.Lock()
@@ -100,7 +102,27 @@ class Runtime:
         return sums
 
     def cholesky(self, matrix: Floats) -> Floats:
-        return self._factorise(self.arrays().cholesky, matrix)
+        """The lower factor. Raises `numpy.linalg.LinAlgError` unless positive definite."""
+        if self.device is not None:
+            return self._factorise(self.arrays().cholesky, matrix)
+        factor = np.zeros(matrix.shape, matrix.dtype)
+        with self:
+            for start in range(0, len(matrix), _CHOLESKY_BLOCK):
+                self._cholesky_columns(matrix, factor, start)
+        return factor
+
+    def _cholesky_columns(self, matrix: Floats, factor: Floats, start: int) -> None:
+        """Fill in one block of columns from those to its left, each block of rows on a thread."""
+        own = slice(start, start + _CHOLESKY_BLOCK)
+        known = factor[own, :start].T
+        factor[own, own] = corner = Arrays().cholesky(matrix[own, own] - known.T @ known)
+
+        def fill(top: int) -> None:
+            rows = slice(top, top + _CHOLESKY_BLOCK)
+            rest = matrix[rows, own] - factor[rows, :start] @ known
+            factor[rows, own] = solve_triangular(corner, rest.T, lower=True, check_finite=False).T
+
+        self.run(fill, range(own.stop, len(matrix), _CHOLESKY_BLOCK))
 
     def eigh(self, matrix: Floats) -> tuple[Floats, Floats]:
         return self._factorise(self.arrays().eigh, matrix)
