@@ -112,6 +112,10 @@ NUMERIC = {
         2 * matern(x, z, L, 1.5) + 0.3 * laplacian(x, z, L) + 1
     ),
     0 * RBF(1) + Linear(): np.dot,
+    3 * (Mahalanobis(M, L) * Laplacian(2).on(0) * Periodic(3, L)): lambda x, z: (
+        3 * rbf(M @ (x / L), M @ (z / L), 1) * laplacian(x[0], z[0], 2) * periodic(x, z, 3, L)
+    ),
+    3 * (RBF(L) * Matern(L)): lambda x, z: 3 * rbf(x, z, L) * matern(x, z, L, 1.5),
     RBF(2).on([0, 2]) * Periodic(2).on(1) * (Linear() + 1): lambda x, z: (
         rbf(x[::2], z[::2], 2) * periodic(x[1], z[1], 2, 1) * (x @ z + 1)
     ),

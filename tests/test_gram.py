@@ -89,3 +89,20 @@ def test_gradient_matches_finite_differences():
         value = KERNEL.get_params()[name]
         up, down = (KERNEL.replace(**{name: value + step})(X) for step in (1e-6, -1e-6))
         assert derivative == pytest.approx(np.sum(W * (up - down)) / 2e-6, rel=1e-5)
+
+
+@pytest.mark.parametrize("size", [0, 1, 256, 257, 900])
+def test_cholesky_matches_lapack_on_any_number_of_threads(size):
+    matrix = RBF(1)(np.random.default_rng(0).normal(size=(900, 3)))[:size, :size]
+    matrix += 1e-6 * np.eye(size)
+    one, three = (Runtime(threads).cholesky(matrix) for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    np.testing.assert_allclose(one, np.linalg.cholesky(matrix), atol=1e-7)
+    np.testing.assert_allclose(one @ one.T, matrix, atol=1e-13)
+
+
+def test_cholesky_refuses_a_matrix_that_only_its_last_block_shows_to_be_indefinite():
+    matrix = np.eye(600)
+    matrix[0, -1] = matrix[-1, 0] = 2
+    with pytest.raises(np.linalg.LinAlgError):
+        Runtime().cholesky(matrix)
