@@ -24,7 +24,7 @@ _FORECAST_MONTHS = 120
 
 def boosted(X, classify):
     model = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
-    return model(random_state=0)
+    return model()
 
 
 def catboost(X, classify):
@@ -47,26 +47,30 @@ def error(truth, predicted, classify):
     return np.mean(predicted != truth) if classify else np.sqrt(np.mean((predicted - truth) ** 2))
 
 
-def measure(make, split, classify):
+def measure(make, split, classify, seed=0):
     """The error rate or RMSE, and the seconds to fit."""
     X, y, X_test, y_test = split
     if make is not auto:
         words = dict.fromkeys(X.select_dtypes(exclude="number"), "category")
         X, X_test = X.astype(words), X_test.astype(words)
-    model, start = make(X, classify), time.perf_counter()
+    model, start = make(X, classify).set_params(random_state=seed), time.perf_counter()
     model.fit(X, y)
     seconds = time.perf_counter() - start
     return error(y_test, model.predict(X_test), classify), seconds
 
 
-def compare(folder, names, folds):
+def compare(folder, names, folds, seeds):
     print("| Table | Training rows |", " | ".join(MODELS), "| Error over CatBoost's |")
     print("|---" * (len(MODELS) + 3) + "|")
     ratios, totals = [], np.zeros(len(MODELS))
     for name in names:
         parts, classify = list(splits(folder, name, folds)), TABLES[name].classify
         measure(auto, [part[:_WARM_UP_ROWS] for part in parts[0]], classify)
-        results = [[measure(make, split, classify) for make in MODELS.values()] for split in parts]
+        results = [
+            [measure(make, split, classify, seed) for make in MODELS.values()]
+            for split in parts
+            for seed in range(seeds)
+        ]
         errors, seconds = np.mean(results, axis=0).T
         ratios.append(errors[-1] / errors[-2])
         totals += seconds
@@ -119,9 +123,12 @@ def main():
         choices=range(1, 6),
         help="score on this many fifths of the training rows",
     )
+    parser.add_argument(
+        "--seeds", type=int, default=1, help="average every model over this many seeds, from 0"
+    )
     options = parser.parse_args()
     if options.tables:
-        compare(options.folder, options.tables, options.validation)
+        compare(options.folder, options.tables, options.validation, options.seeds)
     forecast(options.folder, bool(options.validation))
 
 
