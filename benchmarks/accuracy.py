@@ -127,6 +127,8 @@ def main():
         "--seeds", type=int, default=1, help="average every model over this many seeds, from 0"
     )
     options = parser.parse_args()
+    if options.seeds < 1:
+        parser.error("--seeds must be at least 1")
     if options.tables:
         compare(options.folder, options.tables, options.validation, options.seeds)
     forecast(options.folder, bool(options.validation))

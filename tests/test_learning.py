@@ -13,7 +13,7 @@ import gramian as gm
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Laplacian, Linear, Mahalanobis, Matern, Periodic, Spectrum, parse
 from gramian.learning import diagnose
-from gramian.learning.descent import neighbourhoods
+from gramian.learning.descent import adam, neighbourhoods
 from gramian.learning.objectives import Ridge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Factor, Prior
@@ -88,10 +88,31 @@ def test_a_batch_with_small_errors_pulls_little_beside_the_usual_ones(objective)
 
 def test_a_batch_starts_with_the_rows_nearest_to_its_centre():
     X, _ = wave(500)
-    for batch in neighbourhoods(KernelGram(RBF(3), X), 40, 5, np.random.default_rng(0)):
+    uses = np.zeros(500, int)
+    batches = list(neighbourhoods(KernelGram(RBF(3), X), 40, 11, uses, np.random.default_rng(0)))
+    assert len(batches) == 11
+    assert uses.tolist() == np.bincount(np.ravel(batches), minlength=500).tolist()
+    for batch in batches:
         nearest = np.linalg.norm(X - X[batch[0]], axis=1).argsort()
         assert batch[:30].tolist() == nearest[:30].tolist()
         assert len(set(batch)) == 40
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_are_near_to_no_others_still_get_their_turn(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(600, 30)) * rng.lognormal(size=(600, 1))
+    uses = np.zeros(600, int)
+    list(neighbourhoods(KernelGram(RBF(30), X), 60, 64, uses, rng))
+    # Drawn at random, some of the outer rows would be in no batch at all.
+    assert uses.min() >= 2
+
+
+def test_adam_averages_the_noise_of_its_gradients_away():
+    rng, lowest = np.random.default_rng(0), np.linspace(-1, 1, 500)
+    *_, found = adam(lambda theta: theta - lowest + rng.normal(size=500), np.zeros(500), 200)
+    # The mean of the last 100 noisy readings of `lowest` would be off by 0.1.
+    assert np.std(found - lowest) < 0.11
 
 
 @pytest.mark.parametrize("classes", [2, 3])

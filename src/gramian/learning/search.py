@@ -164,7 +164,7 @@ class Search:
         report: Callable[[float], None],
     ) -> Floats:
         waiting: list[Indices] = []
-        usual = np.zeros(len(self.objectives))
+        uses, usual = np.zeros(len(self.targets), np.intp), np.zeros(len(self.objectives))
 
         def gradient(theta: Floats) -> Floats:
             if size == len(self.targets):
@@ -172,7 +172,7 @@ class Search:
                 usual[:] = 0
             elif not waiting:
                 gram = self._gram(theta, slice(None))
-                waiting.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, rng))
+                waiting.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, uses, rng))
             # Opposite draws cancel most of each other's noise.
             draw = rng.standard_normal(self.prior.pooled)
             jobs = [(waiting.pop(), (-1) ** turn * draw) for turn in range(_BATCHES_IN_STEP)]
