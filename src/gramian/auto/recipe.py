@@ -71,7 +71,7 @@ def learn(
         targets = targets - targets.mean(axis=0)
         targets /= np.abs(targets).max()
     single = given is None and size < len(rows)
-    rows = rows.select(feature.name for feature in features)
+    rows = rows.select(feature.name for feature in features).packed()
     search = Search(start, prior, rows, targets, objectives, runtime, None, groups, single)
     steps = min(steps, _STEPS_FOR_PAIR * (1 + start.size // 2))
     return search.run(size, steps, rng)

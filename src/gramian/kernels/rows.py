@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gramian.kernels.hashing import Hashes, NoStableText, cell_hashes, mixed
 from gramian.kernels.plain_graph import is_graph
-from gramian.kernels.table import Table, stacked
+from gramian.kernels.table import PackedTable, Table, stacked
 from gramian.runtime import Floats, Indices
 
 Rows = Any
@@ -183,6 +183,8 @@ def dense_numbers(rows: Rows) -> Floats:
 
 
 def _dense_numbers(rows: Rows) -> Floats:
+    if isinstance(rows, PackedTable):
+        return rows.matrix
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "fiub":
         return rows if rows.dtype in (np.float32, np.float64) else rows.astype(np.float64)
     named = rows.columns.items() if isinstance(rows, Table) else enumerate(np.atleast_2d(rows.T))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -59,6 +60,45 @@ class Table:
 
     def select(self, names: Iterable[str]) -> Table:
         return Table({name: self.column(name) for name in names})
+
+    def packed(self) -> Table:
+        """The same table, as a `PackedTable` if it holds nothing but float64."""
+        if {values.dtype for values in self.columns.values()} != {np.dtype(np.float64)}:
+            return self
+        return PackedTable(self.columns, np.stack(list(self.columns.values()), axis=1))
+
+
+class PackedTable(Table):
+    """A table of numbers that is kept as one matrix, so that no step is taken for each column.
+
+    Each such step gives up the GIL and waits for it again, which is most of the cost of a small
+    batch when other threads are at work.
+    """
+
+    def __init__(self, names: Iterable[str], matrix: NDArray[np.float64]) -> None:
+        self._places, self.matrix = {name: place for place, name in enumerate(names)}, matrix
+
+    @functools.cached_property
+    def columns(self) -> dict[str, NDArray[Any]]:  # type: ignore[override]
+        return dict(zip(self._places, self.matrix.T, strict=True))
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._places)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.matrix), len(self._places)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Table:
+        return PackedTable(self._places, self.matrix[rows])
+
+    def select(self, names: Iterable[str]) -> Table:
+        chosen = dict.fromkeys(names)
+        if not chosen.keys() <= self._places.keys():
+            return super().select(chosen)
+        places = [self._places[name] for name in chosen]
+        return PackedTable(chosen, self.matrix.take(places, axis=1))
 
 
 def column_values(series: Any) -> NDArray[Any]:

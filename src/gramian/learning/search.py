@@ -17,6 +17,7 @@ from gramian.learning.objectives import Ridge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.runtime.memory import reuse_freed_memory
 
 # A step averages this many batches whatever the number of threads, so that results repeat.
 _BATCHES_IN_STEP = 2
@@ -65,6 +66,7 @@ class Search:
 
     def run(self, size: int, steps: int, rng: np.random.Generator) -> Found:
         """By L-BFGS if a batch of this size holds every row and nothing is drawn, else by Adam."""
+        reuse_freed_memory()
         count = len(self.targets)
         first = np.sort(rng.choice(count, size, replace=False))
         theta, settled = self._start(first), True

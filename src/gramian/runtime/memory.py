@@ -47,10 +47,10 @@ def format_size(size: float) -> str:
 
 @functools.cache
 def reuse_freed_memory() -> None:
-    """Let glibc keep up to 64 MB of freed memory, as it does unless told otherwise.
+    """Let glibc keep up to 64 MB of freed memory, as it does once it has freed a large block.
 
-    Dask starts its workers with a setting that hands every freed tile back to the system. Faulting
-    the pages in again then takes longer than computing the tile.
+    Until then, and always in a Dask worker, it hands freed tiles back to the system. Faulting the
+    pages in again can take longer than computing the tile.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
