@@ -75,7 +75,7 @@ class Search:
                 theta, settled = self._minimise(theta, first, steps, report)
             else:
                 theta = self._descend(theta, size, steps, rng, report)
-        gram = self._gram(theta, first)
+        gram = self._gram(self._moves(theta), first)
         return Found(gram.kernel, self._penalty(theta, gram), settled)
 
     def evaluate(
@@ -89,7 +89,8 @@ class Search:
 
         It is infinite where A is indefinite.
         """
-        gram = self._gram(theta, batch, draw)
+        moves = self._moves(theta, draw)
+        gram = self._gram(moves, batch)
         alpha = self._penalty(theta, gram)
         try:
             value, weights, usual = self._objective(gram.dense(), alpha, batch, usual)
@@ -98,7 +99,7 @@ class Search:
         by_penalty = 0.0 if self.alpha else alpha * float(weights.trace())
         # The penalty is tied to the diagonal, so that it cannot sink below what rounding allows.
         weights.flat[:: len(batch) + 1] += by_penalty / gram.diag().sum()
-        slope = self.parameters.chain(self._moves(theta, draw), gram.gradient(weights))
+        slope = self.parameters.chain(moves, gram.gradient(weights))
         slope = self.prior.chain(theta[:-1], draw, slope)
         cost, pull = self.prior.cost(theta[:-1])
         count = len(self.targets)
@@ -117,13 +118,11 @@ class Search:
         values, weights, totals = zip(*scores, strict=True)
         return sum(values) / count, sum(weights[1:], weights[0]) / count, np.array(totals)
 
-    def _moves(self, theta: Floats, draw: Floats | float) -> Floats:
+    def _moves(self, theta: Floats, draw: Floats | float = 0.0) -> Floats:
         return self.prior.moves(theta[:-1], draw).clip(-_FARTHEST, _FARTHEST)
 
-    def _gram(
-        self, theta: Floats, batch: Indices | slice, draw: Floats | float = 0.0
-    ) -> KernelGram:
-        kernel = self.parameters.at(self._moves(theta, draw))
+    def _gram(self, moves: Floats, batch: Indices | slice) -> KernelGram:
+        kernel = self.parameters.at(moves)
         return KernelGram(kernel, self.rows[batch], None, self.runtime, self.single)
 
     def _penalty(self, theta: Floats, gram: KernelGram) -> float:
@@ -135,7 +134,7 @@ class Search:
 
     def _start(self, batch: Indices) -> Floats:
         theta = np.append(self.prior.start(), 0)
-        gram = self._gram(theta, batch)
+        gram = self._gram(self._moves(theta), batch)
         matrix, scale = gram.dense(), gram.diag().mean()
         if not scale > 0:
             raise ValueError(f"k(x, x) is not positive for {gram.kernel}, so it cannot be learned.")
@@ -173,7 +172,7 @@ class Search:
                 waiting.extend([np.arange(size)] * _BATCHES_IN_STEP)
                 usual[:] = 0
             elif not waiting:
-                gram = self._gram(theta, slice(None))
+                gram = self._gram(self._moves(theta), slice(None))
                 waiting.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, uses, rng))
             # Opposite draws cancel most of each other's noise.
             draw = rng.standard_normal(self.prior.pooled)
