@@ -6,7 +6,6 @@ The rows are generated into a temporary folder, at 72 bytes each. Needs Linux.
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -106,11 +105,9 @@ def main():
         print(f"| {name} | {figures} | {memory} |")
     print(f"\nThe predictions differ by at most {np.abs(np.subtract(*predictions)).max():.1g}.")
     if traffic := results["Two one-thread workers"][-1]:
-        sent = statistics.median(traffic)
-        print(
-            f"One iteration sends {sent / 1e3:,.0f} kB (the median; the most was "
-            f"{max(traffic) / 1e3:,.0f} kB), or {sent / len(starts) / 1e3:.1f} kB a partition."
-        )
+        # The scheduler may also copy partitions to an idle worker, in any number of iterations.
+        print(f"The iterations sent {', '.join(f'{sent / 1e6:.2f}' for sent in traffic)} MB.")
+        print(f"The least is {min(traffic) / len(starts) / 1e3:.1f} kB a partition.")
 
 
 if __name__ == "__main__":
