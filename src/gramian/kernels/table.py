@@ -71,8 +71,8 @@ class Table:
 class PackedTable(Table):
     """A table of numbers that is kept as one matrix, so that no step is taken for each column.
 
-    Each such step gives up the GIL and waits for it again, which is most of the cost of a small
-    batch when other threads are at work.
+    Each such step gives up the GIL and waits for it again, which slows a small batch of many
+    columns when other threads are at work.
     """
 
     def __init__(self, names: Iterable[str], matrix: NDArray[np.float64]) -> None:
