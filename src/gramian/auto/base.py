@@ -19,57 +19,32 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import cluster, recipe
-from gramian.auto.columns import read_columns
+from gramian.auto import cluster
 from gramian.auto.encoding import Encoder, as_table
 from gramian.auto.holdout import held_out_rows, held_out_size
 from gramian.auto.importance import importances
+from gramian.auto.sample import Sample
 from gramian.auto.sizing import choose_rank, sample_size
 from gramian.bounds import certify, conformal_radius
-from gramian.bounds.checks import group_codes, probability
+from gramian.bounds.checks import group_codes
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
+from gramian.data.columns import read_columns
+from gramian.data.rows import column_labels, is_lazy
+from gramian.data.table import Table
 from gramian.estimators import inputs
 from gramian.estimators.cluster import read_shards
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
-from gramian.kernels.rows import column_labels, is_lazy
-from gramian.kernels.table import Table
-from gramian.kernels.tiles import spans
 from gramian.learning import diagnose
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.runtime.arguments import probability
+from gramian.runtime.spans import spans
 from gramian.solvers.cluster import ClusterShards
 
 MOST_COLUMNS = 10_000
 _FEWEST_ROWS = 3
-# The solver's error is then far below that of the predictions themselves.
-RIDGE_TOL = 1e-3
 _RESOURCES = ("n_jobs", "memory_limit", "device", "verbose")
-
-
-@dataclass
-class Sample:
-    """Encoded training rows, with what it takes to learn from them. They stand for `total` rows."""
-
-    encoder: Encoder
-    given: Kernel | None
-    rows: Table
-    y: NDArray[Any]
-    groups: Indices | None
-    runtime: Runtime
-    rng: np.random.Generator
-    total: int
-
-    def __getitem__(self, chosen: NDArray[Any]) -> Sample:
-        part = copy.copy(self)
-        part.rows, part.y = self.rows[chosen], self.y[chosen]
-        part.groups = None if self.groups is None else self.groups[chosen]
-        return part
-
-    def learn(self, targets: Floats) -> Found:
-        return recipe.learn(
-            self.encoder, self.given, self.rows, targets, self.groups, self.runtime, self.rng
-        )
 
 
 @dataclass(repr=False, eq=False)

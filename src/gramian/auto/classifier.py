@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.base import RIDGE_TOL, AutoModel, Sample
-from gramian.auto.calibration import Calibration
-from gramian.auto.recipe import box
-from gramian.auto.validation import folds, trial
-from gramian.estimators import SVC, KernelFDA, KernelRidgeClassifier, inputs
+from gramian.auto.base import AutoModel
+from gramian.auto.class_machine import choose_machine, decisions
+from gramian.auto.sample import Sample
+from gramian.data.table import Table
+from gramian.estimators import inputs
 from gramian.estimators.labels import MOST_CLASSES
 from gramian.estimators.lazy import ScoredClassifier, lazily
-from gramian.kernels.table import Table
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
 
@@ -83,20 +82,10 @@ class AutoClassifier(ScoredClassifier, AutoModel):
 
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
         self._check_classes(np.unique(y).tolist())
-        present, codes = np.unique(sample.y, return_inverse=True)
-        found = sample.learn(np.eye(len(present), dtype=bool)[codes][:, int(len(present) == 2) :])
-        settings = settings | {"kernel": found.kernel}
-        if self.model == "svm":
-            self.estimator_ = SVC(C=box(found), **settings)
-            self.choices_ += (f"A support vector machine with C={self.estimator_.C:.3g}.",)
-        elif self.model == "fda":
-            self.estimator_ = KernelFDA(alpha=found.alpha / sample.total, tol=RIDGE_TOL, **settings)
-            self.choices_ += (f"A Fisher discriminant with alpha={self.estimator_.alpha:.3g}.",)
-        else:
-            self.estimator_ = KernelRidgeClassifier(found.alpha, tol=RIDGE_TOL, **settings)
-            self.choices_ += (f"Ridge regression on the classes with alpha={found.alpha:.3g}.",)
-        self.calibration_ = Calibration.fit(*self._out_of_fold(sample, codes))
-        return found
+        chosen = choose_machine(sample, self.model, settings)
+        self.estimator_, self.calibration_ = chosen.estimator, chosen.calibration
+        self.choices_ += chosen.sentences
+        return chosen.found
 
     def _check_classes(self, trained: list[Any]) -> None:
         if len(trained) < 2:
@@ -112,35 +101,11 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 stacklevel=7,
             )
 
-    def _out_of_fold(self, sample: Sample, codes: Indices) -> tuple[Floats, Indices]:
-        """Scores by models that had not seen the rows, and those rows' classes."""
-        scores, truths = [np.empty((0, codes.max() + 1))], [np.empty(0, np.intp)]
-        for seen, new in folds(len(codes), sample.groups, sample.rng):
-            if np.ptp(codes[seen]):
-                machine = trial(self.estimator_, sample.rows[seen], codes[seen])
-                known = _decisions(machine, sample.rows[new])
-                # A class that the fold lacks gets the lowest score there is.
-                scores.append(np.full((len(new), codes.max() + 1), known.min()))
-                scores[-1][:, machine.classes_] = known
-                truths.append(codes[new])
-        return np.concatenate(scores), np.concatenate(truths)
-
     def _prepared(self, rows: Table, y: NDArray[Any]) -> tuple[Table, NDArray[Any]]:
         return rows, self.classes_.searchsorted(y)
 
     def _scores(self, rows: Table) -> Floats:
-        return self.calibration_(_decisions(self._fitted_machine(), rows))
+        return self.calibration_(decisions(self._fitted_machine(), rows))
 
     def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
         return -self.predict_proba(table)[np.arange(len(y)), self.classes_.searchsorted(y)]
-
-
-def _decisions(machine: Any, rows: Table) -> Floats:
-    """A score for each class, on a scale that changes little with the number of training rows."""
-    scores = machine.decision_function(rows)
-    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    if isinstance(machine, KernelFDA):
-        # Its log odds grow without limit as the training rows' classes become separable.
-        ratio = machine.fisher_ratios_.mean()
-        scores = (scores - scores.mean(axis=1, keepdims=True)) / (1 + ratio)
-    return np.asarray(scores)

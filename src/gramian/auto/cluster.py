@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.columns import Column, read_columns
 from gramian.auto.encoding import Encoder, as_table
 from gramian.auto.holdout import drawn_units
 from gramian.auto.sizing import MOST_EXACT_ROWS
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
-from gramian.kernels.hashing import Hashes
-from gramian.kernels.table import Table
+from gramian.data.columns import Column, read_columns
+from gramian.data.hashing import Hashes
+from gramian.data.table import Table
 from gramian.runtime import Indices
 from gramian.solvers.cluster import ClusterShards
 from gramian.solvers.shards import Batch

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gramian.auto.columns import Column, describe_columns, find_column, read_columns
-from gramian.auto.features import Feature, View, features_of
+from gramian.data.columns import Column, describe_columns, find_column, read_columns
+from gramian.data.features import Feature, View, features_of
+from gramian.data.rows import as_rows, with_names
+from gramian.data.table import Table
 from gramian.kernels import (
     RBF,
     Kernel,
@@ -21,8 +23,6 @@ from gramian.kernels import (
     WeightedDegree,
 )
 from gramian.kernels.algebra import Sum
-from gramian.kernels.rows import as_rows, with_names
-from gramian.kernels.table import Table
 from gramian.kernels.wrappers import On, Warped
 
 _OTHER_NUMBERS: tuple[View, ...] = ("missing", "cycle", "level", "share")

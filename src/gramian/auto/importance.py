@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gramian.auto.features import Feature
-from gramian.kernels.table import Table
-from gramian.kernels.tiles import spans
+from gramian.data.features import Feature
+from gramian.data.table import Table
 from gramian.runtime import Floats, Runtime
+from gramian.runtime.spans import spans
 
 # Altered rows to predict over all columns, and the most for one column.
 _PROBES, _MOST_PROBES = 4096, 256

@@ -7,15 +7,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramian.auto.encoding import STANDARD, Encoder
+from gramian.auto.sample import Sample
+from gramian.data.table import Table
 from gramian.kernels import RBF, Kernel, Laplacian, Mahalanobis
 from gramian.kernels.algebra import Product, Sum
-from gramian.kernels.table import Table
 from gramian.kernels.wrappers import On
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Factor, Prior
-from gramian.learning.search import Found, Search, bytes_needed
-from gramian.runtime import Floats, Indices, Runtime
+from gramian.learning.search import Found, KernelSearch, bytes_needed
+from gramian.runtime import Floats
 
+# The solver's error is then far below that of the predictions themselves.
+RIDGE_TOL = 1e-3
 # More rows settle finer detail, which takes more steps to find and larger batches to see.
 _ROWS = 256, 1024, 6000, 12_000
 _STEPS = 60, 100, 100, 200
@@ -41,19 +44,10 @@ _MIXING = 0.3
 _MOST_MIXED = 100
 
 
-def learn(
-    encoder: Encoder,
-    given: Kernel | None,
-    rows: Table,
-    targets: Floats,
-    groups: Indices | None,
-    runtime: Runtime,
-    rng: np.random.Generator,
-) -> Found:
-    """A kernel and a ridge penalty for these encoded rows.
-
-    `given` is from `kernel_for`. Boolean `targets` are the indicators of classes.
-    """
+def learn(sample: Sample, targets: Floats) -> Found:
+    """A kernel and a ridge penalty for the sample. Boolean `targets` are indicators of classes."""
+    encoder, given, rows, groups = sample.encoder, sample.given, sample.rows, sample.groups
+    runtime = sample.runtime
     if given is None:
         start, prior = _default(encoder, rows)
     else:
@@ -72,9 +66,9 @@ def learn(
         targets /= np.abs(targets).max()
     single = given is None and size < len(rows)
     rows = rows.select(feature.name for feature in features).packed()
-    search = Search(start, prior, rows, targets, objectives, runtime, None, groups, single)
+    search = KernelSearch(start, prior, rows, targets, objectives, runtime, None, groups, single)
     steps = min(steps, _STEPS_FOR_PAIR * (1 + start.size // 2))
-    return search.run(size, steps, rng)
+    return search.run(size, steps, sample.rng)
 
 
 def box(found: Found) -> float:

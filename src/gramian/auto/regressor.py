@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from gramian.auto import amounts
 from gramian.auto.amounts import Scale
-from gramian.auto.base import RIDGE_TOL, AutoModel, Sample
-from gramian.auto.recipe import box
+from gramian.auto.base import AutoModel
+from gramian.auto.recipe import RIDGE_TOL, box, learn
+from gramian.auto.sample import Sample
 from gramian.auto.validation import folds, left_out_predictions, trial
+from gramian.data.table import Table
 from gramian.estimators import SVR, KernelRidge, inputs
 from gramian.estimators.lazy import ScoredRegressor, lazily
-from gramian.kernels.table import Table
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
 
@@ -68,13 +69,13 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         fences = amounts.fences(y, power)
         scale = Scale.fit(y.clip(*fences), power)
         targets = scale.forward(sample.y.clip(*fences))
-        found = sample.learn(targets[:, None])
+        found = learn(sample, targets[:, None])
         ridge = KernelRidge(found.alpha, kernel=found.kernel, tol=RIDGE_TOL, **settings)
         self.believed_ = _believed(sample, found, targets, fences)
         if not (inside := self._believes(sample.y)).all():
             sample = sample[inside]
             if inside.mean() < 1 - _DISTURBING:
-                found = sample.learn(scale.forward(sample.y)[:, None])
+                found = learn(sample, scale.forward(sample.y)[:, None])
                 ridge.set_params(alpha=found.alpha, kernel=found.kernel)
 
         believed = y[self._believes(y)]
@@ -143,7 +144,7 @@ def _believed(
 def _best_scale(sample: Sample, ridge: Any, scales: list[Scale]) -> tuple[Scale, float]:
     """The scale with the least squared error in the target's units, and its typical error in z."""
     targets = np.column_stack([scale.forward(sample.y) for scale in scales])
-    parts = list(folds(len(targets), sample.groups, sample.rng))
+    parts = list(folds(sample))
     new = np.concatenate([new for _, new in parts])
     scores = np.concatenate(
         [trial(ridge, sample.rows[s], targets[s]).predict(sample.rows[n]) for s, n in parts]

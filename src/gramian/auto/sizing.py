@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from gramian.estimators.base import MOST_LANDMARKS
-from gramian.kernels.base import whole
 from gramian.runtime import Runtime
+from gramian.runtime.arguments import whole
 from gramian.solvers import basis, dual
 
 MOST_EXACT_ROWS = 50_000

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from gramian.auto.sample import Sample
+from gramian.data.table import Table
 from gramian.gram import KernelGram
-from gramian.kernels.table import Table
 from gramian.learning.descent import nearest_rows
-from gramian.learning.objectives import Ridge
+from gramian.learning.objectives import BatchRidge
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
 
@@ -26,10 +27,9 @@ _ENOUGH, _MOST_PREDICTED = 700, 4000
 _FEWEST_SEEN, _MOST_SEEN = 3000, 10_000
 
 
-def folds(
-    count: int, groups: Indices | None, rng: np.random.Generator
-) -> Iterator[tuple[Indices, Indices]]:
+def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
     """Rows to fit and rows to predict, which share no group."""
+    count, groups, rng = len(sample.y), sample.groups, sample.rng
     order = rng.permutation(count)
     units = np.arange(count) if groups is None or not np.ptp(groups) else groups
     distinct, units = np.unique(units, return_inverse=True)
@@ -63,6 +63,6 @@ def left_out_predictions(
     predictions = []
     for row, order in zip(chosen, nearest_rows(gram, chosen, _NEIGHBOURS, rng), strict=True):
         batch = np.r_[row, order[order != row][:_NEIGHBOURS]]
-        ridge = Ridge(gram.block(batch, batch), found.alpha, targets[batch, None])
+        ridge = BatchRidge(gram.block(batch, batch), found.alpha, targets[batch, None])
         predictions.append(targets[row] - ridge.residuals[0, 0])
     return np.array(predictions)

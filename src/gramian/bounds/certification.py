@@ -6,11 +6,10 @@ from typing import Any
 
 from gramian.bounds import training
 from gramian.bounds.certificate import Certificate
-from gramian.bounds.checks import probability
 from gramian.bounds.held_out import HeldOut
 from gramian.bounds.scoring import kind_of
-from gramian.kernels.base import positive
-from gramian.kernels.rows import require_local
+from gramian.data.rows import require_local
+from gramian.runtime.arguments import positive, probability
 
 _KINDS = {
     "held_out": ("classifier", "regressor", "outlier_detector", "components"),

@@ -8,15 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.kernels.base import real, whole
 from gramian.runtime import Floats, Indices
-
-
-def probability(name: str, value: Any) -> float:
-    number = real(name, value)
-    if not 0 < number < 1:
-        raise ValueError(f"{name} must be a fraction strictly between 0 and 1, not {value}.")
-    return number
+from gramian.runtime.arguments import whole
 
 
 def count(name: str, value: Any, low: int = 1, high: int = 2**53) -> int:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc
 
-from gramian.bounds.checks import group_codes, group_means, probability, vector
+from gramian.bounds.checks import group_codes, group_means, vector
 from gramian.bounds.tails import log_wealth
+from gramian.runtime.arguments import probability
 
 # So that 20 * 0.95 asks for the 19th score, whichever way the product rounds.
 _ROUNDING = 1e-9

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln, logsumexp, ndtr
 
-from gramian.bounds.checks import count, probability, vector
+from gramian.bounds.checks import count, vector
 from gramian.bounds.tails import kl_inverse, upper_root
-from gramian.kernels.base import positive, real
 from gramian.runtime import Floats
+from gramian.runtime.arguments import positive, probability, real
 
 _GRID = 2.0 ** (-np.arange(20) / 2)
 _FEWEST_FOR_PAC_BAYES = 8

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian.kernels.hashing import Hashes
-from gramian.kernels.rows import as_rows, digests
+from gramian.data.hashing import Hashes
+from gramian.data.rows import as_rows, digests
 
 # A model keeps the smallest hashes of its training rows, repeats included, up to this many.
 DIGESTS_KEPT = 10_000

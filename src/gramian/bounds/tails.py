@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betainccinv, logsumexp, rel_entr
 
-from gramian.bounds.checks import count, probability, unit_losses, vector
-from gramian.kernels.base import positive, real
+from gramian.bounds.checks import count, unit_losses, vector
 from gramian.runtime import Floats
+from gramian.runtime.arguments import positive, probability, real
 
 _STAKES = 2.0 ** (-np.arange(20) / 2)
 _ALMOST_ONE = 1 - 1e-15

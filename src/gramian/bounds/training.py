@@ -12,10 +12,10 @@ from gramian.bounds.diagonal import largest_diagonal
 from gramian.bounds.margins import compression_bound, margin_bound, pac_bayes_bound
 from gramian.bounds.overlap import DIGESTS_KEPT, are_training_rows, row_digests
 from gramian.bounds.scoring import mistakes
+from gramian.data.hashing import Hashes
+from gramian.data.rows import Rows, as_rows, numbers
 from gramian.kernels.base import Kernel
 from gramian.kernels.distance import column_variances
-from gramian.kernels.hashing import Hashes
-from gramian.kernels.rows import Rows, as_rows, numbers
 from gramian.rkhs import Function
 from gramian.runtime import Floats
 

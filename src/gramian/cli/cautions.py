@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from gramian.auto.columns import IDENTIFIER_NAME, Column, read_columns
-from gramian.auto.target import Target
 from gramian.bounds import Certificate
 from gramian.cli.words import flag, listed
-from gramian.kernels.table import Table
+from gramian.data.columns import IDENTIFIER_NAME, Column, read_columns
+from gramian.data.table import Table
+from gramian.data.target import Target
 
 _MANY_REPEATS = 0.05
 # Neighbours' targets differ by less than these shares of what two random rows' do.

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian import bounds
-from gramian.auto.cells import level
-from gramian.auto.target import Task, read_target
 from gramian.bounds.overlap import inspect_rows
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing
 from gramian.cli.cautions import stated
 from gramian.cli.run import Run
 from gramian.cli.words import counted, file_name, flag, listed
+from gramian.data.cells import level
+from gramian.data.target import Task, read_target
 
 
 def certify(

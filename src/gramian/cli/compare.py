@@ -14,15 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2_contingency
 
-from gramian.auto.cells import as_text, fold
-from gramian.auto.columns import Column, describe_columns, read_columns
-from gramian.auto.dates import moments_of
 from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.run import Run
 from gramian.cli.words import brief, chance, file_name, flag, kinds_of, listed, size
-from gramian.kernels.table import Table, stacked
+from gramian.data.cells import as_text, fold
+from gramian.data.columns import Column, describe_columns, read_columns
+from gramian.data.dates import moments_of
+from gramian.data.table import Table, stacked
 from gramian.stats import mmd_test
 
 _LEVEL = 0.05

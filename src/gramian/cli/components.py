@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from gramian.auto.encoding import STANDARD, Encoder
-from gramian.kernels.table import Table
+from gramian.data.table import Table
 from gramian.runtime import Floats
 
 _MOST_EXACT_ROWS, _LANDMARKS = 2000, 500

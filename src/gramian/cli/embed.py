@@ -11,11 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import fold
-from gramian.auto.columns import find_column
-from gramian.auto.dates import seconds_of
 from gramian.auto.encoding import Encoder
-from gramian.auto.target import read_target
 from gramian.bounds import certify
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
@@ -24,9 +20,13 @@ from gramian.cli.components import followed, in_words, method, rank_for
 from gramian.cli.rows_out import beside, rows_file, write_csv
 from gramian.cli.run import Run
 from gramian.cli.words import brief, counted, file_name, flag, listed
+from gramian.data.cells import fold
+from gramian.data.columns import find_column
+from gramian.data.dates import seconds_of
+from gramian.data.table import Table
+from gramian.data.target import read_target
 from gramian.estimators import KernelFDA, KernelPCA
 from gramian.kernels import Kernel
-from gramian.kernels.table import Table
 from gramian.runtime import Floats, Indices
 
 _HELD_OUT, _FEWEST_ROWS = 0.3, 10

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.auto.holdout import drawn_units
-from gramian.auto.target import Target, read_target
 from gramian.cli import inputs
 from gramian.cli.run import Run
 from gramian.cli.words import file_name
+from gramian.data.table import Table
+from gramian.data.target import Target, read_target
 from gramian.files.shards import read_folder, with_target
-from gramian.kernels.table import Table
 from gramian.runtime import Indices, Runtime
 from gramian.solvers.cluster import ClusterShards
 

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from gramian.auto import AutoClassifier, AutoRegressor
-from gramian.auto.cells import fold
-from gramian.auto.target import Target, read_target
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.cautions import cautions, stated
 from gramian.cli.examples import Examples, on_cluster
 from gramian.cli.run import Run
 from gramian.cli.words import brief, counted, listed, size
+from gramian.data.cells import fold
+from gramian.data.table import Table
+from gramian.data.target import Target, read_target
 from gramian.files.models import save
-from gramian.kernels.table import Table
 
 
 def fit(

@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import fold
-from gramian.auto.columns import Column, find_column, read_columns
 from gramian.auto.encoding import Encoder
-from gramian.auto.target import Target
 from gramian.cli.run import Run
 from gramian.cli.words import counted, file_name, kinds_of, listed
+from gramian.data.cells import fold
+from gramian.data.columns import Column, find_column, read_columns
+from gramian.data.readers.options import ReadOptions
+from gramian.data.readers.tables import read_cells, read_table, typed_table
+from gramian.data.table import Table
+from gramian.data.target import Target
 from gramian.files.models import describe, load
-from gramian.files.options import ReadOptions
-from gramian.files.tables import read_cells, read_table, typed_table
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
-from gramian.kernels.table import Table
 from gramian.runtime import Indices
 
 

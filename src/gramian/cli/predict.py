@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from gramian.auto.cells import shorten
 from gramian.cli import inputs
 from gramian.cli.rows_out import Columns, beside, rows_file, write_csv, write_json
 from gramian.cli.run import Run
-from gramian.files.tables import read_batches
-from gramian.kernels.table import Table
+from gramian.data.cells import shorten
+from gramian.data.readers.tables import read_batches
+from gramian.data.table import Table
 
 
 def predict(

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from gramian.auto.cells import Cells, fold, level
-from gramian.auto.columns import describe_columns, find_column
 from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.components import correlations, followed, in_words, method, rank_for
 from gramian.cli.run import Run
 from gramian.cli.words import brief, chance, file_name, flag, listed
+from gramian.data.cells import Cells, fold, level
+from gramian.data.columns import describe_columns, find_column
+from gramian.data.table import Table
 from gramian.estimators import KernelCCA
-from gramian.kernels.table import Table
 from gramian.runtime import Floats
 from gramian.stats import hsic_test
 

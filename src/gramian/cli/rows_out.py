@@ -10,10 +10,10 @@ from typing import Any, TextIO
 
 from numpy.typing import NDArray
 
-from gramian.auto.cells import as_text
-from gramian.auto.numbers import is_number
 from gramian.cli.answer import plain
 from gramian.cli.run import Run
+from gramian.data.cells import as_text
+from gramian.data.numbers import is_number
 
 Columns = Mapping[str, NDArray[Any]]
 

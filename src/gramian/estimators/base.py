@@ -15,17 +15,18 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 
 from gramian.bounds.overlap import DIGESTS_KEPT
+from gramian.data.hashing import Hashes
+from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy
+from gramian.data.table import Table
 from gramian.estimators import choice, inputs
 from gramian.estimators.cautions import warn
 from gramian.estimators.cluster import read_shards
 from gramian.estimators.footprint import SAMPLE, Footprint
 from gramian.estimators.training import Training
-from gramian.kernels.base import Kernel, whole
-from gramian.kernels.hashing import Hashes
+from gramian.kernels.base import Kernel
 from gramian.kernels.inner import Linear
-from gramian.kernels.rows import Rows, column_labels, digests, for_user, is_lazy
-from gramian.kernels.table import Table
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.runtime.arguments import whole
 from gramian.solvers import basis, primal
 from gramian.solvers.plan import Plan
 from gramian.solvers.shards import Batch, Shards

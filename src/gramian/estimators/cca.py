@@ -12,14 +12,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from gramian.data.rows import Rows, as_rows, digests, is_lazy
 from gramian.estimators import choice, inputs, lazy
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.cautions import warn
 from gramian.estimators.signs import leading_signs
 from gramian.estimators.training import Training, feature_basis, function_in
-from gramian.kernels.base import Kernel, real, whole
-from gramian.kernels.rows import Rows, as_rows, digests, is_lazy
+from gramian.kernels.base import Kernel
 from gramian.runtime import Floats
+from gramian.runtime.arguments import real, whole
 from gramian.solvers.basis import Basis, bytes_needed, landmark_basis
 from gramian.solvers.moments import moments, whitener
 from gramian.solvers.plan import Plan

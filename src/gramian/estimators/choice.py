@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from gramian.data.rows import Rows
 from gramian.estimators.cautions import warn
 from gramian.estimators.inputs import require_symmetric
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Custom, Precomputed
-from gramian.kernels.rows import Rows
 from gramian.kernels.spec import NAMES, NAMES_WITH_GAMMA, as_kernel, gamma_value
 from gramian.runtime import Floats
 

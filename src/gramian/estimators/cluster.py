@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import concatenate, is_lazy
 from gramian.estimators import inputs
-from gramian.kernels.rows import concatenate, is_lazy
 from gramian.runtime import Runtime
 from gramian.solvers.cluster import ClusterShards, Shard, active_client, run_each
 from gramian.solvers.shards import Batch

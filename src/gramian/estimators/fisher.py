@@ -18,8 +18,8 @@ from gramian.estimators.labels import best_class, classes_of, encode_classes
 from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.estimators.least_squares import combined, problem
 from gramian.estimators.signs import leading_signs
-from gramian.kernels.base import real, whole
 from gramian.runtime import Floats
+from gramian.runtime.arguments import real, whole
 
 # A direction is noise if the share of its variance that the classes explain is this small,
 # beside that of the best direction or in itself.

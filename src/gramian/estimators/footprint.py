@@ -6,7 +6,7 @@ import contextlib
 
 import scipy.sparse as sp
 
-from gramian.kernels.rows import Rows
+from gramian.data.rows import Rows
 from gramian.solvers.basis import affordable_rank, bytes_needed
 from gramian.solvers.shards import Shards
 

@@ -9,8 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from gramian.estimators.cautions import warn
-from gramian.kernels.rows import (
+from gramian.data.rows import (
     MatrixRows,
     Rows,
     as_rows,
@@ -18,8 +17,9 @@ from gramian.kernels.rows import (
     object_array,
     require_local,
 )
-from gramian.kernels.tiles import spans
+from gramian.estimators.cautions import warn
 from gramian.runtime import Floats
+from gramian.runtime.spans import spans
 
 # Sums of the squares of larger targets would overflow.
 _LARGEST_TARGET = 1e100

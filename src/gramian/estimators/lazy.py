@@ -11,9 +11,9 @@ import numpy as np
 import sklearn
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from gramian.data.rows import Rows, is_lazy
 from gramian.estimators import inputs
 from gramian.estimators.cluster import partitions, read_shards
-from gramian.kernels.rows import Rows, is_lazy
 from gramian.runtime import Floats
 from gramian.runtime.memory import reuse_freed_memory
 from gramian.solvers.shards import Batch

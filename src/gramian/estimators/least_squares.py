@@ -10,9 +10,9 @@ import numpy as np
 from gramian.estimators.cautions import warn
 from gramian.estimators.training import Training, function_in, values_in
 from gramian.gram import KernelGram
-from gramian.kernels.base import positive, real, whole
 from gramian.rkhs import Function
 from gramian.runtime import Floats
+from gramian.runtime.arguments import positive, real, whole
 from gramian.solvers import dual, primal
 from gramian.solvers.plan import Plan
 from gramian.solvers.shards import Batch

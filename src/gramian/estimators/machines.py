@@ -10,14 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.data.rows import Rows
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.training import Training
 from gramian.gram import DenseGram, Gram, KernelGram, LowRankGram, ProjectedGram
 from gramian.gram.streamed import StreamedGram
-from gramian.kernels.base import positive, whole
-from gramian.kernels.rows import Rows
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
+from gramian.runtime.arguments import positive, whole
 from gramian.solvers.plan import Plan, precision
 from gramian.solvers.qp import DEAR, ROUNDING_SHARE
 from gramian.solvers.smo import LARGEST_BLOCK

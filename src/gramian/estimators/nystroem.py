@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from gramian.data.rows import Rows
 from gramian.estimators.base import MOST_LANDMARKS, KernelEstimator
 from gramian.estimators.lazy import lazily
-from gramian.kernels.base import Kernel, whole
-from gramian.kernels.rows import Rows
+from gramian.kernels.base import Kernel
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
+from gramian.runtime.arguments import whole
 from gramian.solvers.basis import Basis
 from gramian.solvers.plan import Plan
 

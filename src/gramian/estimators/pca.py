@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from gramian.data.rows import Rows, dense_numbers, digests
 from gramian.estimators import choice, inputs
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.cautions import warn
@@ -18,12 +19,12 @@ from gramian.estimators.preimages import preimages
 from gramian.estimators.signs import leading_signs
 from gramian.estimators.training import Training, function_in
 from gramian.gram import KernelGram
-from gramian.kernels.base import Kernel, real, whole
+from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
-from gramian.kernels.rows import Rows, dense_numbers, digests
-from gramian.kernels.tiles import spans
 from gramian.rkhs import Function
 from gramian.runtime import Floats
+from gramian.runtime.arguments import real, whole
+from gramian.runtime.spans import spans
 from gramian.solvers import eigen, primal
 from gramian.solvers.basis import Basis
 from gramian.solvers.moments import Scatter, moments
@@ -44,7 +45,7 @@ class _Components(NamedTuple):
     mean_coef: Floats
     mean_norm: float
     trace: float
-    spectrum: eigen.Spectrum
+    spectrum: eigen.Eigenpairs
 
 
 @dataclass(repr=False, eq=False)
@@ -116,7 +117,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         steps = None if self.max_iter is None else whole("max_iter", self.max_iter, 1, 2**62)
         return {"tol": real("tol", self.tol, 0) or None, "max_iterations": steps}
 
-    def _kept(self, spectrum: eigen.Spectrum, count: int, trace: float) -> tuple[Floats, Floats]:
+    def _kept(self, spectrum: eigen.Eigenpairs, count: int, trace: float) -> tuple[Floats, Floats]:
         """The eigenpairs that the model gives, with zeros for those that have no variance."""
         values = spectrum.values
         found = int((values > max(_NEGLIGIBLE * values[0], _ROUNDING * abs(trace))).sum())

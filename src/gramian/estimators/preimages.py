@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import dense_numbers, for_user
 from gramian.gram import KernelGram
 from gramian.kernels.inner import Linear
-from gramian.kernels.rows import dense_numbers, for_user
 from gramian.kernels.stationary import RBF
-from gramian.kernels.tiles import spans
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
+from gramian.runtime.spans import spans
 
 _STEPS = 100
 # A row is settled once its step is below this share of the columns' spread.

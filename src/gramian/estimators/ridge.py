@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
 
+from gramian.data.rows import Rows
 from gramian.estimators import inputs
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.labels import best_class, class_factors, classes_of, encode_classes
@@ -18,9 +19,8 @@ from gramian.estimators.lazy import ScoredClassifier, ScoredRegressor, lazily
 from gramian.estimators.least_squares import Fit, as_fit, combined, problem
 from gramian.estimators.training import Training
 from gramian.gram import KernelGram
-from gramian.kernels.base import positive
-from gramian.kernels.rows import Rows
 from gramian.runtime import Floats
+from gramian.runtime.arguments import positive
 from gramian.solvers import dual, primal
 from gramian.solvers.shards import Batch
 

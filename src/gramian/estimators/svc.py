@@ -19,9 +19,9 @@ from gramian.estimators.labels import best_class, class_factors, classes_of
 from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.estimators.machines import Space, SupportVectorMachine, share
 from gramian.gram import Gram
-from gramian.kernels.base import positive
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Indices
+from gramian.runtime.arguments import positive
+from gramian.runtime.spans import spans
 from gramian.solvers import svm
 
 _FOLDS = 5

@@ -13,8 +13,8 @@ from gramian.estimators import inputs
 from gramian.estimators.cautions import warn
 from gramian.estimators.lazy import ScoredRegressor, lazily
 from gramian.estimators.machines import Space, SupportVectorMachine, share
-from gramian.kernels.base import positive, real
 from gramian.runtime import Floats
+from gramian.runtime.arguments import positive, real
 from gramian.solvers import svm
 
 

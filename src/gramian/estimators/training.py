@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import Rows
 from gramian.estimators.footprint import Footprint, prepared_bytes
 from gramian.kernels.base import Kernel
-from gramian.kernels.rows import Rows
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.basis import Basis, bytes_needed

@@ -18,14 +18,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from gramian.data.plain_graph import PlainGraph
+from gramian.data.rows import MatrixRows, object_array
+from gramian.data.table import Table
 from gramian.files.archive import Archive
 from gramian.files.registry import classes
 from gramian.files.writing import MAX_DEPTH
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
-from gramian.kernels.plain_graph import PlainGraph
-from gramian.kernels.rows import MatrixRows, object_array
-from gramian.kernels.table import Table
 from gramian.kernels.text import MAX_CHARACTERS, NUMPY_FUNCTIONS, parse
 from gramian.rkhs import Function
 

@@ -9,7 +9,7 @@ import pkgutil
 
 from sklearn.base import BaseEstimator
 
-_PACKAGES = ("rkhs", "solvers", "bounds", "learning", "estimators", "auto")
+_PACKAGES = ("data", "rkhs", "solvers", "bounds", "learning", "estimators", "auto")
 
 
 @functools.cache

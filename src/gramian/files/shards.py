@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from gramian.auto.target import Target, read_target
-from gramian.files.formats import parquet_files, parquet_rows, require_same_columns
-from gramian.files.options import ReadOptions
-from gramian.files.tables import typed_table
-from gramian.kernels.table import Table
+from gramian.data.readers.formats import parquet_files, parquet_rows, require_same_columns
+from gramian.data.readers.options import ReadOptions
+from gramian.data.readers.tables import typed_table
+from gramian.data.table import Table
+from gramian.data.target import Target, read_target
 from gramian.runtime import Runtime
 from gramian.solvers.cluster import ClusterShards, Shard, run_each
 from gramian.solvers.shards import Batch

@@ -17,13 +17,13 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
+from gramian.data.plain_graph import PlainGraph, is_graph
+from gramian.data.rows import MatrixRows
+from gramian.data.table import Table
 from gramian.files.archive import PLAIN_KINDS
 from gramian.files.registry import classes
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed, function_name
-from gramian.kernels.plain_graph import PlainGraph, is_graph
-from gramian.kernels.rows import MatrixRows
-from gramian.kernels.table import Table
 from gramian.kernels.text import is_built_in, is_spellable, user_code
 
 MAX_DEPTH = 32

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gramian.gram.base import EVERY, Gram, Selection
-from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Floats
+from gramian.runtime.spans import spans
 
 
 class ProjectedGram(Gram):

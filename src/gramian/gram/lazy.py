@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import as_rows
 from gramian.gram.base import Gram, Selection
 from gramian.kernels.base import Kernel
 from gramian.kernels.points import Points
-from gramian.kernels.rows import as_rows
 from gramian.kernels.tiles import prepare_beside
 from gramian.runtime import Array, Floats, Runtime
 

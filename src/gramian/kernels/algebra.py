@@ -12,11 +12,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gramian.kernels.base import MAX_POWER, Kernel, real, whole
+from gramian.data.rows import Rows
+from gramian.kernels.base import MAX_POWER, Kernel
 from gramian.kernels.inner import integer_power, monomials
 from gramian.kernels.points import SINGLE_REACH, Points
-from gramian.kernels.rows import Rows
 from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.arguments import real, whole
 from gramian.runtime.scalars import exp
 
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import math
-import numbers
-import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from gramian.data.rows import Rows, as_rows
 from gramian.kernels.points import Points
-from gramian.kernels.rows import Rows, as_rows
 from gramian.kernels.tiles import evaluate, overflow
 from gramian.runtime import Array, Arrays, Floats, Runtime
+from gramian.runtime.arguments import positive
 
 Psd = Literal["proven", "declared", "unknown"]
 MAX_POWER = 100
@@ -267,30 +265,6 @@ def _as_lists(value: object) -> object:
 
 def _is_collection(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
-
-
-def real(name: str, value: Any, low: float = -math.inf, *, exclusive: bool = False) -> float:
-    """A checked argument: a finite number that is at least, or above, `low`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e300:  # type: ignore[operator]
-        raise ValueError(f"{name} must be a finite number, not {reprlib.repr(value)}.")
-    if float(value) < low or (exclusive and value == low):
-        raise ValueError(
-            f"{name} must be {'above' if exclusive else 'at least'} {low:g}, not {value}."
-        )
-    return float(value)
-
-
-def positive(name: str, value: Any) -> float:
-    # The second check keeps the reciprocal finite.
-    return real(name, real(name, value, 0, exclusive=True), 1e-300)
-
-
-def whole(name: str, value: Any, low: int, high: int) -> int:
-    """A checked argument: a whole number from `low` to `high`."""
-    number = real(name, value)
-    if number != int(number) or not low <= number <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value}.")
-    return int(number)
 
 
 def per_column(name: str, value: Any, check: Callable[[str, Any], float]) -> Any:

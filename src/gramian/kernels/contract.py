@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import Rows, as_rows
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
-from gramian.kernels.rows import Rows, as_rows
 from gramian.kernels.spec import as_kernel
 from gramian.kernels.text import is_spellable, parse, user_code
 from gramian.runtime import Arrays, Floats

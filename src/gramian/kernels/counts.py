@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.data.hashing import Hashes
+from gramian.data.rows import Rows
 from gramian.kernels.base import Kernel
-from gramian.kernels.hashing import Hashes
 from gramian.kernels.points import Points, inner_products, product_cost, squared_norms, stays_sparse
-from gramian.kernels.rows import Rows
 from gramian.runtime import Array, Arrays, Floats, Indices
 
 # Which row each occurrence is in, the hash of its pattern, and its value as a feature.

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.data.rows import Rows, for_user, object_array
 from gramian.kernels.base import Kernel, Psd
 from gramian.kernels.points import Points
-from gramian.kernels.rows import Rows, for_user, object_array
-from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.spans import spans
 
 # A diagonal is read from square blocks: small ones waste few entries, yet save most calls.
 _DIAGONAL_BLOCK = 16

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from gramian.kernels.base import Kernel, for_columns, per_column, positive
+from gramian.data.rows import Rows, numbers
+from gramian.kernels.base import Kernel, for_columns, per_column
 from gramian.kernels.points import (
     Points,
     in_form,
@@ -19,11 +20,11 @@ from gramian.kernels.points import (
     stays_sparse,
     used_columns,
 )
-from gramian.kernels.rows import Rows, numbers
-from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Arrays, Floats, Indices
+from gramian.runtime.arguments import positive
 from gramian.runtime.arrays import FEW_COLUMNS, absolute_difference
 from gramian.runtime.loops import Formula, formula
+from gramian.runtime.spans import spans
 
 # |x|^2 + |z|^2 - 2 x.z is off by about eps |z|^2. Past these squared norms (float64, float32) that
 # is more than 1e-11 or 1e-5, and the distance is summed from differences instead.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramian.kernels.base import whole
+from gramian.data.hashing import mixed, text_hashes
+from gramian.data.plain_graph import PlainGraph
+from gramian.data.rows import Rows, objects
 from gramian.kernels.counts import CountKernel, Occurrences
-from gramian.kernels.hashing import mixed, text_hashes
-from gramian.kernels.plain_graph import PlainGraph
-from gramian.kernels.rows import Rows, objects
+from gramian.runtime.arguments import whole
 
 MAX_ITERATIONS = 100
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian.kernels.base import MAX_POWER, Kernel, Psd, for_columns, per_column, real, whole
+from gramian.data.rows import Rows, dense_numbers, numbers
+from gramian.kernels.base import MAX_POWER, Kernel, Psd, for_columns, per_column
 from gramian.kernels.distance import column_variances
 from gramian.kernels.points import (
     SINGLE_REACH,
@@ -22,8 +23,8 @@ from gramian.kernels.points import (
     squared_norms,
     stays_sparse,
 )
-from gramian.kernels.rows import Rows, dense_numbers, numbers
 from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.arguments import real, whole
 from gramian.runtime.scalars import tanh
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import Rows, dense_numbers
 from gramian.kernels.base import for_columns
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
-from gramian.kernels.rows import Rows, dense_numbers
 from gramian.kernels.stationary import gaussian, gaussian_slope
 from gramian.kernels.tiles import overflow
 from gramian.runtime import Array, Arrays, Floats

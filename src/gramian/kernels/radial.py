@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gramian.kernels.base import Kernel, Psd, real
+from gramian.kernels.base import Kernel, Psd
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
 from gramian.kernels.stationary import Lengthscale
 from gramian.runtime import Array, Arrays
+from gramian.runtime.arguments import real
 from gramian.runtime.arrays import unchanged
 
 # Central differences with this relative step are good to about ten digits in float64.

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from gramian.kernels.base import Kernel, real
+from gramian.data.rows import Rows, numbers
+from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Custom, Precomputed
 from gramian.kernels.distance import column_variances
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid
-from gramian.kernels.rows import Rows, numbers
 from gramian.kernels.stationary import RBF, Chi2, Laplacian
 from gramian.kernels.text import parse
 from gramian.runtime import Floats
+from gramian.runtime.arguments import real
 
 NAMES_WITH_GAMMA = ("rbf", "laplacian", "poly", "polynomial", "sigmoid", "chi2")
 NAMES = (*NAMES_WITH_GAMMA, "linear", "cosine", "precomputed")

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from gramian.kernels.base import positive
+from gramian.data.rows import Rows, column_name, dense_numbers, numbers
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
-from gramian.kernels.rows import Rows, column_name, dense_numbers, numbers
 from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.arguments import positive
 from gramian.runtime.arrays import absolute_difference
 from gramian.runtime.loops import Formula, formula
 from gramian.runtime.scalars import at_least, exp, like, sqrt

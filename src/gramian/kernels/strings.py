@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.kernels.base import Kernel, positive, whole
+from gramian.data.hashing import Hashes, mixed
+from gramian.data.rows import Rows, objects
+from gramian.kernels.base import Kernel
 from gramian.kernels.counts import CountKernel, Occurrences
-from gramian.kernels.hashing import Hashes, mixed
 from gramian.kernels.points import Points
-from gramian.kernels.rows import Rows, objects
 from gramian.runtime import Array, Arrays, Indices
+from gramian.runtime.arguments import positive, whole
 from gramian.runtime.loops import compiled
 
 MAX_PATTERN = 100

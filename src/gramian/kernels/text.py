@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gramian.kernels.algebra import Product, Sum
-from gramian.kernels.base import Kernel, real
+from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Custom, function_name
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
@@ -21,6 +21,7 @@ from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.wrappers import Warped
+from gramian.runtime.arguments import real
 
 MAX_CHARACTERS = 1_000_000
 # Python's parser takes about a kilobyte of memory for each token.

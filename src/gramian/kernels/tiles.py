@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gramian.data.rows import Rows, with_names
+from gramian.data.table import Table
 from gramian.kernels.points import Points
-from gramian.kernels.rows import Rows, with_names
-from gramian.kernels.table import Table
 from gramian.runtime import Array, Arrays, Floats, Runtime, loops
+from gramian.runtime.spans import spans
 
 if TYPE_CHECKING:
     from gramian.kernels.base import Kernel
-
-
-def spans(length: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def tiling(shape: tuple[int, int], side: int, symmetric: bool) -> tuple[list[slice], list[slice]]:

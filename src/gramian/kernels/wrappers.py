@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import Rows, as_rows, for_user, select
 from gramian.kernels.algebra import OnePart, operand
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
 from gramian.kernels.points import SINGLE_REACH, Points
-from gramian.kernels.rows import Rows, as_rows, for_user, select
-from gramian.kernels.tiles import spans
 from gramian.runtime import Array, Arrays, Floats
+from gramian.runtime.spans import spans
 
 _DIAGONAL_BLOCK = 128
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.optimize
 
+from gramian.data.rows import Rows
 from gramian.gram import KernelGram
 from gramian.kernels import Kernel
 from gramian.kernels.algebra import Scaled, Sum
-from gramian.kernels.rows import Rows
 from gramian.learning.parameters import Parameters
 from gramian.runtime import Floats, Indices, Runtime
 

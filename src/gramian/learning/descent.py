@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gramian.gram import Gram
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Indices
+from gramian.runtime.spans import spans
 
 _NEIGHBOUR_SHARE, _INNER_SHARE = 0.75, 0.5
 # With fewer rows than this many batches, to judge only half of each costs more than it gains.

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gramian.data.rows import as_rows
 from gramian.gram import KernelGram, as_kernel
-from gramian.kernels.rows import as_rows
 
 _PROBES, _OTHERS = 200, 5000
 # Below this similarity to the nearest row, neighbours no longer inform a prediction.

@@ -10,16 +10,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from gramian.data.rows import as_rows
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
-from gramian.kernels.base import positive, whole
-from gramian.kernels.rows import as_rows
-from gramian.kernels.tiles import spans
 from gramian.learning.alignment import align
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
-from gramian.learning.search import Search, bytes_needed
+from gramian.learning.search import KernelSearch, bytes_needed
 from gramian.runtime import Floats, Runtime
+from gramian.runtime.arguments import positive, whole
+from gramian.runtime.spans import spans
 
 Objective = Literal["leave_one_out", "marginal_likelihood", "alignment"]
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood", "alignment")
@@ -123,7 +123,9 @@ def learn_kernel(  # type: ignore[misc]
         job = f"Learning from batches of {size:,}"
         runtime.require(bytes_needed(size), job, " or lower batch_size")
         alpha = None if alpha is None else positive("alpha", alpha)
-        search = Search(start, Prior.vague(start.size), rows, targets, [objective], runtime, alpha)
+        search = KernelSearch(
+            start, Prior.vague(start.size), rows, targets, [objective], runtime, alpha
+        )
         found = search.run(size, steps, rng)
     if not found.settled:
         message = f"The kernel was still improving after {steps} steps. Raise steps."

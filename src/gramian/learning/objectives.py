@@ -29,7 +29,7 @@ class Score(NamedTuple):
     usual: float
 
 
-class Ridge:
+class BatchRidge:
     """Ridge regression on one batch, in the precision of `matrix`, which it overwrites.
 
     Args:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 
+from gramian.data.rows import Rows
 from gramian.gram import KernelGram
 from gramian.kernels import Kernel
-from gramian.kernels.rows import Rows
 from gramian.learning.descent import adam, inner_rows, neighbourhoods
-from gramian.learning.objectives import Ridge
+from gramian.learning.objectives import BatchRidge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
 from gramian.runtime import Floats, Indices, Runtime
@@ -44,11 +44,11 @@ class Found(NamedTuple):
 
 
 @dataclass
-class Search:
+class KernelSearch:
     """Theta holds a state of the prior, and last the log of the penalty over k(x, x).
 
     Args:
-        objectives: Names of methods of `Ridge`, whose mean is minimised.
+        objectives: Names of methods of `BatchRidge`, whose mean is minimised.
         alpha: The penalty, if it is not to be learned.
         groups: Rows with one number are left out together.
         single: Whether float32 is welcome.
@@ -111,7 +111,7 @@ class Search:
     ) -> tuple[float, Floats, Floats]:
         groups = None if self.groups is None else self.groups[batch]
         scored = inner_rows(len(batch), len(self.targets))
-        ridge = Ridge(matrix, alpha, self.targets[batch], groups, scored)
+        ridge = BatchRidge(matrix, alpha, self.targets[batch], groups, scored)
         count = len(self.objectives)
         pairs = zip(self.objectives, np.broadcast_to(usual, count).tolist(), strict=True)
         scores = [getattr(ridge, name)(own) for name, own in pairs]

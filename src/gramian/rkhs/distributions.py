@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import Rows, as_rows
 from gramian.gram import Gram, KernelGram, as_kernel
 from gramian.gram.base import Selection
-from gramian.kernels.base import Kernel, whole
-from gramian.kernels.rows import Rows, as_rows
+from gramian.kernels.base import Kernel
 from gramian.rkhs.function import Function
 from gramian.runtime import Array, Floats, Runtime
+from gramian.runtime.arguments import whole
 
 # Below this share of the largest, an eigenvalue is rounding and has no eigenfunction.
 _NEGLIGIBLE = 1e-10

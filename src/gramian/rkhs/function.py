@@ -10,13 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.data.rows import MatrixRows, Rows, as_rows, concatenate, owned, with_names
+from gramian.data.table import Table
 from gramian.gram import KernelGram, as_kernel
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
-from gramian.kernels.rows import MatrixRows, Rows, as_rows, concatenate, owned, with_names
-from gramian.kernels.table import Table
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Runtime
+from gramian.runtime.spans import spans
 
 # The most that one batch of prepared rows and of their outputs takes, however many rows there are.
 _BATCH_BYTES = 2**25

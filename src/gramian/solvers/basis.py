@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import Rows
 from gramian.gram import DenseGram, Gram, KernelGram, ProjectedGram
 from gramian.kernels.base import Kernel
-from gramian.kernels.rows import Rows
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.pivoting import pivoted_cholesky
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian.kernels.rows import concatenate
-from gramian.kernels.tiles import spans
+from gramian.data.rows import concatenate
 from gramian.runtime import Indices, Runtime
 from gramian.runtime.memory import reuse_freed_memory
+from gramian.runtime.spans import spans
 from gramian.solvers.basis import Basis
 from gramian.solvers.shards import Batch, Result, Shards
 

@@ -23,7 +23,7 @@ _TOLERANCE = {False: 1e-9, True: 1e-5}
 _NOISE = {False: 1e-13, True: 3e-7}
 
 
-class Spectrum(NamedTuple):
+class Eigenpairs(NamedTuple):
     """Eigenvalues in descending order, with their vectors as columns.
 
     Attributes:
@@ -59,7 +59,7 @@ def leading_eigenpairs(
     rng: np.random.Generator | None = None,
     tol: float | None = None,
     max_iterations: int | None = None,
-) -> Spectrum:
+) -> Eigenpairs:
     """Those of a symmetric Gram, or of it with the mean of the features removed."""
     size, runtime = gram.shape[0], gram.runtime
     count = min(count, size)
@@ -113,14 +113,14 @@ def _approximate_vectors(gram: Gram, count: int, centred: bool) -> Floats | None
     return features @ gram.runtime.eigh(features.T @ features)[1][:, :count]
 
 
-def resolved_in_single(spectrum: Spectrum, norm: float, tol: float | None) -> bool:
+def resolved_in_single(spectrum: Eigenpairs, norm: float, tol: float | None) -> bool:
     """Whether float32 rounding is small beside every eigenvalue found."""
     return bool(_NOISE[True] * norm <= (tol or 1e-3) * spectrum.values[-1])
 
 
-def of_matrix(matrix: Floats, count: int, runtime: Runtime) -> Spectrum:
+def of_matrix(matrix: Floats, count: int, runtime: Runtime) -> Eigenpairs:
     values, vectors = runtime.eigh(matrix)
-    return Spectrum(values[:count], vectors[:, :count].copy(), True, 0, float(values[-1]))
+    return Eigenpairs(values[:count], vectors[:, :count].copy(), True, 0, float(values[-1]))
 
 
 def of_operator(
@@ -135,7 +135,7 @@ def of_operator(
     rng: np.random.Generator | None = None,
     tol: float | None = None,
     max_iterations: int | None = None,
-) -> Spectrum:
+) -> Eigenpairs:
     """Block Lanczos with thick restarts. `norm` bounds the matrix, and so its rounding."""
     block, tol = _block(count), tol or _TOLERANCE[single]
     fresh: Floats = (rng or np.random.default_rng(0)).standard_normal((size, block))
@@ -171,4 +171,4 @@ def of_operator(
                 kept = axes[:, : 2 * block]
                 space, images, projected = space @ kept, images @ kept, np.diag(values[: 2 * block])
     leading = vectors[:, :count].copy()
-    return Spectrum(values[:count], leading, excess <= 1, iteration, float(lowest), single)
+    return Eigenpairs(values[:count], leading, excess <= 1, iteration, float(lowest), single)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian.gram.dense import remembering
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Runtime
+from gramian.runtime.spans import spans
 from gramian.solvers.basis import Basis
 from gramian.solvers.shards import Batch, Shards
 

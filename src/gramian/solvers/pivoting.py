@@ -8,8 +8,8 @@ import numpy as np
 import scipy.linalg
 
 from gramian.gram import Gram
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Indices
+from gramian.runtime.spans import spans
 
 # A row whose residual is below this share of its k(x, x) lies in the span of the pivots.
 _EXHAUSTED = 1e-11
@@ -30,14 +30,14 @@ class Indefinite(ValueError):
         )
 
 
-class Factor(NamedTuple):
+class PivotedFactor(NamedTuple):
     """`features[pivots]` is the lower Cholesky factor of the pivots' own Gram matrix."""
 
     features: Floats
     pivots: Indices
 
 
-def pivoted_cholesky(gram: Gram, rank: int, rng: np.random.Generator) -> Factor:
+def pivoted_cholesky(gram: Gram, rank: int, rng: np.random.Generator) -> PivotedFactor:
     """At most `rank` pivots, drawn in blocks in proportion to what is left of the diagonal."""
     size, runtime = gram.shape[0], gram.runtime
     diagonal = gram.diag()
@@ -50,7 +50,7 @@ def pivoted_cholesky(gram: Gram, rank: int, rng: np.random.Generator) -> Factor:
                 raise Indefinite
             open_rows, done = np.flatnonzero(left > floor), len(pivots)
             if done == features.shape[1] or not len(open_rows):
-                return Factor(features[:, :done], pivots)
+                return PivotedFactor(features[:, :done], pivots)
             # Exponential clocks give a weighted draw without replacement.
             clocks = rng.exponential(size=len(open_rows)) / left[open_rows]
             drawn = open_rows[np.argsort(clocks)[: min(_BLOCK, features.shape[1] - done)]]

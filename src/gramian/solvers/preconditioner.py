@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.gram import Gram
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Indices
+from gramian.runtime.spans import spans
 from gramian.solvers.pivoting import Indefinite, pivoted_cholesky
 
 LARGEST_WIDTH = 512

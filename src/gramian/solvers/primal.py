@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Indices
+from gramian.runtime.spans import spans
 from gramian.solvers.basis import Basis
 from gramian.solvers.conjugate import conjugate_gradients, share_done
 from gramian.solvers.dual import Ridge, share_left

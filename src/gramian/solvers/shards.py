@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from gramian.data.rows import Rows
 from gramian.gram.base import Gram, Selection
-from gramian.kernels.rows import Rows
-from gramian.kernels.tiles import spans
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.runtime.spans import spans
 
 Result = TypeVar("Result")
 

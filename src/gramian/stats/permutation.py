@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gramian.data.rows import Rows
 from gramian.gram import KernelGram, as_kernel
 from gramian.kernels.base import Kernel
-from gramian.kernels.rows import Rows
 from gramian.runtime import Floats, Runtime
 
 MOST_PERMUTATIONS = 10**6

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from gramian.data.rows import MatrixRows, Rows, as_rows, dense_numbers
 from gramian.gram import KernelGram, as_kernel
-from gramian.kernels.base import Kernel, whole
+from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
-from gramian.kernels.rows import MatrixRows, Rows, as_rows, dense_numbers
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.runtime.arguments import whole
 from gramian.runtime.threads import interruptibly
 
 # What rounding can explain, relative to the matrix, for values in float64 and in float32.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import Cell, Cells, as_text
+from gramian.data.cells import Cell, Cells, as_text
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 

@@ -15,9 +15,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from gramian.kernels.hashing import Hashes, NoStableText, cell_hashes, mixed
-from gramian.kernels.plain_graph import is_graph
-from gramian.kernels.table import PackedTable, Table, stacked
+from gramian.data.hashing import Hashes, NoStableText, cell_hashes, mixed
+from gramian.data.plain_graph import is_graph
+from gramian.data.table import PackedTable, Table, stacked
 from gramian.runtime import Floats, Indices
 
 Rows = Any

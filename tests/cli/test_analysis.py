@@ -15,10 +15,10 @@ from command_line import Terminal, gramian, plants, saved
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
-from gramian.auto.columns import describe_columns
-from gramian.auto.target import read_target
 from gramian.cli.cautions import cautions
-from gramian.kernels.table import Table
+from gramian.data.columns import describe_columns
+from gramian.data.table import Table
+from gramian.data.target import read_target
 
 COMMANDS = ["fit", "predict", "certify", "show", "embed", "relate", "compare", "check", "demo"]
 NUMBERS = ["width", "length", "noise"]

@@ -6,8 +6,8 @@ import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gramian.auto.dates import DATE_ORDERS
-from gramian.kernels.table import Table
+from gramian.data.dates import DATE_ORDERS
+from gramian.data.table import Table
 
 MAX_COLUMNS = 100_000
 MAX_LINE_CHARACTERS = 16_000_000

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gramian.auto.columns import Column, describe_columns, read_columns
-from gramian.auto.target import read_target
-from gramian.kernels.table import Table
+from gramian.data.columns import Column, describe_columns, read_columns
+from gramian.data.table import Table
+from gramian.data.target import read_target
 
 NAN = float("nan")
 MARCH_13 = datetime(2024, 3, 13, tzinfo=UTC).timestamp()

@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import SURE_GAPS, Cells, as_text, level
-from gramian.auto.columns import find_column
-from gramian.auto.numbers import mostly_numbers, read_numbers
-from gramian.kernels.table import Table, notes_on
+from gramian.data.cells import SURE_GAPS, Cells, as_text, level
+from gramian.data.columns import find_column
+from gramian.data.numbers import mostly_numbers, read_numbers
+from gramian.data.table import Table, notes_on
 
 Task = Literal["classification", "regression"]
 

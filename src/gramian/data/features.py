@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.columns import Column
+from gramian.data.columns import Column
 from gramian.runtime import Floats
 
 View = Literal[

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gramian.auto.cells import as_text, shorten
-from gramian.auto.numbers import is_number
-from gramian.files.options import RawRows, ReadOptions, batch_rows, check_width
-from gramian.kernels.table import Table
+from gramian.data.cells import as_text, shorten
+from gramian.data.numbers import is_number
+from gramian.data.readers.options import RawRows, ReadOptions, batch_rows, check_width
+from gramian.data.table import Table
 
 Record = tuple[int, list[Any]]
 """The line on which a row begins, and its cells."""

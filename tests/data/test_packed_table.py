@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gramian.data.table import PackedTable, Table
 from gramian.kernels import RBF, Laplacian, Linear
-from gramian.kernels.table import PackedTable, Table
 
 
 @pytest.fixture

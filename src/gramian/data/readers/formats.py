@@ -16,9 +16,9 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.files.delimited import Line
-from gramian.files.grid import grid_rows, is_wanted
-from gramian.files.options import (
+from gramian.data.readers.delimited import Line
+from gramian.data.readers.grid import grid_rows, is_wanted
+from gramian.data.readers.options import (
     MAX_DENSE_CELLS,
     MAX_SHEET_BYTES,
     MAX_SHEET_CELLS,
@@ -27,7 +27,7 @@ from gramian.files.options import (
     batch_rows,
     check_width,
 )
-from gramian.kernels.table import Table
+from gramian.data.table import Table
 
 _NATIVE_TYPES = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL[\d(,)]*|DATE|TIMESTAMP[\w ]*"

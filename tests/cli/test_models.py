@@ -18,7 +18,7 @@ from scipy.stats import beta
 
 import gramian as gm
 from gramian.cli.words import brief
-from gramian.files.tables import read_batches
+from gramian.data.readers.tables import read_batches
 from gramian.kernels import Mahalanobis
 
 COLUMNS = ["width", "length", "noise", "soil"]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import SURE_GAPS, Cell, CellError, Cells, joined
+from gramian.data.cells import SURE_GAPS, Cell, CellError, Cells, joined
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _GROUPERS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"

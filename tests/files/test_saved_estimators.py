@@ -16,7 +16,7 @@ import gramian as gm
 from gramian.kernels import RBF, Spectrum, WeisfeilerLehman
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
 X, WORDS = numbers(36), strings(36)
 SIGNAL = X @ [1, 0.5, 0.2] / 2
 COLUMNS = {"a": X[:, 0], "word": WORDS, "b": X[:, 1]}

@@ -20,8 +20,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from gramian.files.grid import HEAD_ROWS, Record, grid_rows
-from gramian.files.options import MAX_LINE_CHARACTERS, RawRows, ReadOptions
+from gramian.data.readers.grid import HEAD_ROWS, Record, grid_rows
+from gramian.data.readers.options import MAX_LINE_CHARACTERS, RawRows, ReadOptions
 
 Line = tuple[int, str]
 

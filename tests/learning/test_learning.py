@@ -14,10 +14,10 @@ from gramian.gram import KernelGram
 from gramian.kernels import RBF, Laplacian, Linear, Mahalanobis, Matern, Periodic, Spectrum, parse
 from gramian.learning import diagnose
 from gramian.learning.descent import adam, neighbourhoods
-from gramian.learning.objectives import Ridge
+from gramian.learning.objectives import BatchRidge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Factor, Prior
-from gramian.learning.search import Search
+from gramian.learning.search import KernelSearch
 from gramian.runtime import Runtime
 
 SMOOTH = ["leave_one_out", "marginal_likelihood"]
@@ -40,7 +40,7 @@ def test_left_out_residuals_equal_those_of_refitting(groups):
         expected[out] = y[out] - gm.KernelRidge(0.3, kernel=RBF(1)).fit(X[~out], y[~out]).predict(
             X[out]
         )
-    assert Ridge(RBF(1)(X), 0.3, y[:, None], groups).residuals[:, 0] == pytest.approx(expected)
+    assert BatchRidge(RBF(1)(X), 0.3, y[:, None], groups).residuals[:, 0] == pytest.approx(expected)
 
 
 def test_the_marginal_likelihood_is_the_density_of_the_contrasts():
@@ -51,7 +51,7 @@ def test_the_marginal_likelihood_is_the_density_of_the_contrasts():
         covariance = contrasts @ (kernel(X) + 0.2 * np.eye(70)) @ contrasts.T
         z = contrasts @ y
         best = z @ np.linalg.solve(covariance, z) / 69
-        value = Ridge(kernel(X), 0.2, y[:, None]).marginal_likelihood()[0]
+        value = BatchRidge(kernel(X), 0.2, y[:, None]).marginal_likelihood()[0]
         return value + multivariate_normal(cov=best * covariance).logpdf(z) / 69
 
     assert both(RBF(1)) == pytest.approx(both(3 * Laplacian(4)))
@@ -59,7 +59,7 @@ def test_the_marginal_likelihood_is_the_density_of_the_contrasts():
 
 def test_scored_rows_are_judged_given_all_the_others():
     X, y = wave(70)
-    ridge = Ridge(RBF(1)(X), 0.2, y[:, None], scored=25)
+    ridge = BatchRidge(RBF(1)(X), 0.2, y[:, None], scored=25)
     squares = np.square(ridge.residuals[:25]).sum()
     assert ridge.leave_one_out().value == pytest.approx(np.log(squares) / 2)
 
@@ -77,7 +77,7 @@ def test_a_batch_with_small_errors_pulls_little_beside_the_usual_ones(objective)
     X, y = wave(60)
 
     def score(targets, usual):
-        return getattr(Ridge(RBF(1)(X), 0.2, targets[:, None]), objective)(usual)
+        return getattr(BatchRidge(RBF(1)(X), 0.2, targets[:, None]), objective)(usual)
 
     usual = score(y, 0).usual
     assert score(y, usual).weights == pytest.approx(score(y, 0).weights)
@@ -122,7 +122,7 @@ def test_the_brier_score_is_that_of_refitted_and_calibrated_predictions(classes)
     ridge = gm.KernelRidge(0.3, kernel=RBF(1))
     scores = cross_val_predict(ridge, X, truth.astype(float), cv=LeaveOneOut())[:45]
     best = minimize_scalar(lambda s: np.square(truth[:45] - softmax(s * scores, axis=1)).sum())
-    value = Ridge(RBF(1)(X), 0.3, truth[:, int(classes == 2) :], scored=45).brier().value
+    value = BatchRidge(RBF(1)(X), 0.3, truth[:, int(classes == 2) :], scored=45).brier().value
     # The sharpness is taken from a grid.
     assert 0 <= value - np.log(best.fun) / 2 < 0.005
 
@@ -143,7 +143,7 @@ def test_the_gradient_matches_finite_differences(objective, columns, grouped, ro
     targets = np.column_stack([y, X[:, 1]])
     if objective == "brier":
         targets = np.eye(3, dtype=bool)[np.digitize(y, [-0.4, 0.4]), :columns]
-    search = Search(start, prior, X, targets, [objective], Runtime(), None, groups)
+    search = KernelSearch(start, prior, X, targets, [objective], Runtime(), None, groups)
     rng, batch = np.random.default_rng(0), np.arange(40)
     theta, draw = rng.normal(size=prior.size + 1) / 3, rng.normal(size=prior.pooled)
     expected = approx_fprime(theta, lambda at: search.evaluate(at, batch, draw, usual)[0], 1e-7)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.kernels.plain_graph import PlainGraph, is_graph
+from gramian.data.plain_graph import PlainGraph, is_graph
 
 Hashes = NDArray[np.uint64]
 

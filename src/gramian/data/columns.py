@@ -11,10 +11,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import Cells, as_text, fold, level, shorten
-from gramian.auto.dates import mostly_dates, read_dates, seconds_of
-from gramian.auto.numbers import finite, mostly_numbers, plain_numbers, read_numbers
-from gramian.kernels.table import Table, no_such_column, notes_on
+from gramian.data.cells import Cells, as_text, fold, level, shorten
+from gramian.data.dates import mostly_dates, read_dates, seconds_of
+from gramian.data.numbers import finite, mostly_numbers, plain_numbers, read_numbers
+from gramian.data.table import Table, no_such_column, notes_on
 
 Kind = Literal[
     "number", "boolean", "category", "date", "text", "sequence", "identifier", "constant"

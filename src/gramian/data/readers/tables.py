@@ -1,7 +1,7 @@
 """Read a table from a file, whole or in batches.
 
 Numbers and dates are parsed here, where a message can name the line and the flag. Other columns
-stay text, and `gramian.auto.columns` decides what they are.
+stay text, and `gramian.data.columns` decides what they are.
 """
 
 from __future__ import annotations
@@ -16,22 +16,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.cells import SURE_GAPS, CellError, Cells, as_text, fold, shorten
-from gramian.auto.columns import Column, find_column, read_columns
-from gramian.auto.dates import moments_of, mostly_dates, read_dates
-from gramian.auto.numbers import decimal_marks, finite, mostly_numbers, plain_numbers, read_numbers
-from gramian.files.delimited import delimited_rows, text_lines
-from gramian.files.formats import is_svmlight, parquet_rows, sheet_rows, svmlight_rows
-from gramian.files.grid import HEAD_ROWS, is_wanted
-from gramian.files.options import RawRows, ReadOptions
-from gramian.kernels.table import Table, stacked, with_notes
+from gramian.data.cells import SURE_GAPS, CellError, Cells, as_text, fold, shorten
+from gramian.data.columns import Column, find_column, read_columns
+from gramian.data.dates import moments_of, mostly_dates, read_dates
+from gramian.data.numbers import decimal_marks, finite, mostly_numbers, plain_numbers, read_numbers
+from gramian.data.readers.delimited import delimited_rows, text_lines
+from gramian.data.readers.formats import is_svmlight, parquet_rows, sheet_rows, svmlight_rows
+from gramian.data.readers.grid import HEAD_ROWS, is_wanted
+from gramian.data.readers.options import RawRows, ReadOptions
+from gramian.data.table import Table, stacked, with_notes
 
 _DEFAULTS = ReadOptions()
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass(frozen=True)
-class Batch:
+class FileBatch:
     """Consecutive rows: the model's columns, and the kept ones as the file's trimmed text."""
 
     table: Table
@@ -91,7 +91,7 @@ def read_batches(
     columns: Sequence[Column],
     keep: Sequence[str] = (),
     cells: int = 500_000,
-) -> Iterator[Batch]:
+) -> Iterator[FileBatch]:
     """Every row in order, for a model with these ``columns``, about ``cells`` cells at a time.
 
     A file with a header and no rows gives one empty batch.
@@ -104,7 +104,7 @@ def read_batches(
             name: np.array([as_text(cell).strip() for cell in raw.table.columns[name]], object)
             for name in (find_column(name, raw.table.columns) for name in keep)
         }
-        yield Batch(Table(used), Table(kept))
+        yield FileBatch(Table(used), Table(kept))
 
 
 def _names(columns: Sequence[Column]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Files as tables: delimited text, Parquet, xlsx and svmlight."""
