@@ -58,6 +58,9 @@ _HOMES = {
     "Certificate": "bounds",
     "certify": "bounds",
     "check_psd": "stats",
+    "explain": "explanation",
+    "GaussianProcessRegressor": "estimators.gaussian_process",
+    "KernelLogisticRegression": "estimators.logistic",
     "learn_kernel": "learning",
     "load": "files.models",
     "save": "files.models",
@@ -68,7 +71,7 @@ def __getattr__(name: str) -> Any:
     # Nothing is imported before it is used, so that the command line answers at once.
     if name in _SUBPACKAGES:
         return importlib.import_module(f"gramian.{name}")
-    if name in __all__:
+    if name in __all__ or name in _HOMES:
         return getattr(importlib.import_module(f"gramian.{_HOMES.get(name, 'estimators')}"), name)
     raise AttributeError(f"module 'gramian' has no attribute {name!r}")
 

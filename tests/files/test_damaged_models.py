@@ -163,7 +163,7 @@ ARRAY = {"array": 0}
 CSR = [{"array": number} for number in range(3)]
 WIDE = {"sparse": [[1, 2**40], *CSR]}
 REFUSALS = {
-    "format 2, but": lambda: holding(None, gramian_format=2),
+    "format 3, but": lambda: holding(None, gramian_format=3),
     "not a Gramian model": lambda: {"data.csv": "a,b"},
     "no valid 'functions'": lambda: holding(None, functions=3),
     "not plain data": lambda: holding(ARRAY, np.array([Trap()])),
@@ -171,6 +171,8 @@ REFUSALS = {
     "'function': 'open'": lambda: holding({"function": "open"}),
     "Cannot read the kernel": lambda: holding({"kernel": "RBF(open('made', 'w'))"}),
     "cannot have the attribute 'predict'": lambda: holding({"object": ["SVC", {"predict": 1}]}),
+    "lacks the attribute": lambda: holding({"object": ["SVC", {"plan_": 1}]}),
+    "cannot have the attribute 'spare'": lambda: holding({"object": ["Plan", {"spare": 1}]}),
     "used twice": lambda: holding([ARRAY, ARRAY], X),
     "does not match its size": lambda: holding(ARRAY, header((10**6, 10**6))),
     "shape of 0.npy": lambda: holding(ARRAY, header((10**15, 0))),

@@ -13,6 +13,7 @@ from kernel_cases import graphs, numbers, smallest, strings
 from sklearn.base import clone
 
 import gramian as gm
+from gramian.files.schema import TYPES
 from gramian.kernels import RBF, Spectrum, WeisfeilerLehman
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -36,10 +37,15 @@ INPUTS = {
 }
 
 
+def public(model):
+    return {name for name in vars(model) if not name.startswith("_")}
+
+
 def assert_survives(model, new, path, leave_out=()):
     gm.save(model, path)
     found = gm.load(path, {"smallest": smallest})
-    assert type(found) is type(model) and vars(found).keys() == vars(model).keys()
+    assert type(found) is type(model) and public(found) == public(model)
+    assert not TYPES[type(model).__name__].fields_of(model)["attached"], "not in the schema"
     assert (repr(found), found.kernel_, found.plan_) == (repr(model), model.kernel_, model.plan_)
     assert_same_outputs(outputs(found, new, leave_out), outputs(model, new, leave_out))
     return found

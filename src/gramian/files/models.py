@@ -13,10 +13,10 @@ import gramian
 from gramian.files.archive import Archive, write_archive
 from gramian.files.atomic import replacing
 from gramian.files.reading import Reader
+from gramian.files.schema import FORMAT
 from gramian.files.writing import Writer
 from gramian.kernels.base import Kernel
 
-FORMAT = 1
 _SUMMARY = {"version": str, "class": str, "kernel": str | None, "functions": list}
 
 
@@ -88,19 +88,20 @@ def describe(path: str | os.PathLike[str]) -> dict[str, Any]:
     """
     with _opened(path) as archive:
         manifest = _manifest(archive)
-        notes = dict(Reader(archive, {}).decode(manifest["notes"]))
+        written_in = manifest["gramian_format"]
+        notes = dict(Reader(archive, written_in, {}).decode(manifest["notes"]))
         summary = {name: manifest[name] for name in _SUMMARY}
-        return {"format": FORMAT, **summary, "notes": notes, "bytes": archive.size}
+        return {"format": written_in, **summary, "notes": notes, "bytes": archive.size}
 
 
 def _manifest(archive: Archive) -> dict[str, Any]:
     manifest = archive.manifest()
     if not isinstance(manifest, dict) or "gramian_format" not in manifest:
         raise ValueError("it is a zip, but not a Gramian model file.")
-    if manifest["gramian_format"] != FORMAT:
+    if manifest["gramian_format"] not in range(1, FORMAT + 1):
         raise ValueError(
             f"it has format {reprlib.repr(manifest['gramian_format'])}, but Gramian "
-            f"{gramian.__version__} reads format {FORMAT}. Upgrade Gramian."
+            f"{gramian.__version__} reads formats up to {FORMAT}. Upgrade Gramian."
         )
     archive.require_unaltered()
     for name, kind in (_SUMMARY | {"model": object, "notes": dict}).items():
@@ -116,7 +117,7 @@ def _model(archive: Archive, functions: Mapping[str, Callable[..., Any]]) -> Any
             f"its kernel uses code that a model file cannot hold: {reprlib.repr(missing)}. In "
             f"Python, pass it by name: load(path, functions={{{missing[0][:40]!r}: ...}})."
         )
-    return Reader(archive, functions).decode(manifest["model"])
+    return Reader(archive, int(manifest["gramian_format"]), functions).decode(manifest["model"])
 
 
 @contextlib.contextmanager

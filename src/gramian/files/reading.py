@@ -22,12 +22,11 @@ from gramian.data.plain_graph import PlainGraph
 from gramian.data.rows import MatrixRows, object_array
 from gramian.data.table import Table
 from gramian.files.archive import Archive
-from gramian.files.registry import classes
+from gramian.files.schema import TYPES
 from gramian.files.writing import MAX_DEPTH
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
 from gramian.kernels.text import MAX_CHARACTERS, NUMPY_FUNCTIONS, parse
-from gramian.rkhs import Function
 
 # For the different kernels of one file together.
 MAX_KERNEL_TEXT = 2 * MAX_CHARACTERS
@@ -38,8 +37,10 @@ _PLAIN = {type(None), bool, int, float, str}
 class Reader:
     """Decodes the values of one file."""
 
-    def __init__(self, archive: Archive, functions: Mapping[str, Callable[..., Any]]) -> None:
-        self._archive = archive
+    def __init__(
+        self, archive: Archive, written_in: int, functions: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        self._archive, self._written_in = archive, written_in
         self._functions = {**NUMPY_FUNCTIONS, **functions}
         self._kernels: dict[str, Kernel] = {}
         self._kernel_text = 0
@@ -100,8 +101,8 @@ class Reader:
                 return self._kernel(text)
             case {"function": str(name)} if name in self._functions:
                 return self._functions[name]
-            case {"object": [str(name), dict(state)]} if name in classes():
-                return _build(classes()[name], fields(state))
+            case {"object": [str(name), dict(state)]} if name in TYPES:
+                return _build(name, TYPES[name].migrated(fields(state), self._written_in))
         raise ValueError(f"it holds {reprlib.repr(node)}, which is no value of this format.")
 
     def _kernel(self, text: str) -> Kernel:
@@ -166,16 +167,8 @@ def _is_resolved(kernel: Any) -> bool:
     )
 
 
-def _build(kind: Any, state: dict[str, Any]) -> Any:
+def _build(name: str, fields: dict[str, Any]) -> Any:
     # The constructor would resolve it, in time and memory that the file's size does not limit.
-    if kind is Function and not _is_resolved(state.get("kernel")):
+    if name == "Function" and not _is_resolved(fields.get("kernel")):
         raise ValueError("it holds a function with no kernel, or with a lengthscale of 'auto'.")
-    if not hasattr(kind, "get_params"):
-        return kind(**state)
-    # Arguments that a later version adds keep their defaults.
-    estimator = kind()
-    for name in state:
-        if not name.isidentifier() or (hasattr(kind, name) and name not in vars(estimator)):
-            raise ValueError(f"{kind.__name__} cannot have the attribute {reprlib.repr(name)}.")
-    vars(estimator).update(state)
-    return estimator
+    return TYPES[name].build(fields)

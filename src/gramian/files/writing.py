@@ -5,7 +5,6 @@ JSON's own values stand for themselves. Any other value is an object with one ke
 
 from __future__ import annotations
 
-import dataclasses
 import datetime
 import decimal
 import math
@@ -15,13 +14,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 
 from gramian.data.plain_graph import PlainGraph, is_graph
 from gramian.data.rows import MatrixRows
 from gramian.data.table import Table
 from gramian.files.archive import PLAIN_KINDS
-from gramian.files.registry import classes
+from gramian.files.schema import TYPES, stored_name
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed, function_name
 from gramian.kernels.text import is_built_in, is_spellable, user_code
@@ -94,8 +92,8 @@ class Writer:
             case _ if is_graph(value):
                 graph = PlainGraph.of(value)
                 return {"graph": [graph.attributes, graph.arcs.ravel().tolist()]}
-            case _ if classes().get(type(value).__name__) is type(value):
-                return {"object": [type(value).__name__, self._fields(_state(value))]}
+            case _ if name := stored_name(value):
+                return {"object": [name, self._fields(TYPES[name].fields_of(value))]}
             case _ if callable(value) and not isinstance(value, type):
                 return {"function": self._name(value)}
         raise self._refusal(f"a value of type {type(value).__name__}")
@@ -142,10 +140,3 @@ class Writer:
             f"{f'{place} holds' if place else 'it is'} {what}. A model file holds only data and "
             "Gramian's own estimators, kernels and functions; for anything else, use pickle."
         )
-
-
-def _state(value: Any) -> dict[str, Any]:
-    if not isinstance(value, BaseEstimator):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    # A model fitted on a card must open on a machine that has none.
-    return dict(vars(value)) | ({"device": None} if "device" in vars(value) else {})
