@@ -1,49 +1,46 @@
 """The steps that `AutoClassifier` and `AutoRegressor` share.
 
-`_learn` needs only a sample of the training rows, the last fit is the one step that needs them all,
-and only `_certify` is given the held-out rows.
+`_learn` needs only a sample of the training rows, `_solve` is the one step that needs them all, and
+only `_certify` is given the held-out rows. `refit` repeats the second, and `recalibrate` the third.
 """
 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from time import monotonic
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import cluster
+from gramian.auto import division, steps
+from gramian.auto.division import Division
 from gramian.auto.encoding import Encoder, as_table
-from gramian.auto.holdout import held_out_rows, held_out_size
 from gramian.auto.importance import importances
-from gramian.auto.sample import Sample
+from gramian.auto.sample import Labelled, Sample
 from gramian.auto.sizing import choose_rank, sample_size
-from gramian.bounds import certify, conformal_radius
-from gramian.bounds.checks import group_codes
-from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
+from gramian.bounds import Certificate, certify, conformal_radius
+from gramian.bounds.overlap import inspect_rows
 from gramian.data.columns import read_columns
-from gramian.data.rows import column_labels, is_lazy
+from gramian.data.rows import column_labels
 from gramian.data.table import Table
 from gramian.estimators import inputs
-from gramian.estimators.cluster import read_shards
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
 from gramian.learning import diagnose
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
-from gramian.runtime.arguments import probability
+from gramian.runtime.arguments import positive, probability
 from gramian.runtime.spans import spans
 from gramian.solvers.cluster import ClusterShards
+from gramian.solvers.shards import Shards
 
-MOST_COLUMNS = 10_000
-_FEWEST_ROWS = 3
 _RESOURCES = ("n_jobs", "memory_limit", "device", "verbose")
 
 
@@ -63,10 +60,14 @@ class AutoModel(BaseEstimator):
             `memory_limit` allows, and else takes up to 4,000 landmarks.
         random_state: The seed. With the same one, a fit repeats exactly.
         n_jobs: As for the other estimators, like `memory_limit`, `device` and `verbose`.
+        time_limit: The seconds that a fit should take at most. It then searches less, and no
+            longer repeats exactly.
 
     Attributes:
         certificate_: The bound for this very model from the held-out rows, or None.
         holdout_rows_: Their positions in X.
+        holdout_status_: What bounds, intervals and sets amount to: a "certificate", a "backtest"
+            on the latest rows, or an "estimate".
         columns_: The kind of each column, by name.
         feature_importances_: Each column's share in the predictions, in the order of `columns_`.
         kernel_: The learned kernel, on the features that `encoder_` makes.
@@ -87,10 +88,13 @@ class AutoModel(BaseEstimator):
     memory_limit: int | str | None = None
     device: Any = None
     verbose: bool | int = False
+    time_limit: float | None = None
 
     _models: ClassVar[tuple[str, ...]]
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, time: Any = None
+    ) -> Self:
         """Hold rows out, learn a kernel and a model from the others, and certify that model.
 
         Args:
@@ -99,13 +103,66 @@ class AutoModel(BaseEstimator):
             y: The target of each row.
             groups: A name for each row, if rows belong together, as a patient's visits do. Whole
                 groups are then held out, and the model is tuned and certified for new groups.
+            sample_weight: How much each row counts, in the fit and in the certificate. Only the
+                ratios matter, and a row of weight 0 is left out.
+            time: A column's name, or a date or number for each row, if the model is for later
+                rows. It is then tuned forwards in time, and backtested on the latest rows.
         """
         # Working on a copy leaves this model as it was if the fit fails or is interrupted.
         fresh = type(self)(**self.get_params(deep=False))
         with fresh._runtime() as runtime:
-            fresh._fit(X, y, groups, runtime)
+            fresh._fit(X, y, groups, sample_weight, time, runtime)
         self.__dict__ = {k: v for k, v in vars(self).items() if k.startswith("_")} | vars(fresh)
         return self
+
+    def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A copy with the same encoding, kernel and choices, solved on these rows.
+
+        Pass all rows, to use the held-out ones too, or old and new rows together. Intervals, sets
+        and thresholds carry over. They and the bound are estimates until `recalibrate`.
+        """
+        check_is_fitted(self)
+        model = copy.copy(self)
+        with self._runtime() as runtime:
+            if division.on_cluster(X):
+                self._require_distributable(exact=self.estimator_.rank is None)
+                shards = division.cluster_shards(X, y, sample_weight, self._read_target, runtime)
+                shards = shards.mapped(steps.cleaned, self.encoder_.columns)
+            else:
+                cleaned, y = self._as_digested(X), self._read_target(y)
+                rows, _ = division.labelled(cleaned, y, None, sample_weight, None)
+                shards = division.as_shards(rows, runtime)
+            model.estimator_ = clone(self._fitted_machine())
+            model._solve(shards)
+        model.choices_ += (f"Refitted on {shards.size:,} rows.",)
+        model.holdout_status_ = "estimate"
+        for name, value in vars(self).items():
+            if isinstance(value, Certificate):
+                setattr(model, name, model._with_status(value))
+        return model
+
+    def recalibrate(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, time: Any = None
+    ) -> Self:
+        """A copy with the same predictions, and intervals, sets and a certificate from these rows.
+
+        The model must not have been trained on them. The arguments are those of `fit`. With `time`,
+        here or there, the result is a backtest.
+        """
+        check_is_fitted(self)
+        held, places = division.labelled(
+            self._named(X), self._read_target(y), groups, sample_weight, time
+        )
+        if inspect_rows(self, held.rows, "new")[0]:
+            raise ValueError(
+                "The model was evidently trained on these rows, so they cannot show how wrong it "
+                "is. Recalibrate on rows that it has never seen."
+            )
+        model = copy.copy(self)
+        model.timed_ = self.timed_ or time is not None
+        model.holdout_rows_ = places
+        model._certify(held)
+        return model
 
     def set_params(self, **params: Any) -> Self:
         """Set arguments. `kernel__lengthscale=2` replaces the kernel with a changed copy."""
@@ -121,112 +178,113 @@ class AutoModel(BaseEstimator):
         accepted.allow_nan = accepted.string = accepted.sparse = True
         return tags
 
-    def _fit(self, X: Any, y: Any, groups: Any, runtime: Runtime) -> None:
+    def _fit(
+        self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any, runtime: Runtime
+    ) -> None:
+        deadline = None
+        if self.time_limit is not None:
+            deadline = monotonic() + positive("time_limit", self.time_limit)
         probability("delta", self.delta)
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        if is_lazy(X) or isinstance(X, ClusterShards):
-            self._fit_on_cluster(X, y, groups, runtime, rng)
-        else:
-            self._fit_here(X, y, groups, runtime, rng)
+        rng = division.generator(self.random_state)
+        shards, near, held, self.holdout_rows_ = self._divided(
+            X, y, groups, sample_weight, time, runtime, rng
+        )
+        self._note_columns(near.rows if isinstance(X, ClusterShards) else X, near.rows)
+        self._note_targets(np.concatenate([near.y, held.y]))
+        self.timed_ = time is not None
+        self.encoder_ = Encoder.fit(near.rows)
+        shards = shards.mapped(steps.cleaned, self.encoder_.columns)
+        sample = self._learn(shards, near, rng, deadline)
+        self._describe(sample, self._solve(shards))
+        self._certify(held)
 
-    def _fit_here(
-        self, X: Any, y: Any, groups: Any, runtime: Runtime, rng: np.random.Generator
-    ) -> None:
-        table, y = self._training_table(X, X, runtime), self._read_target(y)
-        self._note_targets(y)
-        inputs.require_length("y", len(y), len(table))
-        codes = None if groups is None else group_codes(groups, len(y))
-        held = held_out_rows(len(y), self.holdout, codes, rng)
-        kept = np.delete(np.arange(len(y)), held)
-        _require_enough(len(kept))
-        training = table[kept] if len(held) else table
-        self.encoder_ = Encoder.fit(training)
-        cleaned = read_columns(training, self.encoder_.columns)
-        self.training_digests_ = row_digests(cleaned)[:DIGESTS_KEPT].copy()
-        sample = self._learn(cleaned, y[kept], None if codes is None else codes[kept], runtime, rng)
-        rows, targets = self._prepared(self.encoder_.encode(cleaned), y[kept])
-        self.estimator_.fit(rows, targets)
-        self._describe(sample, len(rows))
-        self.holdout_rows_ = held
-        self._certify(table[held], y[held], None if codes is None else codes[held])
+    def _divided(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any,
+        sample_weight: Any,
+        time: Any,
+        runtime: Runtime,
+        rng: np.random.Generator,
+    ) -> Division:
+        if division.on_cluster(X):
+            self._require_distributable(self.rank is None, groups, time)
+            shards = division.cluster_shards(X, y, sample_weight, self._read_target, runtime)
+            return division.divide_on_cluster(shards, self.holdout, self._telling, rng)
+        table = division.read_table(X, runtime)
+        rows, places = division.labelled(table, self._read_target(y), groups, sample_weight, time)
+        return division.divide_here(rows, places, self.holdout, runtime, rng)
 
-    def _fit_on_cluster(
-        self, X: Any, y: Any, groups: Any, runtime: Runtime, rng: np.random.Generator
-    ) -> None:
-        refused = {"groups": groups is not None, 'model="svm"': self.model == "svm"}
-        for what, asked in (refused | {"rank=None": self.rank is None}).items():
+    def _require_distributable(self, exact: bool, groups: Any = None, time: Any = None) -> None:
+        refused = {
+            "groups": groups is not None,
+            "time": time is not None,
+            'model="svm"': self.model == "svm",
+            "rank=None": exact,
+        }
+        for what, asked in refused.items():
             if asked:
                 raise ValueError(
                     f"A fit with {what} cannot be distributed over Dask data. Do without it, or "
                     "pass X.compute() to fit in this process."
                 )
-        shards = read_shards(X, y, None, self._read_target, runtime) if is_lazy(X) else X
-        cluster.require_few(held_out_size(self.holdout, shards.size, shards.size))
-        self.holdout_rows_ = held_out_rows(shards.size, self.holdout, None, rng)
-        _require_enough(shards.size - len(self.holdout_rows_))
-        held = shards.take(np.r_[0, self.holdout_rows_])[1:]
-        shards = shards.without(self.holdout_rows_)
-        drawn = cluster.sample_of(shards, self._telling, rng)
-        table = self._training_table(drawn.rows, X if is_lazy(X) else drawn.rows, runtime)
-        self._note_targets(np.concatenate([drawn.targets, held.targets]))
-        self.encoder_ = Encoder.fit(table)
-        shards = shards.mapped(cluster.cleaned, self.encoder_.columns)
-        self.training_digests_ = cluster.smallest_digests(shards)
-        cleaned = read_columns(table, self.encoder_.columns)
-        sample = self._learn(cleaned, drawn.targets, None, runtime, rng, shards.size)
-        shards = shards.mapped(cluster.encoded, self.encoder_, copy.copy(self)._prepared)
-        self.estimator_.fit(shards, None)
-        self._describe(sample, shards.size)
-        self._certify(as_table(held.rows), held.targets, None)
 
-    def _training_table(self, X: Any, labelled: Any, runtime: Runtime) -> Table:
-        rows = inputs.read_rows(X)
-        self.n_features_in_ = width = (*rows.shape, 1)[1]
-        if width > MOST_COLUMNS:
-            raise ValueError(
-                f"X has {width:,} columns, and an Auto model learns a lengthscale for at most "
-                f"{MOST_COLUMNS:,}. Use SVC or KernelRidge, which take any number."
-            )
-        if sp.issparse(rows):
-            runtime.require(8 * rows.shape[0] * width, "Reading the sparse matrix as a table")
-        names = column_labels(labelled)
+    def _note_columns(self, X: Any, table: Table) -> None:
+        self.n_features_in_ = table.shape[1]
+        names = column_labels(X)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
-        return as_table(rows)
 
     def _learn(
-        self,
-        cleaned: Table,
-        y: NDArray[Any],
-        groups: Indices | None,
-        runtime: Runtime,
-        rng: np.random.Generator,
-        on_cluster: int = 0,
+        self, shards: Shards, near: Labelled, rng: np.random.Generator, deadline: float | None
     ) -> Sample:
-        """Make every choice, and leave `estimator_` ready to be fitted.
-
-        `on_cluster` is the number of training rows there, if these are only a sample of them.
-        """
-        shape = on_cluster or len(y), len(self.encoder_.features)
-        runtime.require(8 * len(y) * shape[1], f"Encoding {len(y):,} rows")
-        rank, sentence = choose_rank(self.rank, shape, self._outputs(), runtime, bool(on_cluster))
-        chosen = np.sort(rng.permutation(len(y))[: sample_size(rank)])
-        rows, groups = (
-            self.encoder_.encode(cleaned[chosen]),
-            None if groups is None else groups[chosen],
+        """Make every choice from the near rows, and leave `estimator_` ready to be fitted."""
+        runtime, remote = shards.runtime, isinstance(shards, ClusterShards)
+        shape = shards.size, len(self.encoder_.features)
+        runtime.require(8 * len(near) * shape[1], f"Encoding {len(near):,} rows")
+        outputs = len(np.unique(near.y)) if is_classifier(self) else 1
+        rank, sentence = choose_rank(self.rank, shape, outputs, runtime, remote)
+        drawn = np.sort(rng.permutation(len(near))[: sample_size(rank)])
+        chosen = near[drawn]
+        cleaned = (
+            read_columns(chosen.rows, self.encoder_.columns) if remote else shards.take(drawn).rows
         )
         sample = Sample(
-            self.encoder_, self._given(), rows, y[chosen], groups, runtime, rng, shape[0]
+            self.encoder_.encode(cleaned),
+            chosen.y,
+            chosen.groups,
+            None if chosen.weights is None else chosen.weights / chosen.weights.mean(),
+            chosen.times,
+            encoder=self.encoder_,
+            given=self._given(),
+            runtime=runtime,
+            rng=rng,
+            total=shards.size,
+            deadline=deadline,
         )
         settings = {"rank": rank, "random_state": int(rng.integers(2**31)), **self._resources()}
         self.choices_: tuple[str, ...] = ()
-        found = self._tune(sample, y, settings)
+        found = self._tune(sample, near.y, settings)
         self.kernel_ = found.kernel
-        self.diagnosis_ = diagnose(found.kernel, rows, found.alpha)
+        self.diagnosis_ = diagnose(found.kernel, sample.rows, found.alpha)
         self.choices_ = (*self.choices_, sentence)
         return sample
+
+    def _solve(self, cleaned: Shards) -> int:
+        """Fit `estimator_`, and say to how many of the rows."""
+        self.training_digests_ = steps.smallest_digests(cleaned)
+        # The copy is what travels to a cluster's workers, while this model goes on changing.
+        hooks, unit = copy.copy(self), steps.mean_weight(cleaned)
+        shards = cleaned.mapped(steps.encoded, self.encoder_, hooks._targets, hooks._weights, unit)
+        if isinstance(shards, ClusterShards):
+            self.estimator_.fit(shards, None)
+        else:
+            self.estimator_.fit(shards.whole.rows, shards.whole.targets, shards.whole.weights)
+        self.plan_ = self.estimator_.plan_
+        return shards.size
 
     def _given(self) -> Kernel | None:
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
@@ -234,17 +292,30 @@ class AutoModel(BaseEstimator):
         return None if self.kernel is None else self.encoder_.kernel_for(as_kernel(self.kernel))
 
     def _describe(self, sample: Sample, fitted: int) -> None:
-        """`fitted` is the number of rows that `_prepared` kept."""
-        self.plan_ = self.estimator_.plan_
+        """`fitted` is the number of rows that `_weights` kept."""
         self.columns_ = {column.name: column.kind for column in self.encoder_.columns}
         read = self.encoder_.read_by(self.kernel_)
         shares = importances(self._scores, read, sample.rows, sample.runtime, sample.rng)
         self.feature_importances_ = np.array([shares.get(name, 0.0) for name in self.columns_])
 
-    def _certify(self, table: Table, y: NDArray[Any], groups: Indices | None) -> None:
-        self.certificate_ = certify(self, table, y, self.delta, groups=groups) if len(y) else None
-        self.holdout_scores_ = self._misfits(table, y) if len(y) else np.empty(0)
-        self.holdout_groups_ = groups
+    def _certify(self, held: Labelled) -> None:
+        """Set all that comes from held-out rows, of which there may be none."""
+        measured = "backtest" if self.timed_ else "certificate"
+        self.holdout_status_ = measured if len(held) else "estimate"
+        self.certificate_ = self._certificate(held) if len(held) else None
+        self.holdout_scores_ = self._misfits(held.rows, held.y) if len(held) else np.empty(0)
+        self.holdout_groups_ = held.groups
+
+    def _certificate(self, held: Labelled, **options: Any) -> Certificate:
+        if held.weights is not None:
+            options["sample_weight"] = held.weights
+        found = certify(self, held.rows, held.y, self.delta, groups=held.groups, **options)
+        return self._with_status(found)
+
+    def _with_status(self, certificate: Certificate) -> Certificate:
+        if self.holdout_status_ == "certificate":
+            return certificate
+        return dataclasses.replace(certificate, status=self.holdout_status_)
 
     def _radius(self, coverage: float) -> float:
         check_is_fitted(self)
@@ -263,8 +334,12 @@ class AutoModel(BaseEstimator):
         return radius
 
     def _as_digested(self, X: Any) -> Table:
-        """The cleaned columns: found by name in a frame, and by position in anything else."""
+        """The cleaned columns."""
         check_is_fitted(self)
+        return read_columns(self._named(X), self.encoder_.columns)
+
+    def _named(self, X: Any) -> Table:
+        """Raw rows under the training names. Without names of their own they go by position."""
         rows = inputs.read_rows(X)
         if not (isinstance(rows, Table) and hasattr(self, "feature_names_in_")):
             if (width := (*rows.shape, 1)[1]) != self.n_features_in_:
@@ -274,7 +349,7 @@ class AutoModel(BaseEstimator):
                 )
             names = [column.name for column in self.encoder_.columns]
             rows = Table(dict(zip(names, as_table(rows).columns.values(), strict=True)))
-        return read_columns(rows, self.encoder_.columns)
+        return rows
 
     def _example(self) -> Table:
         """A row that the model can read: it has a gap in every column."""
@@ -307,18 +382,19 @@ class AutoModel(BaseEstimator):
         raise NotImplementedError
 
     def _note_targets(self, y: NDArray[Any]) -> None:
-        """`y` has the telling targets of all rows, held out or not."""
-
-    def _outputs(self) -> int:
-        return 1
+        """`y` has the telling targets of all rows, held out or not: choose nothing from it."""
 
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
         """Learn the kernel, and choose `estimator_` and whatever turns its scores into answers."""
         raise NotImplementedError
 
-    def _prepared(self, rows: Table, y: NDArray[Any]) -> tuple[Table, NDArray[Any]]:
-        """Encoded rows and their targets, as `estimator_` is fitted to them."""
-        raise NotImplementedError
+    def _targets(self, y: NDArray[Any]) -> NDArray[Any]:
+        """The targets as `estimator_` is fitted to them."""
+        return self._prepared(None, y)[1]  # type: ignore
+
+    def _weights(self, y: NDArray[Any], weights: Floats) -> Floats:
+        """The weights that `estimator_` is fitted with, from the user's, whose mean is 1."""
+        return weights
 
     def _scores(self, rows: Table) -> Floats:
         raise NotImplementedError
@@ -326,11 +402,3 @@ class AutoModel(BaseEstimator):
     def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
         """The conformal score of each row."""
         raise NotImplementedError
-
-
-def _require_enough(rows: int) -> None:
-    if rows < _FEWEST_ROWS:
-        raise ValueError(
-            f"There {'is 1 sample' if rows == 1 else 'are 2 samples'} to train on, and "
-            f"learning a kernel takes at least {_FEWEST_ROWS}."
-        )

@@ -1,4 +1,4 @@
-"""Which rows are set aside. The draw sees neither the columns nor the target."""
+"""Which rows are set aside. The choice sees neither the features nor the target."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.runtime import Indices
+from gramian.runtime import Floats, Indices
 
 _SHARE = 0.2
 # It takes 29 rows to bound 90% of the errors with 95% confidence. Past the most, rows add little.
@@ -16,9 +16,16 @@ _FEWEST_ROWS = 30
 
 
 def held_out_rows(
-    count: int, holdout: Any, groups: Indices | None, rng: np.random.Generator
+    count: int,
+    holdout: Any,
+    groups: Indices | None,
+    rng: np.random.Generator,
+    times: Floats | None = None,
 ) -> Indices:
-    """Sorted positions, in whole groups. Stratifying would void the certificate."""
+    """Sorted positions, in whole groups: the latest, or else drawn at random.
+
+    Stratifying the draw would void the certificate.
+    """
     units = count if groups is None else int(groups.max()) + 1
     size = held_out_size(holdout, count, units)
     if size and not size < units:
@@ -27,8 +34,28 @@ def held_out_rows(
             f"{'is' if units == 1 else 'are'} {units:,} {'row' if groups is None else 'group'}"
             f"{'s' * (units != 1)}."
         )
-    drawn = drawn_units(units, size, rng)
+    drawn = _latest(times, groups, size) if times is not None else drawn_units(units, size, rng)
     return drawn if groups is None else np.flatnonzero(np.isin(groups, drawn))
+
+
+def _latest(times: Floats, groups: Indices | None, size: int) -> Indices:
+    """About `size` rows, or groups by their first row. Those of one time stay together."""
+    if not size:
+        return np.empty(0, np.intp)
+    starts = times
+    if groups is not None:
+        starts = np.full(groups.max() + 1, np.inf)
+        np.minimum.at(starts, groups, times)
+    distinct, counts = np.unique(starts, return_counts=True)
+    if len(distinct) == 1:
+        raise ValueError(
+            "Every row has the same time, so none is later than the others. Leave out time."
+            if groups is None
+            else "Every group starts at the same time, so none is later than the others. Leave "
+            "out groups to forecast for these groups, or time to predict for new ones."
+        )
+    later = len(starts) - np.cumsum(counts[:-1])
+    return np.flatnonzero(starts > distinct[np.abs(later - size).argmin()])
 
 
 def drawn_units(count: int, size: int, rng: np.random.Generator) -> Indices:

@@ -106,10 +106,11 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _believes(self, y: Floats) -> NDArray[np.bool_]:
         return np.asarray((self.believed_[0] <= y) & (y <= self.believed_[1]))
 
-    def _prepared(self, rows: Table, y: NDArray[Any]) -> tuple[Table, NDArray[Any]]:
-        if not (believed := self._believes(y)).all():
-            rows, y = rows[believed], y[believed]
-        return rows, self.scale_.forward(y)
+    def _targets(self, y: NDArray[Any]) -> NDArray[Any]:
+        return self.scale_.forward(y)
+
+    def _weights(self, y: NDArray[Any], weights: Floats) -> Floats:
+        return weights * self._believes(y)
 
     def _scores(self, rows: Table) -> Floats:
         return np.asarray(self._fitted_machine().predict(rows))

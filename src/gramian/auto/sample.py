@@ -1,10 +1,10 @@
-"""The training rows from which an Auto model makes its choices."""
+"""Rows with what is known of each, and those from which an Auto model makes its choices."""
 
 from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,29 +16,45 @@ from gramian.runtime import Floats, Indices, Runtime
 
 
 @dataclass
-class Sample:
-    """Encoded training rows, with what it takes to learn from them. They stand for `total` rows.
+class Labelled:
+    """Rows and their targets. Indexing selects rows.
 
     Attributes:
-        given: The user's kernel, on the features.
-        weights: Positive, with a mean of 1.
-        times: If given, a choice is judged on rows that are later than those it is made from.
+        weights: Positive.
+        times: If given, a model is judged on rows that are later than those it is made from.
     """
 
-    encoder: Encoder
-    given: Kernel | None
     rows: Table
     y: NDArray[Any]
-    groups: Indices | None
-    runtime: Runtime
-    rng: np.random.Generator
-    total: int
+    groups: Indices | None = None
     weights: Floats | None = None
     times: Floats | None = None
 
-    def __getitem__(self, chosen: NDArray[Any]) -> Sample:
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
         part = copy.copy(self)
         for name in ("rows", "y", "groups", "weights", "times"):
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[chosen])
         return part
+
+
+@dataclass(kw_only=True)
+class Sample(Labelled):
+    """Encoded training rows, with what it takes to learn from them. They stand for `total` rows.
+
+    Their weights, if they have any, have a mean of 1.
+
+    Attributes:
+        given: The user's kernel, on the features.
+        deadline: The `time.monotonic()` by which the whole fit should be over.
+    """
+
+    encoder: Encoder
+    given: Kernel | None
+    runtime: Runtime
+    rng: np.random.Generator
+    total: int
+    deadline: float | None = None
