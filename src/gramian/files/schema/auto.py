@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from gramian.files.schema.stored import Estimator, Record, Step, unchanged
+from gramian.files.schema.stored import Estimator, Fields, Record, Step, adding, unchanged
 
 
 def auto_model(
     home: str, arguments: str, fitted: str, steps: tuple[Step, ...] = (unchanged,)
 ) -> Estimator:
+    """`arguments`, `fitted` and `steps` are those that the subclass adds."""
+    from_1, *later = steps
     return Estimator(
         f"auto.{home}",
         "kernel model holdout delta rank random_state n_jobs memory_limit device verbose "
-        + arguments,
-        steps,
+        "time_limit " + arguments,
+        (lambda fields: from_1(_shared_from_1(fields)), *later),
         "n_features_in_ feature_names_in_? encoder_ training_digests_ choices_ estimator_ kernel_ "
         "diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ holdout_scores_ "
-        "holdout_groups_ " + fitted,
+        "holdout_groups_ holdout_status_ timed_ " + fitted,
     )
+
+
+def _shared_from_1(fields: Fields) -> Fields:
+    if "plan_" not in fields:
+        return fields
+    status = "estimate" if fields.get("certificate_") is None else "certificate"
+    return adding(holdout_status_=status, timed_=False)(fields)
 
 
 TYPES: dict[str, Record] = {
