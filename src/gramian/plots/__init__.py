@@ -12,17 +12,23 @@ Examples:
 """
 
 from gramian.plots.data import distributions, embedding, gram, link, spectrum
+from gramian.plots.error_bars import coverage, intervals
 from gramian.plots.models import calibration, certificate, confusion, importance, residuals
+from gramian.plots.rankings import gain, precision_recall
 
 __all__ = [
     "calibration",
     "certificate",
     "confusion",
+    "coverage",
     "distributions",
     "embedding",
+    "gain",
     "gram",
     "importance",
+    "intervals",
     "link",
+    "precision_recall",
     "residuals",
     "spectrum",
 ]

@@ -102,7 +102,12 @@ def residuals(
 
 
 def calibration(
-    y: ArrayLike, probabilities: ArrayLike, classes: ArrayLike, *, ax: Axes | None = None
+    y: ArrayLike,
+    probabilities: ArrayLike,
+    classes: ArrayLike,
+    *,
+    ax: Axes | None = None,
+    positive: object = None,
 ) -> Axes:
     """How often the likeliest class was right, against the probability given to it.
 
@@ -114,30 +119,40 @@ def calibration(
         probabilities: What `predict_proba` returned.
         classes: The model's `classes_`.
         ax: Where to draw.
+        positive: A class whose probability is judged instead, as suits a rare one.
     """
     from scipy.special import betaincinv
 
-    actual, probabilities = np.asarray(y), np.asarray(probabilities, float)
+    actual, probabilities, labels = (
+        np.asarray(y),
+        np.asarray(probabilities, float),
+        np.asarray(classes),
+    )
     style.same_length(y=actual, probabilities=probabilities)
-    stated = probabilities.max(axis=1)
-    right = np.asarray(classes)[probabilities.argmax(axis=1)] == actual
     bins = int(np.clip(np.sqrt(len(actual)) / 3, 3, 10))
-    edges = np.linspace(stated.min(), 1, bins + 1)[1:-1]
+    if positive is None:
+        stated, right = probabilities.max(axis=1), labels[probabilities.argmax(axis=1)] == actual
+        edges, line = np.linspace(stated.min(), 1, bins + 1)[1:-1], [min(stated.min(), 0.9), 1]
+        titles = "Probability given to the prediction", "Share of predictions that were right"
+    elif positive in labels.tolist():
+        stated, right = probabilities[:, labels.tolist().index(positive)], actual == positive
+        # Each group expects as many of the class, so that none is too small to judge.
+        ordered = np.sort(stated)
+        edges = np.interp(np.arange(1, bins) / bins * stated.sum(), ordered.cumsum(), ordered)
+        line = [0, stated[stated >= edges[-1]].mean()]
+        titles = f"Probability given to {positive}", f"Share of rows that were {positive}"
+    else:
+        raise ValueError(f"positive={positive!r} is none of the classes {labels.tolist()}.")
     group = np.unique(np.digitize(stated, edges), return_inverse=True)[1]
     rows, hits = np.bincount(group), np.bincount(group, right)
     low = np.nan_to_num(betaincinv(hits, rows - hits + 1, 0.025), nan=0) * (hits > 0)
     high = np.where(hits < rows, betaincinv(hits + 1, rows - hits, 0.975), 1)
     middles = np.bincount(group, stated) / rows
-    ax = style.axes(
-        ax, "Probability given to the prediction", "Share of predictions that were right"
-    )
-    start = min(stated.min(), 0.9)
-    ax.plot([start, 1], [start, 1], color=GREY, linewidth=1, linestyle="--")
+    ax = style.axes(ax, *titles)
+    ax.plot(line, line, color=GREY, linewidth=1, linestyle="--")
     ax.vlines(middles, low, high, color=BLUE, alpha=0.35, linewidth=2)
     ax.scatter(middles, hits / rows, 10 + 110 * rows / rows.max(), color=BLUE, linewidths=0)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return ax
+    return style.shares(ax)
 
 
 def importance(names: Sequence[object], values: ArrayLike, *, ax: Axes | None = None) -> Axes:

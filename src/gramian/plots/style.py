@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 INK, GREY, FAINT = "#1f2933", "#7b8794", "#e4e7eb"
@@ -32,6 +33,18 @@ def axes(ax: Axes | None, x: str = "", y: str = "") -> Axes:
     ax.set_xlabel(label(x, 60), color=INK)
     ax.set_ylabel(label(y, 60), color=INK)
     return ax
+
+
+def shares(ax: Axes) -> Axes:
+    """With both axes in per cent."""
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return ax
+
+
+def figure(value: float) -> str:
+    """Three digits, or a whole number."""
+    return f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
 
 
 def label(value: object, longest: int = 24) -> str:
