@@ -43,7 +43,8 @@ def cautions(
         yield from _repeats([*ranks.values(), answers])
         yield from _repeated_identifiers(ranks, columns)
     if len(answers) >= _FEWEST_ROWS:
-        yield from _giveaways(ranks, answers, target)
+        if len(ranks) > 1:
+            yield from _giveaways(ranks, answers, target)
         yield from _time_order(ranks, columns, answers, target)
 
 
@@ -104,16 +105,30 @@ def _roughness(answers: NDArray[Any], target: Target) -> float:
     )
 
 
+def _neighbours_error(answers: NDArray[Any], target: Target, order: NDArray[Any]) -> float:
+    """The roughness in this order, unless the neighbours still leave more unexplained.
+
+    Ranks hide the errors in a long tail, and a class of one row makes no needless change.
+    """
+    if target.task == "regression":
+        values = target.values[order] / (np.abs(target.values).max() or 1.0)
+        unexplained = np.mean(np.diff(values) ** 2) / (2 * values.var() or 1.0)
+    else:
+        changes = np.r_[True, np.diff(answers[order]) != 0, True]
+        unexplained = np.mean(changes[1:] & changes[:-1])
+    return max(_roughness(answers[order], target), float(unexplained))
+
+
 def _giveaways(
     ranks: dict[str, NDArray[Any]], answers: NDArray[Any], target: Target
 ) -> Iterator[str]:
     # Shuffled first, so that ties do not keep the order of a file that is sorted by its target.
     rows = np.random.default_rng(0).permutation(len(answers))[:_MOST_ROWS]
-    roughness = {
-        name: _roughness(answers[rows[np.argsort(column[rows], kind="stable")]], target)
+    errors = {
+        name: _neighbours_error(answers, target, rows[np.argsort(column[rows], kind="stable")])
         for name, column in ranks.items()
     }
-    names = sorted((n for n in ranks if roughness[n] < _GIVES_AWAY), key=roughness.__getitem__)
+    names = sorted((name for name in ranks if errors[name] < _GIVES_AWAY), key=errors.__getitem__)
     if names:
         subject = listed(names) if len(names) == 1 else f"Each of {listed(names)}"
         yield (

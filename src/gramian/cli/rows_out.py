@@ -6,11 +6,12 @@ import csv
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from numpy.typing import NDArray
 
-from gramian.cli.answer import plain
+from gramian.cli.answer import plain, printable
 from gramian.cli.run import Run
 from gramian.data.cells import as_text
 from gramian.data.numbers import is_number
@@ -33,7 +34,10 @@ def beside(kept: Columns, made: Columns) -> Columns:
 
 
 def write_csv(batches: Iterable[Columns], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
+    # The writer quotes only the line breaks that it ends its own records with, so it is given both.
+    shown = printable if file.isatty() else str
+    records = SimpleNamespace(write=lambda record: file.write(shown(record[:-2]) + "\n"))
+    writer = csv.writer(records, lineterminator="\r\n")
     for index, columns in enumerate(batches):
         if not index:
             writer.writerow(map(_inert, columns))
@@ -53,7 +57,7 @@ def write_json(batches: Iterable[Columns], file: TextIO) -> None:
 
 def _cells(values: NDArray[Any]) -> list[str]:
     if values.dtype.kind == "f":
-        return [f"{value:.12g}" for value in values.tolist()]
+        return [repr(value).removesuffix(".0") for value in values.tolist()]
     return [_inert(as_text(value)) for value in values]
 
 
