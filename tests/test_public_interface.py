@@ -1,4 +1,4 @@
-"""A release may add names, optional arguments and flags. It may not remove or change any.
+"""A release may add names, attributes, optional arguments and flags. It may not remove or change any.
 
 `python tests/test_public_interface.py` records the present interface as the one to keep.
 """
@@ -8,6 +8,8 @@ import json
 import re
 from pathlib import Path
 
+import pandas as pd
+from estimator_cases import AUTO, MACHINES, cloud, fitted
 from typer.main import get_command
 
 import gramian as gm
@@ -44,6 +46,15 @@ def library():
                 yield from ((f"{path}.{member}", found) for member, found in members(value))
 
 
+def attributes():
+    X, signal, _ = cloud(40, width=2)
+    for name in MACHINES + AUTO:
+        model = fitted(name, pd.DataFrame(X, columns=["a", "b"]), signal)
+        yield from (
+            (f"gramian.{name}.{own}", []) for own in vars(model) if own[0] != "_" == own[-1]
+        )
+
+
 def flag(position, parameter):
     name = parameter.opts[0] if parameter.opts[0].startswith("-") else f"{position}:"
     return name if parameter.required else f"{name}={parameter.default}"
@@ -57,7 +68,7 @@ def commands():
 
 
 def interface():
-    return dict(sorted([*library(), *commands()]))
+    return dict(sorted([*library(), *attributes(), *commands()]))
 
 
 def test_nothing_recorded_is_gone_or_changed():
@@ -77,5 +88,6 @@ def test_everything_public_is_documented():
 
 
 if __name__ == "__main__":
+    test_nothing_recorded_is_gone_or_changed()
     lines = (f"{json.dumps(name)}: {json.dumps(found)}" for name, found in interface().items())
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
