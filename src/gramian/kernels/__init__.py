@@ -3,6 +3,7 @@
 from gramian.kernels.base import Kernel
 from gramian.kernels.contract import check_kernel
 from gramian.kernels.custom import Custom
+from gramian.kernels.declarations import PROVEN_FROM_0_TO_1, parameter
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
 from gramian.kernels.mahalanobis import Mahalanobis
@@ -10,6 +11,8 @@ from gramian.kernels.radial import Radial
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.text import parse
+
+Mahalanobis._guarantees = PROVEN_FROM_0_TO_1  # type: ignore[assignment, method-assign]
 
 __all__ = [
     "RBF",
@@ -32,5 +35,6 @@ __all__ = [
     "WeightedDegree",
     "WeisfeilerLehman",
     "check_kernel",
+    "parameter",
     "parse",
 ]

@@ -14,6 +14,7 @@ import numpy as np
 
 from gramian.data.rows import Rows
 from gramian.kernels.base import MAX_POWER, Kernel
+from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
 from gramian.kernels.inner import integer_power, monomials
 from gramian.kernels.points import SINGLE_REACH, Points
 from gramian.runtime import Array, Arrays, Floats
@@ -23,6 +24,15 @@ from gramian.runtime.scalars import exp
 
 class Combination(Kernel):
     """An entrywise function `_combine` of other kernels."""
+
+    @property
+    def largest_value(self) -> float:
+        limits = [part.largest_value for part in self._parts]
+        if math.inf in limits or not self._guarantees.never_negative:
+            return math.inf
+        # The operations that keep signs are power series with no negative coefficient.
+        with np.errstate(over="ignore"):
+            return float(self._combine(np.array([limit], float) for limit in limits)[0])
 
     def _combine(self, values: Iterable[Array]) -> Array:
         """The value from those of the parts, which it may overwrite."""
@@ -92,6 +102,8 @@ class _Chain(Combination):
 
 
 class Sum(_Chain):
+    _guarantees = PROVEN_NON_NEGATIVE
+
     def __repr__(self) -> str:
         return " + ".join(map(str, self.kernels))
 
@@ -112,6 +124,8 @@ class Sum(_Chain):
 
 
 class Product(_Chain):
+    _guarantees = PROVEN_NON_NEGATIVE
+
     def __repr__(self) -> str:
         return " * ".join(map(operand, self.kernels))
 
@@ -163,6 +177,7 @@ class Scaled(OnePart, Combination):
     weight: float
     kernel: Kernel
     _learnable = ("weight",)
+    _guarantees = PROVEN_NON_NEGATIVE
 
     def __post_init__(self) -> None:
         self._set(weight=real("The weight of a kernel", self.weight, 0))
@@ -201,6 +216,7 @@ class Scaled(OnePart, Combination):
 class Power(OnePart, Combination):
     kernel: Kernel
     exponent: int
+    _guarantees = PROVEN_NON_NEGATIVE
 
     def __post_init__(self) -> None:
         self._set(exponent=whole("The power of a kernel", self.exponent, 1, MAX_POWER))
@@ -231,6 +247,11 @@ class Power(OnePart, Combination):
 @dataclass(frozen=True, repr=False)
 class Exponential(OnePart, Combination):
     kernel: Kernel
+    _guarantees = PROVEN_NON_NEGATIVE
+
+    @property
+    def never_negative(self) -> bool:
+        return True
 
     def __repr__(self) -> str:
         return f"{operand(self.kernel)}.exp()"

@@ -5,18 +5,20 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gramian.data.rows import Rows, as_rows
+from gramian.kernels.declarations import Guarantees, Psd, ranges
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import evaluate, overflow
 from gramian.runtime import Array, Arrays, Floats, Runtime
 from gramian.runtime.arguments import positive
 
-Psd = Literal["proven", "declared", "unknown"]
 MAX_POWER = 100
+# The members that decide a kernel's values.
+_FORMULA = {"_tile", "_term", "_profile", "profile", "_of_products", "_combine"}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -40,6 +42,16 @@ class Kernel:
     _structural: ClassVar[tuple[str, ...]] = ()
     # Makes NumPy scalars defer to our operators.
     __array_ufunc__: ClassVar[None] = None
+
+    def __init_subclass__(cls) -> None:
+        # A proof is of one formula, so a class with another inherits none.
+        if _FORMULA & vars(cls).keys() and "_guarantees" not in vars(cls):
+            cls._guarantees = Guarantees()  # type: ignore[assignment, method-assign]
+
+    def __post_init__(self) -> None:
+        for name, allowed in ranges(type(self)).items():
+            if name != "lengthscale":
+                self._set(**{name: allowed.check(name, getattr(self, name))})
 
     def __call__(self, X: Any, Z: Any = None) -> Floats:
         """The matrix of k(x, z). A lengthscale of "auto" is taken from Z, or from X without Z."""
@@ -70,8 +82,18 @@ class Kernel:
     @property
     def psd(self) -> Psd:
         """Whether positive semi-definiteness is "proven", "declared" by its author or "unknown"."""
-        found = {part.psd for part in self._parts}
+        found = {self._guarantees.psd, *(part.psd for part in self._parts)}
         return "unknown" if "unknown" in found else "declared" if "declared" in found else "proven"
+
+    @property
+    def never_negative(self) -> bool:
+        """Whether k(x, z) >= 0 is known to hold for all rows."""
+        return self._guarantees.never_negative and all(part.never_negative for part in self._parts)
+
+    @property
+    def largest_value(self) -> float:
+        """A limit on |k(x, z)| for all rows. It is infinite if none is known."""
+        return self._guarantees.largest_value
 
     def resolve(self, X: Any, sample_weight: Any = None) -> Kernel:
         """This kernel with each "auto" replaced by the value that the rows X give it."""
@@ -207,7 +229,12 @@ class Kernel:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    # The protocol. A new kernel fills in `_prepare`, `_tile` and `_diagonal`.
+    # The protocol. A new kernel fills in `_prepare`, `_tile` and `_diagonal`, and declares
+    # its `_guarantees`.
+
+    @property
+    def _guarantees(self) -> Guarantees:
+        return Guarantees()
 
     def _resolve(self, rows: Rows, weights: Floats | None) -> Kernel:
         return self._with_parts([part._resolve(rows, weights) for part in self._parts])

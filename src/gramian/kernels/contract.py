@@ -10,6 +10,7 @@ import numpy as np
 from gramian.data.rows import Rows, as_rows
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
+from gramian.kernels.internals import slots
 from gramian.kernels.spec import as_kernel
 from gramian.kernels.text import is_spellable, parse, user_code
 from gramian.runtime import Arrays, Floats
@@ -25,8 +26,9 @@ def check_kernel(kernel: Kernel | Callable[[Any, Any], Any] | str, X: Any) -> No
     """Test a kernel against the contract that the estimators rely on.
 
     The contract: k(x, z) = k(z, x); `diag` and `features` agree with the matrix; a value depends
-    on its two rows alone, whatever block or precision it is computed in; the matrix is positive
-    semi-definite if `psd` says so; the text reads back; gradients match finite differences.
+    on its two rows alone, whatever block or precision it is computed in; `psd`,
+    `never_negative` and `largest_value` hold; the text reads back; gradients match finite
+    differences.
 
     Args:
         kernel: A kernel, its text or a block function.
@@ -54,7 +56,7 @@ def check_kernel(kernel: Kernel | Callable[[Any, Any], Any] | str, X: Any) -> No
     resolved = given.resolve(rows)
     # With both arguments, no triangle is mirrored.
     K = resolved(rows, rows)
-    checks = _values, _blocks, _precision, _definiteness, _gradients
+    checks = _values, _blocks, _precision, _guarantees, _gradients
     faults = [fault for check in checks for fault in check(resolved, rows, K)]
     faults += [fault for form in dict.fromkeys([given, resolved]) for fault in _text(form)]
     if faults:
@@ -101,10 +103,15 @@ def _precision(kernel: Kernel, rows: Rows, K: Floats) -> Iterator[str]:
         yield from _compare("Values in float32 and float64", tile, K, _SINGLE, K)
 
 
-def _definiteness(kernel: Kernel, rows: Rows, K: Floats) -> Iterator[str]:
+def _guarantees(kernel: Kernel, rows: Rows, K: Floats) -> Iterator[str]:
+    largest = np.abs(K).max()
+    if kernel.never_negative and K.min() < -_DOUBLE * largest:
+        yield f"It claims to be never negative, but has the value {K.min():.3g}."
+    if largest > kernel.largest_value * (1 + _DOUBLE):
+        yield f"Its largest_value is {kernel.largest_value:.3g}, but it reaches {largest:.3g}."
     if kernel.psd != "unknown":
         lowest = np.linalg.eigvalsh((K + K.T) / 2)[0]
-        if lowest < -_DOUBLE * len(K) * np.abs(K).max():
+        if lowest < -_DOUBLE * len(K) * largest:
             yield f"Its psd is {kernel.psd!r}, but its matrix has the eigenvalue {lowest:.3g}."
 
 
@@ -114,9 +121,12 @@ def _gradients(kernel: Kernel, rows: Rows, K: Floats) -> Iterator[str]:
     # Two oblong tiles, so that a mix-up of the two sides shows.
     halves = slice(0, len(K) // 2), slice(len(K) // 2, None)
     tiles = [kernel._gradient(points[half], points, weights[half], arrays) for half in halves]
+    places = slots(kernel)
     for name, *parts in zip(kernel._learnable_names(), *tiles, strict=True):
         value = np.asarray(kernel.get_params()[name])
         direction = np.where(value, np.abs(value), 1.0) * rng.uniform(0.5, 1, value.shape)
+        # At the top of its range, a parameter can only step down.
+        direction *= np.where(value + 2e-4 * direction > places[name].range.ends[1], -1, 1)
         claimed = float(np.sum(sum(parts) * direction))
         gaps = []
         # Upward steps keep a weight of 0 valid. No one size suits both sharp and flat kernels.

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows
 from gramian.kernels.base import Kernel
+from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
 from gramian.kernels.points import Points, inner_products, product_cost, squared_norms, stays_sparse
 from gramian.runtime import Array, Arrays, Floats, Indices
 
@@ -20,6 +21,8 @@ Occurrences = tuple[Indices, Hashes, Floats]
 @dataclass(frozen=True, repr=False)
 class CountKernel(Kernel):
     """The inner product of pattern counts. Patterns are told apart by 64-bit hashes."""
+
+    _guarantees = PROVEN_NON_NEGATIVE
 
     def _occurrences(self, rows: Rows) -> Occurrences:
         raise NotImplementedError

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from gramian.data.rows import Rows, numbers
 from gramian.kernels.base import Kernel, for_columns, per_column
+from gramian.kernels.declarations import Range, ranges
 from gramian.kernels.points import (
     Points,
     in_form,
@@ -88,8 +89,8 @@ def _dense_strips(x: Any, z: Any, arrays: Arrays) -> Iterator[tuple[Indices, Arr
 class DistanceKernel(Kernel):
     """k = profile(s), where s sums term(x_c, z_c) over the columns, divided by their lengthscales.
 
-    A subclass names its `_term`, and gives the `_profile` and its derivative `_slope`. It gets
-    threads, devices, sparse input, safety from large offsets and gradients from here.
+    A subclass names its `_term`, gives the `_profile` and its derivative `_slope`, and declares its
+    `_guarantees`. It gets threads, devices, sparse input, safety from large offsets and gradients.
     """
 
     _learnable: ClassVar[tuple[str, ...]] = ("lengthscale",)
@@ -100,9 +101,12 @@ class DistanceKernel(Kernel):
     _log_slope: ClassVar[float | None] = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         lengthscale = self.__dict__["lengthscale"]
         if not isinstance(lengthscale, str):
             self._set(lengthscale=per_column("lengthscale", lengthscale, positive))
+            if allowed := ranges(type(self)).get("lengthscale"):
+                per_column("lengthscale", lengthscale, allowed.check)
         elif lengthscale != "auto":
             raise ValueError(
                 f'lengthscale must be a number, one for each column or "auto", not '
@@ -131,7 +135,8 @@ class DistanceKernel(Kernel):
                 f"The variance of the rows overflows, so {self} finds no lengthscale. Rescale "
                 "the columns, or give a number."
             )
-        return self.replace(lengthscale=float(spread) or 1.0)
+        ends = ranges(type(self)).get("lengthscale", Range()).ends
+        return self.replace(lengthscale=float(np.clip(spread or 1.0, *ends)))
 
     def _coordinates(self, rows: Rows) -> Any:
         """The matrix that distances are taken in."""

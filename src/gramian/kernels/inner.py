@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from gramian.data.rows import Rows, dense_numbers, numbers
-from gramian.kernels.base import MAX_POWER, Kernel, Psd, for_columns, per_column
+from gramian.kernels.base import MAX_POWER, Kernel, for_columns, per_column
+from gramian.kernels.declarations import PROVEN, Guarantees, parameter
 from gramian.kernels.distance import column_variances
 from gramian.kernels.points import (
     SINGLE_REACH,
@@ -72,6 +73,7 @@ class Linear(InnerProductKernel):
     """
 
     origin: float | Sequence[float] = 0.0
+    _guarantees = PROVEN
 
     def __post_init__(self) -> None:
         self._set(origin=per_column("origin", self.origin, real))
@@ -111,19 +113,19 @@ class Polynomial(InnerProductKernel):
 
     degree: int = 3
     offset: float = 1.0
-    scale: float = 1.0
+    scale: float = parameter(1.0, at_least=0)
     _learnable = ("offset", "scale")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._set(
             degree=whole("degree", self.degree, 0, MAX_POWER),
             offset=real("offset", self.offset),
-            scale=real("scale", self.scale, 0),
         )
 
     @property
-    def psd(self) -> Psd:
-        return "proven" if self.offset >= 0 else "unknown"
+    def _guarantees(self) -> Guarantees:
+        return Guarantees("proven" if self.offset >= 0 else "unknown", self.degree % 2 == 0)
 
     def _of_products(self, products: Array) -> Array:
         return integer_power(self.scale * products + self.offset, self.degree)
@@ -165,13 +167,10 @@ class Sigmoid(InnerProductKernel):
     scale: float = 1.0
     offset: float = 0.0
     _learnable = ("scale", "offset")
+    _guarantees = Guarantees(largest_value=1.0)
 
     def __post_init__(self) -> None:
         self._set(scale=real("scale", self.scale), offset=real("offset", self.offset))
-
-    @property
-    def psd(self) -> Psd:
-        return "unknown"
 
     def _of_products(self, products: Array) -> Array:
         return tanh(self.scale * products + self.offset)
@@ -185,6 +184,8 @@ class Sigmoid(InnerProductKernel):
 @dataclass(frozen=True, repr=False)
 class Tanimoto(InnerProductKernel):
     """x.z / (x.x + z.z - x.z), for fingerprints. Two rows of zeros have similarity 1."""
+
+    _guarantees = Guarantees("proven", largest_value=1.0)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
         shared = super()._tile(a, b, arrays)
@@ -206,6 +207,10 @@ class Constant(Kernel):
 
     def __post_init__(self) -> None:
         self._set(value=real("A constant added to a kernel", self.value, 0))
+
+    @property
+    def _guarantees(self) -> Guarantees:
+        return Guarantees("proven", True, self.value)
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         return Points((arrays.put(np.ones(rows.shape[0])),), needs_double=self.value > SINGLE_REACH)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian.kernels.base import Kernel, Psd
+from gramian.kernels.base import Kernel
+from gramian.kernels.declarations import Range, ranges
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
 from gramian.kernels.stationary import Lengthscale
@@ -28,13 +29,15 @@ class Radial(DistanceKernel):
 
     Subclass it as a frozen dataclass and write `profile`. Tiles, threads, devices, sparse input,
     the text form and gradients come from here. `learn_kernel` learns the lengthscale and every
-    field of type `float`. Set `psd = "declared"` to vouch that it is positive semi-definite.
+    field of type `float`, within the range that `parameter` gives it. Set `psd = "declared"` to
+    vouch that it is positive semi-definite, and `never_negative = True` if no value is below 0.
 
     Examples:
         >>> from dataclasses import dataclass
+        >>> from gramian.kernels import parameter
         >>> @dataclass(frozen=True)
         ... class RationalQuadratic(Radial):
-        ...     alpha: float = 1.0
+        ...     alpha: float = parameter(1.0, above=0)
         ...     psd = "declared"
         ...
         ...     def profile(self, r2, xp):
@@ -55,18 +58,21 @@ class Radial(DistanceKernel):
         raise NotImplementedError(f"{type(self).__name__} must define profile(self, r2, xp).")
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         # Keeps `dataclass` from putting its own text in place of the one that `parse` reads.
         cls.__repr__ = Kernel.__repr__  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         own = [field.name for field in dataclasses.fields(self) if field.type in (float, "float")]
+        own = [name for name in own if name != "lengthscale"]
         self._set(**{name: real(name, getattr(self, name)) for name in own})
         self._set(_learnable=("lengthscale", *own))
 
     @property
-    def psd(self) -> Psd:
-        return "unknown"
+    def largest_value(self) -> float:
+        # Only a positive semi-definite profile must peak at 0.
+        return math.inf if self.psd == "unknown" else float(self.profile(np.zeros(1), np)[0])
 
     @property
     def _smooth(self) -> bool:
@@ -97,9 +103,11 @@ class Radial(DistanceKernel):
         for name in self._learnable[1:]:
             value = getattr(self, name)
             step = _STEP * (abs(value) or 1.0)
-            up, down = (self._moved(name, value + way * step) for way in (1, -1))
+            ends = ranges(type(self)).get(name, Range()).ends
+            high, low = np.clip([value + step, value - step], *ends).tolist()
+            up, down = self._moved(name, high), self._moved(name, low)
             rise = up._values(r2 * 1, arrays) - down._values(r2 * 1, arrays)
-            derivatives.append(float((weights * rise).sum()) / (2 * step))
+            derivatives.append(float((weights * rise).sum()) / (high - low))
         return derivatives
 
     def _moved(self, name: str, value: float) -> Radial:

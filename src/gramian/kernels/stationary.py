@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian.data.rows import Rows, column_name, dense_numbers, numbers
+from gramian.kernels.base import Kernel
+from gramian.kernels.declarations import PROVEN_FROM_0_TO_1, Guarantees, parameter
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Floats
@@ -46,6 +48,7 @@ class RBF(DistanceKernel):
     """
 
     lengthscale: Lengthscale = "auto"
+    _guarantees = PROVEN_FROM_0_TO_1
     _profile = staticmethod(gaussian)
     _slope = staticmethod(gaussian_slope)
     _log_slope = -0.5
@@ -110,6 +113,7 @@ class Matern(DistanceKernel):
 
     lengthscale: Lengthscale = "auto"
     nu: float = 1.5
+    _guarantees = PROVEN_FROM_0_TO_1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,6 +146,7 @@ class Laplacian(DistanceKernel):
     """
 
     lengthscale: Lengthscale = "auto"
+    _guarantees = PROVEN_FROM_0_TO_1
     _term = staticmethod(absolute_difference)
     _profile = staticmethod(decay)
     _slope = staticmethod(decay_slope)
@@ -162,15 +167,15 @@ def inverse_root_slope(s: Any) -> Any:
 class InverseMultiquadric(DistanceKernel):
     """1 / sqrt(r^2 + c^2), with r as for `RBF`."""
 
-    c: float = 1.0
+    c: float = parameter(1.0, above=0)
     lengthscale: Lengthscale = 1.0
     _learnable = ("c", "lengthscale")
     _profile = staticmethod(inverse_root)
     _slope = staticmethod(inverse_root_slope)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(c=positive("c", self.c))
+    @property
+    def _guarantees(self) -> Guarantees:
+        return Guarantees("proven", True, 1 / self.c)
 
     def _factors(self, width: int) -> Floats:
         # In units of c, the limits on rounding hold however sharp the peak is.
@@ -198,16 +203,13 @@ class Periodic(DistanceKernel):
     It is computed as an `RBF` kernel between points on circles.
     """
 
-    period: float = 1.0
+    period: float = parameter(1.0, above=0)
     lengthscale: Lengthscale = 1.0
     _learnable = ("period", "lengthscale")
+    _guarantees = PROVEN_FROM_0_TO_1
     _profile = staticmethod(gaussian)
     _slope = staticmethod(gaussian_slope)
     _log_slope = -0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(period=positive("period", self.period))
 
     def _coordinates(self, rows: Rows) -> Any:
         # The remainder is exact, so a large offset does not blur the phase.
@@ -249,14 +251,15 @@ def chi_square(x: Any, z: Any) -> Any:
 class Chi2(DistanceKernel):
     """exp(-gamma sum (x - z)^2 / (x + z)), for histograms and other non-negative rows."""
 
-    gamma: float = 1.0
+    gamma: float = parameter(1.0, above=0)
     _learnable: ClassVar[tuple[str, ...]] = ("gamma",)
+    _guarantees = PROVEN_FROM_0_TO_1
     _term = staticmethod(chi_square)
     _profile = staticmethod(decay)
     _slope = staticmethod(decay_slope)
 
     def __post_init__(self) -> None:
-        self._set(gamma=positive("gamma", self.gamma))
+        Kernel.__post_init__(self)  # It has no lengthscale.
 
     def _coordinates(self, rows: Rows) -> Any:
         matrix = numbers(rows)

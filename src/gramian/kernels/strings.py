@@ -14,9 +14,10 @@ from gramian.data.hashing import Hashes, mixed
 from gramian.data.rows import Rows, objects
 from gramian.kernels.base import Kernel
 from gramian.kernels.counts import CountKernel, Occurrences
+from gramian.kernels.declarations import PROVEN_NON_NEGATIVE, parameter
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Indices
-from gramian.runtime.arguments import positive, whole
+from gramian.runtime.arguments import whole
 from gramian.runtime.loops import compiled
 
 MAX_PATTERN = 100
@@ -141,13 +142,12 @@ class Subsequence(Kernel):
     """
 
     length: int = 3
-    decay: float = 0.5
+    decay: float = parameter(0.5, above=0, at_most=1)
+    _guarantees = PROVEN_NON_NEGATIVE
 
     def __post_init__(self) -> None:
         self._set(length=whole("length", self.length, 1, MAX_PATTERN))
-        self._set(decay=positive("decay", self.decay))
-        if self.decay > 1:
-            raise ValueError(f"decay must be at most 1, not {self.decay}.")
+        super().__post_init__()
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         codes, lengths = _code_points(rows, self)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import numbers
 import re
 import reprlib
@@ -16,6 +17,7 @@ from gramian.data.rows import Rows, as_rows, for_user, select
 from gramian.kernels.algebra import OnePart, operand
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
+from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
 from gramian.kernels.points import SINGLE_REACH, Points
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.spans import spans
@@ -25,6 +27,12 @@ _DIAGONAL_BLOCK = 128
 
 class _View(OnePart):
     """The inner kernel, on `_view(rows)`. Its points are the inner kernel's own."""
+
+    _guarantees = PROVEN_NON_NEGATIVE
+
+    @property
+    def largest_value(self) -> float:
+        return self.kernel.largest_value
 
     def _view(self, rows: Rows) -> Rows:
         raise NotImplementedError
@@ -130,6 +138,12 @@ class Warped(_View):
 @dataclass(frozen=True, repr=False)
 class Normalized(OnePart):
     kernel: Kernel
+    _guarantees = PROVEN_NON_NEGATIVE
+
+    @property
+    def largest_value(self) -> float:
+        # By the Cauchy-Schwarz inequality, which an indefinite kernel need not obey.
+        return math.inf if self.psd == "unknown" else 1.0
 
     def __repr__(self) -> str:
         return f"{operand(self.kernel)}.normalized()"
