@@ -63,6 +63,11 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         shares = self.predict_proba(X)
         return np.asarray(shares >= np.minimum(least, shares.max(axis=1, keepdims=True)))
 
+    @property
+    def _trained(self) -> Indices:
+        """The positions in `classes_` of those that have a training row."""
+        return np.asarray(self.estimator_.classes_)
+
     _read_target = staticmethod(inputs.read_labels)
 
     @staticmethod

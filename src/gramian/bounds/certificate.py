@@ -5,10 +5,24 @@ from __future__ import annotations
 import decimal
 import html
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-_RATES = {"error": "Error", "balanced_error": "Balanced error", "false_alarms": "False alarms"}
+_NAMES = {
+    "error": "error",
+    "balanced_error": "balanced error",
+    "false_alarms": "false alarms",
+    "uncovered": "share outside the interval or set",
+    "clipped_rmse": "RMSE",
+    "residual": "mean residual",
+}
+_AMOUNTS = ("absolute_error", "clipped_rmse", "residual", "cost")
+_CAVEATS = {
+    "backtest": "Rows in time order are not independent draws, so nothing is guaranteed. The "
+    "figures are from the latest rows, and carry over to later ones only if nothing changes.",
+    "estimate": "The model has been trained on the rows behind these figures, so nothing is "
+    "guaranteed. Fresh rows can certify it.",
+}
 _TRAINING_METHODS = {
     "margin": "the margin bound",
     "sharp_margin": "the sharper margin bound",
@@ -36,8 +50,12 @@ class Certificate:
         coverage: The share of new absolute errors that are within `bound`, or None.
         vacuous: Whether the bound is one that every model meets.
         notes: What was noticed on the way, such as repeated rows or unknown labels.
-        details: The method's own numbers, such as `errors`, `groups`, `clip` or `margin`.
+        details: The method's own numbers, such as `errors`, `groups` or `clip`. If rows are
+            weighted, `heaviest` is the largest weight that the bound covers.
         per_class: With `method="per_class"`, a certificate for each label. They all hold at once.
+        status: Only a "certificate" is guaranteed. A "backtest" is the same calculation on the
+            latest rows in time order. An "estimate" is from rows that the model was then refitted
+            on or, with the `method` "leave_one_out", from its training rows.
 
     Examples:
         >>> print(Certificate(bound=0.04204, observed=0.025, rows=400, delta=0.05))
@@ -56,13 +74,55 @@ class Certificate:
     notes: tuple[str, ...] = ()
     details: dict[str, float] = field(default_factory=dict, hash=False)
     per_class: dict[Any, Certificate] = field(default_factory=dict, hash=False)
+    status: str = "certificate"
 
     def __str__(self) -> str:
+        about = "about " * (self.status != "certificate")
         classes = [
-            f"  {label}: error at most {_percent(part.bound, up=True)} ({part._evidence()})"
+            f"  {label}: error at most {about}{_percent(part.bound, up=True)} ({part._evidence()})"
             for label, part in self.per_class.items()
         ]
-        return "\n".join([" ".join([self._sentence(), *self.notes]), *classes])
+        return "\n".join([" ".join([self.sentence, *self.notes]), *classes])
+
+    @property
+    def sentence(self) -> str:
+        """The claim alone, without the notes and the classes."""
+        sure = self.status == "certificate"
+        confidence = f"with {_exact_percent(1 - self.delta)} confidence"
+        if math.isinf(self.bound):
+            return (
+                f"No {'bound' if sure else self.status} (vacuous): too few {self._which()} rows "
+                f"({self.rows:,}{self._in_groups()}) to cover {_exact_percent(self.coverage or 0)} "
+                f"of new errors{' ' * sure}{confidence * sure}."
+            )
+        claim = self._claim()
+        ending = ": vacuous, since every model meets it." if self.vacuous else "."
+        if sure:
+            return f"{claim[0].upper()}{claim[1:]}, {confidence} ({self._evidence()}){ending}"
+        if self.status == "estimate":
+            return f"An estimate, not a guarantee: {claim} ({self._evidence()}){ending}"
+        return (
+            f"A backtest, not a guarantee: {claim}, if nothing changes ({self._evidence()}){ending}"
+        )
+
+    def figure(self, value: float, up: bool = False) -> str:
+        """A value of `loss`, as the sentence writes it. Round a bound `up`, to keep it true."""
+        return _digits(value, 3, up) if self.loss in _AMOUNTS else _percent(value, up)
+
+    _figure = figure
+
+    def with_status(self, status: str) -> Certificate:
+        """The same figures as a "backtest" or an "estimate", which promise nothing."""
+        if status == self.status:
+            return self
+        if status not in _CAVEATS:
+            raise ValueError(f'status must be "backtest" or "estimate", not {status!r}.')
+        return replace(
+            self,
+            status=status,
+            assumptions=(_CAVEATS[status],),
+            per_class={label: part.with_status(status) for label, part in self.per_class.items()},
+        )
 
     def _repr_html_(self) -> str:
         def wrap(tag: str, *texts: object) -> str:
@@ -74,28 +134,22 @@ class Certificate:
         ]
         table = f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>" if self.per_class else ""
         return (
-            f"<div><p>{wrap('strong', self._sentence())}</p>{wrap('p', *self.notes)}{table}"
+            f"<div><p>{wrap('strong', self.sentence)}</p>{wrap('p', *self.notes)}{table}"
             f"<details><summary>Assumptions</summary><ul>{wrap('li', *self.assumptions)}</ul>"
             "</details></div>"
         )
 
-    def _sentence(self) -> str:
-        confidence = f"{_exact_percent(1 - self.delta)} confidence"
-        if math.isinf(self.bound):
-            return (
-                f"No bound (vacuous): too few held-out rows ({self._sample()}) to cover "
-                f"{_exact_percent(self.coverage or 0)} of new errors with {confidence}."
-            )
-        ending = ": vacuous, since every model meets it." if self.vacuous else "."
-        return f"{self._claim()}, with {confidence} ({self._evidence()}){ending}"
-
     def _claim(self) -> str:
-        bound = self._figure(self.bound, up=True)
-        where = "on rows of new groups" if "groups" in self.details else "on new rows"
+        bound = self.figure(self.bound, up=True)
+        if "groups" in self.details:
+            where = "on rows of new groups"
+        else:
+            where = "on later rows" if self.status == "backtest" else "on new rows"
+        where += ", counted by weight" * ("heaviest" in self.details)
         if self.loss == "absolute_error":
-            share = _exact_percent(self.coverage or 0)
-            return f"At least {share} of predictions {where} are within {bound} of the truth"
-        name = _RATES.get(self.loss) or ("Mean residual" if self.loss == "residual" else "RMSE")
+            share, comma = _exact_percent(self.coverage or 0), "," * ("," in where)
+            return f"at least {share} of predictions {where}{comma} are within {bound} of the truth"
+        name = _NAMES[self.loss]
         if "clip" in self.details:
             name += f" (each row capped at {_digits(self.details['clip'])})"
         return f"{name} at most {bound} {where}"
@@ -103,25 +157,27 @@ class Certificate:
     def _evidence(self) -> str:
         if not self.rows:
             return "no held-out rows"
-        observed = self._figure(self.observed)
+        observed = self.figure(self.observed)
         if self.method in _TRAINING_METHODS:
             source = _TRAINING_METHODS[self.method]
             return f"by {source}; {observed} on the {self.rows:,} training rows"
-        seen = f"{observed} on {self.rows:,} held-out row{'s' * (self.rows != 1)}"
+        seen = f"{observed} on {self.rows:,} {self._which()} row{'s' * (self.rows != 1)}"
         if self.method == "refit":
             changed, total = self.details["disagreements"], self.details["unlabelled"]
             return f"{seen} before the refit, which changed {changed:,} of {total:,} predictions"
-        return seen + self._in_groups()
+        seen += self._in_groups()
+        if self.method == "leave_one_out":
+            return f"{seen}, each left out in turn"
+        return seen + " before the refit" * (self.status == "estimate")
 
-    def _sample(self) -> str:
-        return f"{self.rows:,}{self._in_groups()}"
+    def _which(self) -> str:
+        if self.method == "leave_one_out":
+            return "training"
+        return "latest" if self.status == "backtest" else "held-out"
 
     def _in_groups(self) -> str:
         groups = self.details.get("groups")
         return f" in {groups:,} group{'s' * (groups != 1)}" if groups else ""
-
-    def _figure(self, value: float, up: bool = False) -> str:
-        return _percent(value, up) if self.loss in _RATES else _digits(value, 3, up)
 
 
 def _rounded(value: float, digits: int, up: bool) -> float:

@@ -37,6 +37,7 @@ def certify(
     clip: float | None = None,
     reference: Any = None,
     unlabelled: Any = None,
+    sample_weight: Any = None,
 ) -> Certificate:
     """Bound how wrong a fitted model is on new rows.
 
@@ -61,6 +62,8 @@ def certify(
         reference: For "refit": the model from which X and y were held out. `model` itself may
             have been trained on them.
         unlabelled: For "refit": more rows like X, which neither model has seen.
+        sample_weight: How much each row counts. The bound is then on the weighted loss, over new
+            rows that weigh no more than the heaviest of these. Uneven weights widen it.
 
     Raises:
         ValueError: If a condition of the method is known to fail. The message gives the reason.
@@ -79,18 +82,20 @@ def certify(
     """
     delta, coverage = probability("delta", delta), probability("coverage", coverage)
     kind = kind_of(model)
-    for data in (X, y, groups, unlabelled):
+    for data in (X, y, groups, unlabelled, sample_weight):
         require_local(data)
     _check_method(method, kind, y)
     _check_extras(method, "clipped", clip=clip)
     _check_extras(method, "refit", reference=reference, unlabelled=unlabelled)
     if groups is not None and method in ("refit", *training.METHODS):
         raise ValueError(f"method={method!r} needs independent rows, so it takes no groups.")
+    if sample_weight is not None and method in ("auc", "refit", *training.METHODS):
+        raise ValueError(f"method={method!r} counts each row once, so it takes no sample_weight.")
     if method in training.METHODS:
         return training.certify_training_rows(model, X, y, delta, method)
     if method == "refit":
-        return HeldOut(reference, X, y, delta, None).refit(model, unlabelled)
-    rows = HeldOut(model, X, y, delta, groups)
+        return HeldOut(reference, X, y, delta).refit(model, unlabelled)
+    rows = HeldOut(model, X, y, delta, groups, sample_weight)
     clip = None if clip is None else positive("clip", clip)
     if kind == "classifier":
         return rows.per_class() if method == "per_class" else rows.error()

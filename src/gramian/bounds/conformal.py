@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc
 
-from gramian.bounds.checks import group_codes, group_means, vector
+from gramian.bounds.checks import vector
+from gramian.bounds.counting import Counting
 from gramian.bounds.tails import log_wealth
+from gramian.runtime import Floats
 from gramian.runtime.arguments import probability
 
 # So that 20 * 0.95 asks for the 19th score, whichever way the product rounds.
@@ -42,19 +44,25 @@ def conformal_radius(
     """
     values, coverage = vector("scores", scores), probability("coverage", coverage)
     delta = None if delta is None else probability("delta", delta)
-    codes = None if groups is None else group_codes(groups, len(values))
-    ordered, size = np.sort(values), len(values)
+    return quantile_bound(values, coverage, delta, Counting.of(len(values), groups))
+
+
+def quantile_bound(
+    values: Floats, coverage: float, delta: float | None, counting: Counting
+) -> float:
+    """`conformal_radius`, for checked arguments. Weights need a `delta`."""
+    ordered, size = np.sort(values), 0 if counting.empty else len(values)
 
     # Each test is monotone in the radius, so searching through the radii costs no confidence.
     def covers(index: int) -> bool:
-        if codes is None:
+        if counting.plain:
             if delta is None:
                 return index + 1 >= (size + 1) * coverage - _ROUNDING
             return bool(bdtrc(index, size, coverage) <= delta)
-        missed = group_means(values > ordered[index], codes)
+        missed, weights = counting.units(values > ordered[index])
         if delta is None:
             return bool(missed.sum() + 1 <= (len(missed) + 1) * (1 - coverage) + _ROUNDING)
-        return log_wealth(missed, 1 - coverage) >= -math.log(delta)
+        return log_wealth(missed, weights, 1 - coverage) >= -math.log(delta)
 
     index = bisect.bisect_left(range(size), True, key=covers)
     return float(ordered[index]) if index < size else math.inf

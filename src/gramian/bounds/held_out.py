@@ -12,32 +12,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.bounds import claims
 from gramian.bounds.certificate import Certificate
-from gramian.bounds.checks import group_codes, group_means
-from gramian.bounds.conformal import conformal_radius
+from gramian.bounds.counting import Counting
 from gramian.bounds.diagonal import largest_diagonal, never_negative
 from gramian.bounds.overlap import inspect_rows, row_digests
-from gramian.bounds.scoring import absolute_errors, aligned, mistakes, predicted_labels
-from gramian.bounds.tails import betting_bound, clopper_pearson, refit_bound
-from gramian.runtime import Indices
+from gramian.bounds.scoring import (
+    absolute_errors,
+    aligned,
+    known_classes,
+    mistakes,
+    positions_among,
+    predicted_labels,
+)
+from gramian.bounds.tails import refit_bound
 
-_UNSEEN = (
-    "The held-out rows played no part in making the model: not in scaling, choosing columns, "
-    "tuning or picking among models, here or in any earlier step."
-)
-_RANDOM_ROWS = (
-    "The held-out rows and new rows are independent draws from one distribution: no drift, time "
-    "order, copied rows, or class mix set by sampling or stratifying."
-)
-_RANDOM_GROUPS = (
-    "The held-out groups and new groups are independent draws from one distribution, and no group "
-    "has rows in training. The bound is for a random row of a new group."
-)
-_RANDOM_WITHIN_CLASS = (
-    "Within each class, the held-out rows and new rows are independent draws from one "
-    "distribution. The class mix may differ."
-)
-_CLASS_IN_GROUP = "A class's bound is for a random row of that class, in a new group that has one."
 _FIXED_CLIP = "The cap was chosen without looking at the held-out rows."
 # Far enough up to name the caller of `certify`.
 _CALLER = 4
@@ -51,15 +40,16 @@ class HeldOut:
     X: Any
     y: Any
     delta: float
-    groups: Any
+    groups: Any = None
+    sample_weight: Any = None
 
     def error(self) -> Certificate:
         wrong, _, alarms = mistakes(self.model, self.X, self.y)
-        return self._finish(_rate(wrong, self.delta, self._codes(len(wrong))), alarms)
+        return self._finish(claims.rate(wrong, self.delta, self._counting(wrong)), alarms)
 
     def false_alarms(self) -> Certificate:
         flagged = np.asarray(self.model.predict(self.X)) == -1
-        rate = _rate(flagged, self.delta, self._codes(len(flagged)))
+        rate = claims.rate(flagged, self.delta, self._counting(flagged))
         return self._finish(dataclasses.replace(rate, loss="false_alarms"))
 
     def per_class(self) -> Certificate:
@@ -67,30 +57,10 @@ class HeldOut:
         if truth.shape[1] > 1 or not hasattr(self.model, "classes_"):
             raise ValueError("Per-class bounds need one target, and a model with classes_.")
         # The classes are the model's, since their number must not depend on the held-out rows.
-        classes = np.asarray(self.model.classes_).tolist()
-        positions = {label: position for position, label in enumerate(classes)}
-        of_row = np.array([positions.get(label, -1) for label in truth[:, 0]])
-        codes, share = self._codes(len(wrong)), self.delta / len(classes)
-        parts = {}
-        for position, label in enumerate(classes):
-            members = of_row == position
-            part = _rate(wrong[members], share, None if codes is None else codes[members])
-            parts[label] = dataclasses.replace(part, method="per_class")
-        bound = float(np.mean([part.bound for part in parts.values()]))
-        observed = float(np.mean([part.observed for part in parts.values() if part.rows]))
-        sampling = [_RANDOM_WITHIN_CLASS] if codes is None else [_RANDOM_GROUPS, _CLASS_IN_GROUP]
-        certificate = Certificate(
-            bound,
-            observed,
-            int((of_row >= 0).sum()),
-            self.delta,
-            "per_class",
-            (*sampling, _UNSEEN),
-            "balanced_error",
-            vacuous=bound >= 1,
-            details=_group_count(codes),
-            per_class=parts,
-        )
+        classes = known_classes(self.model)
+        of_row = positions_among(classes, truth[:, 0])
+        members = {label: of_row == position for position, label in enumerate(classes)}
+        certificate = claims.balanced_error(wrong, members, self.delta, self._counting(wrong))
         left_out = [alarm.replace("count as errors", "are left out") for alarm in alarms]
         return self._finish(certificate, left_out)
 
@@ -106,6 +76,7 @@ class HeldOut:
             "unlabelled": len(before),
         }
         bound = refit_bound(rows=len(wrong), delta=self.delta, **counts)
+        sampling, unseen = claims.assumptions(self._counting(wrong))
         fresh = (
             "The unlabelled rows are further independent draws that neither model has seen in any "
             "way. Only the refit may have seen the held-out rows."
@@ -116,7 +87,7 @@ class HeldOut:
             len(wrong),
             self.delta,
             "refit",
-            (_RANDOM_ROWS, _UNSEEN.replace("the model", "the reference model"), fresh),
+            (sampling, unseen.replace("the model", "the reference model"), fresh),
             vacuous=bound >= 1,
             details=dict(counts),
         )
@@ -128,29 +99,15 @@ class HeldOut:
 
     def absolute_error(self, coverage: float) -> Certificate:
         errors = absolute_errors(self.model, self.X, self.y)
-        scores, codes = errors.max(axis=1), self._codes(len(errors))
-        bound = conformal_radius(scores, coverage, self.delta, groups=codes)
-        weights = None if codes is None else 1 / np.bincount(codes)[codes]
-        observed = np.quantile(scores, coverage, method="inverted_cdf", weights=weights)
-        average = "Coverage is an average over rows, and is not promised for any particular row."
-        certificate = Certificate(
-            bound,
-            float(observed),
-            len(scores),
-            self.delta,
-            assumptions=(*_assumptions(codes), average),
-            loss="absolute_error",
-            coverage=coverage,
-            vacuous=math.isinf(bound),
-            notes=_worst_target(errors),
-            details=_group_count(codes),
+        found = claims.absolute_error(
+            errors.max(axis=1), coverage, self.delta, self._counting(errors)
         )
-        return self._finish(certificate)
+        return self._finish(dataclasses.replace(found, notes=_worst_target(errors)))
 
     def clipped_rmse(self, clip: float) -> Certificate:
         errors = absolute_errors(self.model, self.X, self.y)
         losses = np.minimum(errors.max(axis=1) / clip, 1) ** 2
-        unit = _mean(losses, self.delta, self._codes(len(losses)))
+        unit = claims.mean(losses, self.delta, self._counting(losses))
         certificate = dataclasses.replace(
             unit,
             bound=clip * math.sqrt(unit.bound),
@@ -166,7 +123,7 @@ class HeldOut:
     def residual(self, clip: float | None) -> Certificate:
         residuals = np.asarray(self.model.residual(self.X), dtype=np.float64)
         limit = _largest_residual(self.model) if clip is None else clip
-        unit = _mean(np.clip(residuals / limit, 0, 1), self.delta, self._codes(len(residuals)))
+        unit = claims.mean(np.clip(residuals / limit, 0, 1), self.delta, self._counting(residuals))
         certificate = dataclasses.replace(
             unit,
             bound=limit * unit.bound,
@@ -178,8 +135,8 @@ class HeldOut:
         )
         return self._finish(certificate)
 
-    def _codes(self, rows: int) -> Indices | None:
-        return None if self.groups is None else group_codes(self.groups, rows)
+    def _counting(self, rows: NDArray[Any]) -> Counting:
+        return Counting.of(len(rows), self.groups, self.sample_weight)
 
     def _finish(self, certificate: Certificate, alarms: Sequence[str] = ()) -> Certificate:
         """Add what the rows themselves reveal, and warn of whatever is serious."""
@@ -189,48 +146,6 @@ class HeldOut:
         remarks = remarks if self.groups is None else []
         notes = (*voiding, *alarms, *certificate.notes, *remarks)
         return dataclasses.replace(certificate, notes=notes)
-
-
-def _rate(wrong: NDArray[np.bool_], delta: float, codes: Indices | None) -> Certificate:
-    """A bound on how often a row is wrong."""
-    if not len(wrong):
-        return Certificate(1.0, 0.0, 0, delta, vacuous=True)
-    if codes is not None:
-        return _mean(wrong, delta, codes)
-    errors, rows = int(wrong.sum()), len(wrong)
-    bound = clopper_pearson(errors, rows, delta)
-    return Certificate(
-        bound,
-        errors / rows,
-        rows,
-        delta,
-        assumptions=_assumptions(None),
-        vacuous=bound >= 1,
-        details={"errors": errors},
-    )
-
-
-def _mean(losses: NDArray[Any], delta: float, codes: Indices | None) -> Certificate:
-    """A bound on the mean of losses in [0, 1], in which each group counts once."""
-    units = losses if codes is None else group_means(losses, codes)
-    bound = betting_bound(units, delta)
-    return Certificate(
-        bound,
-        float(units.mean()),
-        len(losses),
-        delta,
-        assumptions=_assumptions(codes),
-        vacuous=bound >= 1,
-        details=_group_count(codes),
-    )
-
-
-def _assumptions(codes: Indices | None) -> tuple[str, ...]:
-    return (_RANDOM_ROWS if codes is None else _RANDOM_GROUPS, _UNSEEN)
-
-
-def _group_count(codes: Indices | None) -> dict[str, float]:
-    return {} if codes is None else {"groups": len(np.unique(codes))}
 
 
 def _worst_target(errors: NDArray[Any]) -> tuple[str, ...]:

@@ -30,16 +30,20 @@ def are_training_rows(offered: Hashes, known: Hashes) -> bool:
     return len(known) > 0 and np.array_equal(offered[: len(known)], known)
 
 
+def trained_on(model: Any, X: Any) -> int:
+    """How many of these rows the model was evidently trained on, at least. 0 without evidence."""
+    _, matches, evident = _compared(model, X)
+    return matches * evident
+
+
 def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
     """Alarms, which void a certificate, and remarks about repeats, which need not."""
-    # An Auto model hashes its cleaned columns, so that another spelling cannot hide a row.
-    offered = row_digests(model._as_digested(X) if hasattr(model, "_as_digested") else X)
-    seen, known = _as_trained(model, X, offered)
-    matches = int(np.isin(seen, known).sum())
-    if matches and _beyond_chance(matches, seen, known):
+    offered, matches, evident = _compared(model, X)
+    if evident:
         alarm = (
             f"This certificate is not valid: the model was evidently trained on the {name} rows "
-            f"(at least {matches:,} of {len(seen):,}). Use rows that it has never seen."
+            f"(at least {matches:,} of {max(matches, len(offered)):,}). Use rows that it has never "
+            "seen."
         )
         return [alarm], []
     copies = _copies(offered)
@@ -50,6 +54,15 @@ def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
         "copies must be grouped."
     )
     return [], [remark] * bool(found)
+
+
+def _compared(model: Any, X: Any) -> tuple[Hashes, int, bool]:
+    """The rows' hashes, how many equal a training row, and whether chance cannot explain that."""
+    # An Auto model hashes its cleaned columns, so that another spelling cannot hide a row.
+    offered = row_digests(model._as_digested(X) if hasattr(model, "_as_digested") else X)
+    seen, known = _as_trained(model, X, offered)
+    matches = int(np.isin(seen, known).sum())
+    return offered, matches, matches > 0 and _beyond_chance(matches, seen, known)
 
 
 def _as_trained(model: Any, X: Any, offered: Hashes) -> tuple[Hashes, Hashes]:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from gramian.bounds.checks import labels
-from gramian.runtime import Floats
+from gramian.runtime import Floats, Indices
 
 
 def kind_of(model: Any) -> str:
@@ -43,6 +43,18 @@ def aligned(predictions: NDArray[Any], truth: NDArray[Any]) -> tuple[NDArray[Any
             f"The model predicts {predictions.shape[1]} targets, but y has {truth.shape[1]}."
         )
     return predictions, truth
+
+
+def known_classes(model: Any) -> list[Any]:
+    """The classes that it was trained on. An Auto model also lists those that it held out."""
+    classes = np.asarray(model.classes_).ravel()
+    return list(classes[getattr(model, "_trained", slice(None))].tolist())
+
+
+def positions_among(classes: list[Any], truth: NDArray[Any]) -> Indices:
+    """The position of each label, or -1."""
+    positions = {label: position for position, label in enumerate(classes)}
+    return np.array([positions.get(label, -1) for label in truth.tolist()], np.intp)
 
 
 def predicted_labels(model: Any, X: Any) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betainccinv, logsumexp, rel_entr
+from scipy.special import betainccinv, rel_entr
 
 from gramian.bounds.checks import count, unit_losses, vector
 from gramian.runtime import Floats
@@ -46,12 +46,28 @@ def clopper_pearson(errors: int, rows: int, delta: float = 0.05) -> float:
     return 1.0 if errors == rows else float(betainccinv(errors + 1, rows - errors, delta))
 
 
-def log_wealth(losses: Floats, mean: float) -> float:
-    """The log of what a unit stake becomes by betting that the losses' mean is below `mean`."""
-    gains = (mean - losses) / (1 - mean)
+def log_wealth(losses: Floats, weights: Floats | None, mean: float) -> float:
+    """The log of what a unit stake becomes by betting that the losses' mean is below `mean`.
+
+    It rises with `mean` and falls with each loss, and at the true mean the wealth's expectation is
+    at most 1.
+
+    `weights` are shares of the largest, W, and the mean is then E[w l] / E[w] over the rows with
+    w <= W. Each bet is fair given that no weight exceeds W. Given that one also reaches W, the
+    expected wealth is at most what such a row can win, 1 + stake * mean, which is divided out.
+    """
+    gains = (mean - losses) / (1 - mean) if weights is None else weights * (mean - losses)
     with np.errstate(divide="ignore"):
-        logs = [np.log1p(np.maximum(stake * gains, -1)).sum() for stake in _STAKES]
-    return float(logsumexp(logs)) - math.log(len(_STAKES))
+        logs = np.array([np.log1p(np.maximum(stake * gains, -1)).sum() for stake in _STAKES])
+    if weights is not None:
+        logs -= np.log1p(_STAKES * mean)
+    return float(np.logaddexp.reduce(logs)) - math.log(len(_STAKES))
+
+
+def mean_bound(losses: Floats, weights: Floats | None, delta: float) -> float:
+    """The smallest mean that the bets of `log_wealth` rule out."""
+    seen = float(np.average(losses, weights=weights))
+    return upper_root(lambda mean: log_wealth(losses, weights, mean) + math.log(delta), seen)
 
 
 def betting_bound(losses: Any, delta: float = 0.05) -> float:
@@ -65,8 +81,7 @@ def betting_bound(losses: Any, delta: float = 0.05) -> float:
         >>> round(betting_bound([0.1] * 100), 3)
         0.15
     """
-    values, target = unit_losses(losses), -math.log(probability("delta", delta))
-    return upper_root(lambda mean: log_wealth(values, mean) - target, float(values.mean()))
+    return mean_bound(unit_losses(losses), None, probability("delta", delta))
 
 
 def kl_inverse(rate: float, budget: float) -> float:

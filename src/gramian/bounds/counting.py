@@ -1,0 +1,83 @@
+"""How rows count in a bound: each once, by group, by weight, or both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.bounds.checks import group_codes, group_means, vector
+from gramian.runtime import Floats, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Counting:
+    """The independent units are the groups if there are any, and else the rows.
+
+    A group counts as one row, whose weight is the mean of its own rows' weights.
+    """
+
+    rows: int
+    codes: Indices | None = None
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, rows: int, groups: Any = None, sample_weight: Any = None) -> Counting:
+        codes = None if groups is None else group_codes(groups, rows)
+        if sample_weight is None or not rows:
+            return cls(rows, codes)
+        weights = vector("sample_weight", sample_weight)
+        if len(weights) != rows:
+            raise ValueError(f"X has {rows:,} rows, but sample_weight has {len(weights):,}.")
+        if weights.min() < 0 or not 0 < weights.max() < np.inf:
+            raise ValueError("sample_weight must be finite, not negative, and not all 0.")
+        return cls(rows, codes, weights if np.ptp(weights) else None)
+
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> Counting:
+        codes, weights = (None if v is None else v[chosen] for v in (self.codes, self.weights))
+        return Counting(int(chosen.sum()), codes, weights)
+
+    @property
+    def plain(self) -> bool:
+        return self.codes is None and self.weights is None
+
+    @property
+    def empty(self) -> bool:
+        return not (self.rows if self.weights is None else self.weights.any())
+
+    @property
+    def size(self) -> int:
+        """The number of units."""
+        return self.rows if self.codes is None else len(np.unique(self.codes))
+
+    def shares(self) -> Floats:
+        """What each row counts for. The largest is at most 1."""
+        weights = np.ones(self.rows) if self.weights is None else self.weights / self.weights.max()
+        return weights if self.codes is None else weights / np.bincount(self.codes)[self.codes]
+
+    def mean(self, values: NDArray[Any]) -> float:
+        return 0.0 if self.empty else float(np.average(values, weights=self.shares()))
+
+    def quantile(self, values: Floats, share: float) -> float:
+        weights = None if self.plain else self.shares()
+        return float(np.quantile(values, share, method="inverted_cdf", weights=weights))
+
+    def units(self, losses: NDArray[Any]) -> tuple[Floats, Floats | None]:
+        """Each unit's loss and its weight, which is 1 for the heaviest."""
+        if self.weights is None:
+            return self._by_unit(losses), None
+        scaled = self.weights / self.weights.max()
+        weights, sums = self._by_unit(scaled), self._by_unit(scaled * losses)
+        return sums / np.where(weights > 0, weights, 1), weights / weights.max()
+
+    def details(self) -> dict[str, float]:
+        """What a certificate records of the counting. Its sentence follows these keys."""
+        found: dict[str, float] = {} if self.codes is None else {"groups": self.size}
+        if self.weights is not None and self.rows:
+            found["heaviest"] = float(self._by_unit(self.weights).max())
+        return found
+
+    def _by_unit(self, values: NDArray[Any]) -> Floats:
+        return np.asarray(values, float) if self.codes is None else group_means(values, self.codes)
