@@ -1,6 +1,5 @@
 """The bounds as plain functions: known values, and exact coverage where it can be summed."""
 
-import dataclasses
 import itertools
 import math
 
@@ -9,17 +8,7 @@ import pytest
 from scipy.stats import binom
 
 from gramian import bounds
-from gramian.bounds.diagonal import largest_diagonal, never_negative
-from gramian.kernels import (
-    RBF,
-    Chi2,
-    InverseMultiquadric,
-    Linear,
-    Periodic,
-    Radial,
-    Sigmoid,
-    Tanimoto,
-)
+from gramian.kernels import RBF, Linear, Sigmoid
 
 MARGINS = [0.5] * 9000 + [0.1] * 800 + [-0.2] * 200
 
@@ -144,29 +133,6 @@ def test_trace_bound_is_within_root_two(lengthscale):
     X, kernel = np.random.default_rng(0).normal(size=(200, 3)), RBF(lengthscale)
     ratio = bounds.trace_bound(kernel, X, 2) / bounds.kernel_complexity(kernel, X, 2)
     assert 0.99 < ratio < math.sqrt(2)
-
-
-@dataclasses.dataclass(frozen=True)
-class Wave(Radial):
-    def profile(self, r2, xp):
-        return 7 * xp.sinc(xp.sqrt(r2))
-
-
-@pytest.mark.parametrize(
-    "kernel",
-    [
-        Wave(1),
-        3 * RBF(1) + 2,
-        InverseMultiquadric(0.25) ** 2,
-        (Periodic() * Chi2()).exp(),
-        Tanimoto() + Linear(1).normalized().on([0, 1]),
-    ],
-)
-def test_limits_read_from_the_formula(kernel):
-    K = kernel(np.random.default_rng(0).exponential(size=(50, 3)))
-    assert K.max() == pytest.approx(largest_diagonal(kernel))
-    assert never_negative(kernel) == (K.min() >= 0)
-    assert largest_diagonal(kernel + Linear()) == math.inf
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gramian.auto.base import AutoModel
 from gramian.auto.class_machine import choose_machine, decisions
 from gramian.auto.sample import Sample
+from gramian.bounds.scoring import positions_among
 from gramian.data.table import Table
 from gramian.estimators import inputs
 from gramian.estimators.labels import MOST_CLASSES
@@ -82,9 +83,6 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 "these are amounts, use AutoRegressor."
             )
 
-    def _outputs(self) -> int:
-        return len(self.classes_)
-
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
         self._check_classes(np.unique(y).tolist())
         chosen = choose_machine(sample, self.model, settings)
@@ -106,8 +104,14 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 stacklevel=7,
             )
 
-    def _prepared(self, rows: Table, y: NDArray[Any]) -> tuple[Table, NDArray[Any]]:
-        return rows, self.classes_.searchsorted(y)
+    def _targets(self, y: NDArray[Any]) -> Indices:
+        classes = self.classes_.tolist()
+        if (unknown := y[positions_among(classes, y) < 0]).size:
+            raise ValueError(
+                f"y has a label that the model was not trained on, {unknown.tolist()[0]!r}. A new "
+                "class takes a new fit."
+            )
+        return np.asarray(self.classes_.searchsorted(y))
 
     def _scores(self, rows: Table) -> Floats:
         return self.calibration_(decisions(self._fitted_machine(), rows))

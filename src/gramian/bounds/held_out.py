@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from gramian.bounds import claims
 from gramian.bounds.certificate import Certificate
 from gramian.bounds.counting import Counting
-from gramian.bounds.diagonal import largest_diagonal, never_negative
 from gramian.bounds.overlap import inspect_rows, row_digests
 from gramian.bounds.scoring import (
     absolute_errors,
@@ -156,13 +155,13 @@ def _worst_target(errors: NDArray[Any]) -> tuple[str, ...]:
 def _largest_residual(model: Any) -> float:
     """A limit on the squared distance from any row to the training mean, in feature space."""
     kernel = model.kernel_
-    top = largest_diagonal(kernel) if kernel.psd != "unknown" else math.inf
+    top = kernel.largest_value if kernel.psd != "unknown" else math.inf
     if not 0 < top < math.inf:
         raise ValueError(
             f"The residual of {kernel} has no known upper limit, so its mean has no bound. Use "
             "method='clipped' with clip= the largest residual that matters, or a bounded kernel."
         )
     centre = getattr(model, "kernel_mean_", top)
-    if never_negative(kernel) and model.plan_.rank is None:
+    if kernel.never_negative and model.plan_.rank is None:
         return float(top + centre)
     return (math.sqrt(top) + math.sqrt(centre)) ** 2

@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gramian.bounds.certificate import Certificate
-from gramian.bounds.diagonal import largest_diagonal
 from gramian.bounds.margins import compression_bound, margin_bound, pac_bayes_bound
 from gramian.bounds.overlap import DIGESTS_KEPT, are_training_rows, row_digests
 from gramian.bounds.scoring import mistakes
@@ -197,7 +196,7 @@ def _cosines(function: Function, X: Any, margins: Floats) -> tuple[Floats, float
     kernels kappa = 1.
     """
     kernel = function.kernel
-    top = largest_diagonal(kernel)
+    top = kernel.largest_value
     feature = 0.5 * math.sqrt(top) if 0 < top < math.inf else 0.5
     norm = math.hypot(function.norm(), function.intercept / feature)
     lengths = np.sqrt(kernel.diag(X) + feature**2)
