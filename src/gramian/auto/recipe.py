@@ -8,6 +8,7 @@ import numpy as np
 
 from gramian.auto.encoding import STANDARD, Encoder
 from gramian.auto.sample import Sample
+from gramian.data.features import MOST_LEVELS
 from gramian.data.table import Table
 from gramian.kernels import RBF, Kernel, Laplacian, Mahalanobis
 from gramian.kernels.algebra import Product, Sum
@@ -90,7 +91,8 @@ def _default(encoder: Encoder, rows: Table) -> tuple[Parameters, Prior]:
     A Gaussian follows what is smooth, in any direction. A wide Laplacian is nearly a sum of one
     function of each column, and a narrow one follows steps that several columns make together.
     """
-    terms = [_SAME_LEVEL.on(name) for name in encoder.names(["code"])] + encoder.string_kernels()
+    many = [f.name for f in encoder.features if f.view == "code" and len(f.levels) > MOST_LEVELS]
+    terms = [_SAME_LEVEL.on(name) for name in many] + encoder.string_kernels()
     if numeric := encoder.names(("rank", *STANDARD)):
         rough = float(_spreads(rows, numeric).sum()) or 1.0
         steps = [Laplacian([width * rough] * len(numeric)).on(numeric) for width in (2, 0.3)]
