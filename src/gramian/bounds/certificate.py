@@ -12,7 +12,6 @@ _NAMES = {
     "error": "error",
     "balanced_error": "balanced error",
     "false_alarms": "false alarms",
-    "uncovered": "share outside the interval or set",
     "clipped_rmse": "RMSE",
     "residual": "mean residual",
 }
@@ -44,7 +43,9 @@ class Certificate:
         delta: The chance, over the draw of those rows, that the bound is wrong.
         method: The `method` of `certify` that made it.
         assumptions: What must be true for the bound to hold. The data cannot show these.
-        loss: What is bounded. "error", "balanced_error" and "false_alarms" are rates.
+        loss: What is bounded. "error", "balanced_error" and "false_alarms" are rates, as are "auc"
+            (1 - AUC), "missed" (1 - recall), "false_flags" (1 - precision) and "uncovered" (by
+            intervals or sets). "cost" is a row's mean cost, in false alarms.
             "absolute_error" (of the share `coverage` of rows) and "clipped_rmse" are in the
             target's units. "residual" is kernel PCA's mean squared distance in feature space.
         coverage: The share of new absolute errors that are within `bound`, or None.
@@ -56,6 +57,7 @@ class Certificate:
         status: Only a "certificate" is guaranteed. A "backtest" is the same calculation on the
             latest rows in time order. An "estimate" is from rows that the model was then refitted
             on or, with the `method` "leave_one_out", from its training rows.
+        positive: The class that a threshold flags, or None.
 
     Examples:
         >>> print(Certificate(bound=0.04204, observed=0.025, rows=400, delta=0.05))
@@ -75,6 +77,7 @@ class Certificate:
     details: dict[str, float] = field(default_factory=dict, hash=False)
     per_class: dict[Any, Certificate] = field(default_factory=dict, hash=False)
     status: str = "certificate"
+    positive: Any = None
 
     def __str__(self) -> str:
         about = "about " * (self.status != "certificate")
@@ -108,6 +111,12 @@ class Certificate:
     def figure(self, value: float, up: bool = False) -> str:
         """A value of `loss`, as the sentence writes it. Round a bound `up`, to keep it true."""
         return _digits(value, 3, up) if self.loss in _AMOUNTS else _percent(value, up)
+
+    def at_least(self) -> str:
+        """1 - `bound`, rounded down: the AUC, recall, precision or coverage that is promised."""
+        places = 3 if self.bound >= 0.001 else 6
+        least = math.floor(round((1 - self.bound) * 10**places, 6)) / 10**places
+        return f"{least:.{places}f}" if self.loss == "auc" else f"{100 * least:g}%"
 
     _figure = figure
 
@@ -149,15 +158,36 @@ class Certificate:
         if self.loss == "absolute_error":
             share, comma = _exact_percent(self.coverage or 0), "," * ("," in where)
             return f"at least {share} of predictions {where}{comma} are within {bound} of the truth"
+        if self.loss == "auc":
+            return f"AUC at least {self.at_least()} {where}"
+        if self.loss == "uncovered":
+            asked = _exact_percent(self.details["asked"])
+            return f"coverage of at least {self.at_least()} {where}, when asked for {asked}"
+        if self.method == "threshold":
+            return self._flagging(bound)
         name = _NAMES[self.loss]
         if "clip" in self.details:
             name += f" (each row capped at {_digits(self.details['clip'])})"
         return f"{name} at most {bound} {where}"
 
+    def _flagging(self, bound: str) -> str:
+        rows = "rows of new groups" if "groups" in self.details else "rows"
+        rows += " by weight" * ("heaviest" in self.details)
+        flags = f"flags {_percent(self.details['flagged'])} of {rows}"
+        labelled = f"labelled {self.positive!r}"
+        if self.loss == "missed":
+            return f"{flags}, and catches at least {self.at_least()} of those {labelled}"
+        if self.loss == "false_flags":
+            return f"{flags}, and at least {self.at_least()} of those flagged are {labelled}"
+        return (
+            f"{flags}, at a mean cost of at most {bound} a row, where a false alarm costs 1 and "
+            f"missing a row {labelled} costs {_digits(self.details['cost'])}"
+        )
+
     def _evidence(self) -> str:
         if not self.rows:
             return "no held-out rows"
-        observed = self.figure(self.observed)
+        observed = self._observation()
         if self.method in _TRAINING_METHODS:
             source = _TRAINING_METHODS[self.method]
             return f"by {source}; {observed} on the {self.rows:,} training rows"
@@ -169,6 +199,17 @@ class Certificate:
         if self.method == "leave_one_out":
             return f"{seen}, each left out in turn"
         return seen + " before the refit" * (self.status == "estimate")
+
+    def _observation(self) -> str:
+        if self.loss == "auc":
+            return f"{1 - self.observed:.3f}"
+        if self.loss == "uncovered":
+            return _percent(1 - self.observed)
+        if self.method != "threshold":
+            return self.figure(self.observed)
+        recall, precision = (_percent(self.details[name]) for name in ("recall", "precision"))
+        cost = f"cost {self.figure(self.observed)}, " * (self.loss == "cost")
+        return f"estimated {cost}recall {recall} and precision {precision}"
 
     def _which(self) -> str:
         if self.method == "leave_one_out":

@@ -14,6 +14,8 @@ from gramian.runtime.arguments import positive, probability
 _KINDS = {
     "held_out": ("classifier", "regressor", "outlier_detector", "components"),
     "per_class": ("classifier",),
+    "auc": ("classifier",),
+    "coverage": ("classifier", "regressor"),
     "refit": ("classifier",),
     "clipped": ("regressor", "components"),
 } | dict.fromkeys(training.METHODS, ("classifier",))
@@ -53,10 +55,13 @@ def certify(
         delta: The chance that the bound is wrong. To pick among J models on the same rows, pass
             delta / J.
         method: On held-out rows: "held_out"; "per_class", for each class's error and their mean;
+            "auc", for 1 - AUC with two classes; "coverage", for the share of rows outside the
+            model's own `predict_interval` or `predict_set`;
             "clipped", for a mean loss with each row capped at `clip`; or "refit". On the training
             rows of a binary Gramian classifier whose kernel was fixed beforehand: "margin",
             "sharp_margin", "pac_bayes" or "compression". These four are much looser.
-        coverage: For regressors, the share of new absolute errors that the bound covers.
+        coverage: For regressors, the share of new absolute errors that the bound covers. With
+            "coverage", what the intervals or sets are asked for.
         groups: A name for each row, if rows belong together, as a patient's visits do.
         clip: For "clipped": the cap on a row's absolute error or residual, fixed without X and y.
         reference: For "refit": the model from which X and y were held out. `model` itself may
@@ -97,6 +102,10 @@ def certify(
         return HeldOut(reference, X, y, delta).refit(model, unlabelled)
     rows = HeldOut(model, X, y, delta, groups, sample_weight)
     clip = None if clip is None else positive("clip", clip)
+    if method == "auc":
+        return rows.auc()
+    if method == "coverage":
+        return rows.coverage(coverage)
     if kind == "classifier":
         return rows.per_class() if method == "per_class" else rows.error()
     if kind == "regressor":

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.bounds import claims
+from gramian.bounds import claims, ranking
 from gramian.bounds.certificate import Certificate
+from gramian.bounds.checks import labels
 from gramian.bounds.counting import Counting
 from gramian.bounds.overlap import inspect_rows, row_digests
 from gramian.bounds.scoring import (
@@ -23,10 +24,14 @@ from gramian.bounds.scoring import (
     mistakes,
     positions_among,
     predicted_labels,
+    ranking_scores,
+    some,
+    uncovered,
 )
 from gramian.bounds.tails import refit_bound
 
 _FIXED_CLIP = "The cap was chosen without looking at the held-out rows."
+_UNCALIBRATED = "These rows played no part in setting the size of the intervals or sets."
 # Far enough up to name the caller of `certify`.
 _CALLER = 4
 
@@ -62,6 +67,40 @@ class HeldOut:
         certificate = claims.balanced_error(wrong, members, self.delta, self._counting(wrong))
         left_out = [alarm.replace("count as errors", "are left out") for alarm in alarms]
         return self._finish(certificate, left_out)
+
+    def auc(self) -> Certificate:
+        scores, classes = ranking_scores(self.model, self.X), known_classes(self.model)
+        if len(classes) != 2:
+            raise ValueError(
+                f"method='auc' is for two classes, and the model has {len(classes)}. "
+                "method='per_class' bounds the balanced error of any number."
+            )
+        truth = aligned(scores, labels("y", self.y))[1][:, 0]
+        codes = positions_among(classes, truth)
+        if absent := [label for code, label in enumerate(classes) if code not in codes]:
+            raise ValueError(
+                f"AUC compares rows of both classes, and y ({some(truth.tolist())}) has none "
+                f"labelled {some(absent)}."
+            )
+        found = ranking.auc(scores, codes == 1, codes == 0, self.delta, self._counting(scores))
+        unknown = truth[codes < 0].tolist()
+        alarm = (
+            f"The model has never seen the label of {len(unknown):,} of these rows "
+            f"({some(unknown)}), so they are left out."
+        )
+        return self._finish(found, [alarm] * bool(unknown))
+
+    def coverage(self, coverage: float) -> Certificate:
+        missed = uncovered(self.model, self.X, self.y, coverage)
+        rate = claims.rate(missed, self.delta, self._counting(missed))
+        found = dataclasses.replace(
+            rate,
+            method="coverage",
+            assumptions=(*rate.assumptions, _UNCALIBRATED),
+            loss="uncovered",
+            details=rate.details | {"asked": coverage},
+        )
+        return self._finish(found)
 
     def refit(self, refitted: Any, unlabelled: Any) -> Certificate:
         """A bound for `refitted`, which may have been trained on the held-out rows."""

@@ -72,34 +72,67 @@ def mistakes(model: Any, X: Any, y: Any) -> tuple[NDArray[np.bool_], NDArray[Any
     unknown = [label for label in truth[:, 0] if label not in known]
     if len(unknown) == len(truth):
         raise ValueError(
-            f"No label in y ({_some(unknown)}) is one of the model's classes ({_some(classes)}). "
+            f"No label in y ({some(unknown)}) is one of the model's classes ({some(classes)}). "
             "Check their spelling and type."
         )
     alarm = (
-        f"The model has never seen the label of {len(unknown):,} of these rows ({_some(unknown)}), "
+        f"The model has never seen the label of {len(unknown):,} of these rows ({some(unknown)}), "
         "so they count as errors."
     )
     return wrong, truth, [alarm] * bool(unknown)
 
 
+def ranking_scores(model: Any, X: Any) -> Floats:
+    """Scores that rise with the second of two classes, as scikit-learn's AUC scorer takes them."""
+    if hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(X), dtype=np.float64)
+    elif hasattr(model, "predict_proba"):
+        scores = np.asarray(model.predict_proba(X), dtype=np.float64)
+        scores = scores[:, getattr(model, "_trained", slice(None))]
+    else:
+        raise ValueError("method='auc' needs a model with decision_function or predict_proba.")
+    if np.isnan(scores).any():
+        raise ValueError("The model's score is NaN for some rows, so it has no ranking.")
+    return scores if scores.ndim == 1 else scores[:, -1]
+
+
+def uncovered(model: Any, X: Any, y: Any, coverage: float) -> NDArray[np.bool_]:
+    """Which rows' truth is outside the model's own set or interval."""
+    if hasattr(model, "predict_set"):
+        sets = np.asarray(model.predict_set(X, coverage))
+        truth = aligned(sets[:, 0], labels("y", y))[1][:, 0]
+        codes = positions_among(np.asarray(model.classes_).tolist(), truth)
+        return np.asarray((codes < 0) | ~sets[np.arange(len(codes)), codes])
+    if not hasattr(model, "predict_interval"):
+        raise ValueError("method='coverage' needs a model with predict_set or predict_interval.")
+    ends = np.asarray(model.predict_interval(X, coverage))
+    truth = aligned(ends[:, 0], _amounts(y))[1][:, 0]
+    return np.asarray(~((ends[:, 0] <= truth) & (truth <= ends[:, 1])))
+
+
 def absolute_errors(model: Any, X: Any, y: Any) -> Floats:
     """Rows by targets."""
+    predictions, truth = aligned(np.asarray(model.predict(X), dtype=np.float64), _amounts(y))
+    if not np.isfinite(predictions).all():
+        raise ValueError("The model predicts NaN or infinity for some rows, so it has no bound.")
+    return np.asarray(np.abs(predictions - truth))
+
+
+def _amounts(y: Any) -> Floats:
     try:
         truth = np.asarray(y, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regressor needs a number in y for every row ({error}).") from None
-    predictions, truth = aligned(np.asarray(model.predict(X), dtype=np.float64), truth)
     if not np.isfinite(truth).all():
         raise ValueError("y contains NaN or infinity. Drop the rows that have no target.")
-    if not np.isfinite(predictions).all():
-        raise ValueError("The model predicts NaN or infinity for some rows, so it has no bound.")
-    return np.asarray(np.abs(predictions - truth))
+    return truth
 
 
 def _dense(values: Any) -> Any:
     return values.toarray() if sp.issparse(values) else values
 
 
-def _some(names: list[Any]) -> str:
+def some(names: list[Any]) -> str:
+    """The first few, for a message."""
     distinct = list(dict.fromkeys(names))
     return ", ".join(map(repr, distinct[:5])) + ", ..." * (len(distinct) > 5)

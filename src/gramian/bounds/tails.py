@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betainccinv, rel_entr
+from scipy.special import bdtr, betainccinv, rel_entr
 
 from gramian.bounds.checks import count, unit_losses, vector
 from gramian.runtime import Floats
@@ -68,6 +69,34 @@ def mean_bound(losses: Floats, weights: Floats | None, delta: float) -> float:
     """The smallest mean that the bets of `log_wealth` rule out."""
     seen = float(np.average(losses, weights=weights))
     return upper_root(lambda mean: log_wealth(losses, weights, mean) + math.log(delta), seen)
+
+
+def flawless_units(weights: Floats | None, mean: float, delta: float) -> int:
+    """How many losses of 0, with weights like these, let the boldest bet alone rule out `mean`."""
+    gains = np.array([mean / (1 - mean)]) if weights is None else weights * mean
+    goal = math.log(len(_STAKES) / delta) + math.log1p(mean) * (weights is not None)
+    return math.ceil(goal / np.log1p(gains).mean())
+
+
+def pairs_bound(rate: float, pairs: int, delta: float) -> float:
+    """An upper limit for the mean p of a loss in [0, 1], from its mean over all pairs of rows.
+
+    If the two samples allow k disjoint pairs, `rate` is an average of means of k independent
+    losses (Hoeffding). So no convex function of it has a larger expectation than the same function
+    of B / k, with B ~ Binomial(k, p). Markov's inequality on the best hinge max(t - x, 0) then puts
+    `rate` under the mean of the lowest share `delta` of B / k with probability at most `delta`. An
+    exponential is a mixture of hinges, so this is never looser than Hoeffding's own bound.
+    """
+
+    def excess(p: float) -> float:
+        t = bisect.bisect_left(range(pairs), delta, key=lambda j: bdtr(j, pairs, p))
+        if t == 0:
+            # The tail's mean is 0, and the root is where that ends.
+            return delta - (1 - p) ** pairs - rate
+        below = t * bdtr(t - 1, pairs, p) - (pairs * p * bdtr(t - 2, pairs - 1, p) if t > 1 else 0)
+        return float(t - below / delta) / pairs - rate
+
+    return upper_root(excess, rate)
 
 
 def betting_bound(losses: Any, delta: float = 0.05) -> float:
