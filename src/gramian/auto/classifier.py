@@ -2,32 +2,57 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto.base import AutoModel
 from gramian.auto.class_machine import choose_machine, decisions
-from gramian.auto.sample import Sample
-from gramian.bounds.scoring import positions_among
+from gramian.auto.sample import Labelled, Sample
+from gramian.auto.unseen import Unseen, least_probabilities, least_probability
+from gramian.bounds import Certificate, claims, ranking
+from gramian.bounds.scoring import known_classes, positions_among, some
+from gramian.bounds.thresholds import Flagging
 from gramian.data.table import Table
 from gramian.estimators import inputs
-from gramian.estimators.labels import MOST_CLASSES
+from gramian.estimators.labels import MOST_CLASSES, class_factors
 from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
+from gramian.runtime.arguments import positive as above_zero
+from gramian.runtime.arguments import probability
+
+_UNWEIGHTED = "Every row counts alike in the AUC, whatever its weight."
 
 
+class FlagsNobodyWarning(UserWarning):
+    """`predict` gave the rarer of two classes to no row."""
+
+
+@dataclass(repr=False, eq=False)
 class AutoClassifier(ScoredClassifier, AutoModel):
     """A classifier for a raw table, with a learned kernel and a bound on its error rate.
 
-    Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. The
-    arguments and the other attributes are those of `gramian.auto.base.AutoModel`.
+    Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. The other
+    arguments and attributes are those of `gramian.auto.base.AutoModel`.
+
+    Args:
+        class_weight: What it costs to miss each class: a dict, or "balanced" for the inverse of
+            its frequency. `predict` multiplies the probabilities by it. They stay calibrated.
 
     Attributes:
         classes_: The labels, sorted.
+        class_weight_: The weight of each.
+        auc_certificate_: With two classes, the bound on 1 - AUC from the held-out rows, or None.
+        balanced_certificate_: That on each class's error and on their mean, or None.
+        positive_: With two classes, the rarer one, or the one that `with_threshold` was given.
+        threshold_: After `with_threshold`, the probability from which `positive_` is predicted.
 
     Examples:
         >>> from sklearn.datasets import load_iris
@@ -37,43 +62,201 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         (array([0]), 30)
     """
 
+    _: KW_ONLY
+    class_weight: Any = None
+
     _models = ("auto", "ridge", "svm", "fda")
 
     @lazily
     def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class of each row."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+        """The most probable class of each row, unless `class_weight` or a threshold moves it."""
+        codes = self._decided(self.predict_proba(X))
+        return np.asarray(self.classes_[codes])
 
     @lazily
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities, with a column for each of `classes_`."""
         known = self._in_batches(X, self._scores)
         shares = np.zeros((len(known), len(self.classes_)))
-        shares[:, self.estimator_.classes_] = known
+        shares[:, self._trained] = known
         return shares
 
     @lazily
-    def predict_set(self, X: Any, coverage: float = 0.9) -> NDArray[np.bool_]:
+    def predict_set(
+        self, X: Any, coverage: float = 0.9, per_class: bool = False
+    ) -> NDArray[np.bool_]:
         """Which of `classes_` each row may have, as a column of booleans for each.
 
         The sets hold the true class for at least the share `coverage` of new rows, on average.
-        Each has at least the predicted class.
+        Each has at least the predicted class. Every row counts alike, whatever its weight.
+
+        With `per_class`, that share is covered within each class, however rare. No set is empty,
+        but it may lack the predicted class.
+
+        Warns:
+            UserWarning: If too few rows were held out, or if labels that the model was never
+                trained on put the coverage out of reach.
         """
-        least = -self._radius(coverage)
+        check_is_fitted(self)
+        least = np.full(len(self.classes_), np.inf)
+        least[self._trained] = self._least(probability("coverage", coverage), per_class)
         shares = self.predict_proba(X)
-        return np.asarray(shares >= np.minimum(least, shares.max(axis=1, keepdims=True)))
+        sets = shares >= least
+        sets[np.arange(len(sets)), self._decided(shares)] |= ~(sets.any(axis=1) & bool(per_class))
+        return np.asarray(sets)
+
+    def with_threshold(
+        self,
+        *,
+        recall: float | None = None,
+        precision: float | None = None,
+        cost: float | None = None,
+        positive: Any = None,
+    ) -> Self:
+        """A copy that predicts the class `positive` wherever its probability reaches `threshold_`.
+
+        Give one of the first three arguments. The copy's `certificate_` states the promise, which
+        holds with confidence 1 - `delta`.
+
+        Args:
+            recall: The share of the positive rows to catch. As few rows as possible are flagged.
+            precision: The share of the flagged rows that must be positive. As many rows as
+                possible are flagged.
+            cost: How many false alarms one miss is worth. The threshold is 1 / (1 + cost).
+            positive: The label to flag. By default it is `positive_`, the rarer of the two.
+
+        Raises:
+            ValueError: If there are more than two classes, or if the held-out rows cannot back the
+                promise. The message says how many it takes.
+        """
+        check_is_fitted(self)
+        aims = {"recall": recall, "precision": precision, "cost": cost}
+        if len(given := [(name, aim) for name, aim in aims.items() if aim is not None]) != 1:
+            raise ValueError("Give exactly one of recall=, precision= and cost=.")
+        name, aim = given[0]
+        aim = above_zero(name, aim) if name == "cost" else probability(name, aim)
+        rule = copy.copy(self)
+        rule.positive_, rule.threshold_aim_ = self._flagged_label(positive), (name, aim)
+        # It was for other predictions, and the held-out rows can back only one claim about these.
+        rule.balanced_certificate_ = None
+        if name == "cost":
+            rule.threshold_ = 1 / (1 + aim)
+            rule.certificate_ = rule._threshold_certificate()
+            return rule
+        held = rule._flagging(self._held_out(f"A threshold for a {name}"))
+        if name == "recall":
+            rule.threshold_, found = held.for_recall(aim, self.delta)
+        elif self.out_of_fold_ is None:
+            raise ValueError(
+                "A threshold for a precision needs out-of-fold scores of both classes, which this "
+                "model did not keep. Fit it again, or use recall= or cost=."
+            )
+        else:
+            pilot = rule._flagging(self.out_of_fold_)
+            rule.threshold_, found = held.for_precision(aim, self.delta, pilot)
+        rule.certificate_ = self._stated(found)
+        return rule
+
+    def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        model = super().refit(X, y, sample_weight)
+        if gone := self.classes_[np.setdiff1d(self._trained, model._trained)].tolist():
+            raise ValueError(f"y has no row labelled {some(gone)}. Other classes take a new fit.")
+        if len(model._trained) > len(self._trained):
+            # The classes that were only held out have joined, so no pair of columns is the whole.
+            model.auc_certificate_ = model.out_of_fold_ = None
+        return model
 
     @property
     def _trained(self) -> Indices:
         """The positions in `classes_` of those that have a training row."""
         return np.asarray(self.estimator_.classes_)
 
+    def _decided(self, shares: Floats) -> Indices:
+        """The position in `classes_` of each row's prediction."""
+        if self.threshold_ is None:
+            return np.asarray((shares * self.class_weight_).argmax(axis=1))
+        code = self.classes_.tolist().index(self.positive_)
+        others = self._trained[self._trained != code]
+        likeliest = others[shares[:, others].argmax(axis=1)]
+        return np.where(shares[:, code] >= self.threshold_, code, likeliest)
+
+    def _least(self, coverage: float, per_class: bool) -> float | Floats:
+        """The probability from which each class that was trained on is in a set."""
+        if per_class or not len(self.holdout_scores_):
+            held = self._held_out("A set")
+            labels = dict(zip(self._trained.tolist(), known_classes(self), strict=True))
+            return least_probabilities(self.holdout_scores_, held, labels, coverage)
+        return least_probability(self.holdout_scores_, self.holdout_groups_, coverage)
+
+    def _held_out(self, need: str) -> Unseen:
+        if self.holdout_ is not None:
+            return self.holdout_
+        if len(self.holdout_scores_):
+            raise ValueError(
+                f"{need} needs the held-out rows' labels, which the release that saved this model "
+                "did not keep. Fit it again, or recalibrate it on new rows."
+            )
+        raise ValueError(
+            f"{need} comes from held-out rows, and this model was fitted without any. Fit it with "
+            "holdout=0.2, or recalibrate it on new rows."
+        )
+
+    def _flagged_label(self, positive: Any) -> Any:
+        classes = known_classes(self)
+        if len(classes) != 2:
+            raise ValueError(
+                f"A threshold is for two classes, and the model has {len(classes)} "
+                f"({some(classes)}). Fit it to one class against the rest, or use class_weight or "
+                "predict_set(X, per_class=True)."
+            )
+        label = self.positive_ if positive is None else positive
+        if label is None:
+            raise ValueError(f"Say which of {some(classes)} to flag, with positive=.")
+        if np.ndim(label) or label not in classes:
+            raise ValueError(f"positive={label!r} is not one of the classes, {some(classes)}.")
+        return classes[classes.index(label)]
+
+    def _flagging(self, rows: Unseen) -> Flagging:
+        assert rows.probabilities is not None
+        column = known_classes(self).index(self.positive_)
+        positive = rows.codes == self._trained[column]
+        return Flagging(rows.probabilities[:, column], positive, rows.counting(), self.positive_)
+
+    def _threshold_certificate(self) -> Certificate | None:
+        """For a threshold that the held-out rows did not choose."""
+        if self.holdout_ is None or self.threshold_ is None or self.threshold_aim_ is None:
+            return None
+        held, (name, aim) = self._flagging(self.holdout_), self.threshold_aim_
+        if name == "cost":
+            return self._stated(held.cost(self.threshold_, aim, self.delta))
+        measure = held.recall if name == "recall" else held.precision
+        return self._stated(measure(self.threshold_, self.delta))
+
+    def _stated(self, found: Certificate, *notes: str) -> Certificate:
+        assert self.holdout_ is not None
+        return self._with_status(replace(found, notes=(*self.holdout_.notes, *notes)))
+
     _read_target = staticmethod(inputs.read_labels)
 
     @staticmethod
     def _telling(y: NDArray[Any]) -> Indices:
         return np.unique(y, return_index=True)[1][: MOST_CLASSES + 1]
+
+    def _fit(self, *args: Any, **options: Any) -> None:
+        super()._fit(*args, **options)
+        rows = self.holdout_ or self.out_of_fold_
+        if rows is None or rows.probabilities is None:
+            return
+        chosen = self._trained[(rows.probabilities * self.class_weight_[self._trained]).argmax(1)]
+        if self.positive_ not in self.classes_[chosen].tolist():
+            warnings.warn(
+                f"predict flags nobody: it gives {self.positive_!r} to none of {len(chosen):,} "
+                "rows that the model had not seen. predict_proba may still rank them well (see "
+                "auc_certificate_). To choose whom to flag, use with_threshold(recall=0.8), or its "
+                "precision= or cost=.",
+                FlagsNobodyWarning,
+                stacklevel=3,
+            )
 
     def _note_targets(self, y: NDArray[Any]) -> None:
         self.classes_ = np.unique(y)
@@ -84,10 +267,22 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             )
 
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
-        self._check_classes(np.unique(y).tolist())
+        trained, counts = np.unique(y, return_counts=True)
+        self._check_classes(trained.tolist())
+        self.class_weight_ = self._class_weights(trained, counts, sample)
+        # Of two that are equally common, the second is positive, as in scikit-learn.
+        self.positive_ = trained.tolist()[int(counts[1] <= counts[0])] if len(counts) == 2 else None
+        self.threshold_: float | None = None
+        self.threshold_aim_: tuple[str, float] | None = None
         chosen = choose_machine(sample, self.model, settings)
         self.estimator_, self.calibration_ = chosen.estimator, chosen.calibration
         self.choices_ += chosen.sentences
+        self.out_of_fold_ = None
+        if len(trained) == 2 == chosen.unseen.shape[1] and len(chosen.unseen):
+            rows = sample[chosen.unseen_rows]
+            self.out_of_fold_ = Unseen(
+                self._targets(rows.y), chosen.unseen, rows.groups, rows.weights
+            )
         return chosen.found
 
     def _check_classes(self, trained: list[Any]) -> None:
@@ -97,19 +292,35 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 + " The others were held out: pass holdout=0." * (len(self.classes_) > 1)
             )
         if lost := sorted(set(self.classes_.tolist()) - set(trained)):
-            listed = ", ".join(map(repr, lost[:5])) + ", ..." * (len(lost) > 5)
             warnings.warn(
-                f"Every row of {listed} was held out, so the model never predicts that. Merge rare "
-                "classes, or pass holdout=0.",
+                f"Every row of {some(lost)} was held out, so the model never predicts that. Merge "
+                "rare classes, or pass holdout=0.",
                 stacklevel=7,
             )
 
+    def _class_weights(self, trained: NDArray[Any], counts: Indices, sample: Sample) -> Floats:
+        classes = self.classes_.tolist()
+        if isinstance(self.class_weight, Mapping):
+            if unknown := [label for label in self.class_weight if label not in classes]:
+                raise ValueError(
+                    f"class_weight names {some(unknown)}, but the classes are {some(classes)}."
+                )
+            return class_factors(self.class_weight, self.classes_, np.ones(len(classes)))
+        totals = counts.astype(np.float64)
+        if sample.weights is not None:
+            codes = trained.searchsorted(sample.y)
+            sums, sizes = (np.bincount(codes, w, len(trained)) for w in (sample.weights, None))
+            totals *= np.divide(sums, sizes, out=np.ones(len(sums)), where=sizes > 0)
+        factors = np.ones(len(classes))
+        factors[self._targets(trained)] = class_factors(self.class_weight, trained, totals)
+        return factors
+
     def _targets(self, y: NDArray[Any]) -> Indices:
         classes = self.classes_.tolist()
-        if (unknown := y[positions_among(classes, y) < 0]).size:
+        if unknown := [label for label in np.unique(y).tolist() if label not in classes]:
             raise ValueError(
-                f"y has a label that the model was not trained on, {unknown.tolist()[0]!r}. A new "
-                "class takes a new fit."
+                f"y has labels that the model does not know ({some(unknown)}). It knows "
+                f"{some(classes)}. A new class takes a new fit."
             )
         return np.asarray(self.classes_.searchsorted(y))
 
@@ -117,4 +328,33 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         return self.calibration_(decisions(self._fitted_machine(), rows))
 
     def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
-        return -self.predict_proba(table)[np.arange(len(y)), self.classes_.searchsorted(y)]
+        return np.empty(0)
+
+    def _certify(self, held: Labelled) -> None:
+        super()._certify(held)
+        self.auc_certificate_: Certificate | None = None
+        self.balanced_certificate_: Certificate | None = None
+        self.holdout_: Unseen | None = None
+        self.holdout_scores_ = np.empty(0)
+        if self.certificate_ is None:
+            return
+        shares, trained = self.predict_proba(held.rows), self._trained
+        codes = np.r_[trained, -1][positions_among(known_classes(self), held.y)]
+        pair = shares[:, trained] if len(trained) == 2 else None
+        self.holdout_ = Unseen(codes, pair, held.groups, held.weights, self.certificate_.notes)
+        self.holdout_scores_ = np.where(codes < 0, np.inf, -shares[np.arange(len(codes)), codes])
+
+        members = {label: codes == c for label, c in zip(known_classes(self), trained, strict=True)}
+        wrong, counting = self._decided(shares) != codes, self.holdout_.counting()
+        balanced = claims.balanced_error(wrong, members, self.delta, counting)
+        self.balanced_certificate_ = self._stated(balanced)
+        if pair is not None and all(rows.any() for rows in members.values()):
+            second, first = reversed(members.values())
+            found = ranking.auc(
+                pair[:, 1], second, first, self.delta, replace(counting, weights=None)
+            )
+            self.auc_certificate_ = self._stated(
+                found, *[_UNWEIGHTED] * (counting.weights is not None)
+            )
+        if self.threshold_ is not None and pair is not None:
+            self.certificate_ = self._threshold_certificate()

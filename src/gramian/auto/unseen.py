@@ -33,8 +33,8 @@ class Unseen:
     weights: Floats | None
     notes: tuple[str, ...] = ()
 
-    def counting(self, weighted: bool = True) -> Counting:
-        return Counting.of(len(self.codes), self.groups, self.weights if weighted else None)
+    def counting(self) -> Counting:
+        return Counting.of(len(self.codes), self.groups, self.weights)
 
 
 def least_probability(misfits: Floats, groups: Indices | None, coverage: float) -> float:

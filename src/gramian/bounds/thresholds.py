@@ -21,6 +21,8 @@ _STEP = 1.03
 # The same row's probability differs a little between batches and machines. A threshold stays this
 # far under a held-out row's, in log odds, so that rows which tie with that one are flagged too.
 _SLACK = 1e-3
+# Testing starts where this many positive rows are expected at least. Fewer would pass only by luck.
+_FEWEST_HITS = 3
 _FLAGGED_IN_GROUP = "Precision is for a random flagged row, in a new group that has one."
 _SPENT = (
     "The held-out rows chose the threshold, so they back this one claim. Other figures at this "
@@ -62,7 +64,7 @@ class Flagging:
                 f"{'is' if counting.size == 1 else 'are'} {counting.size:,}. Ask for less, raise "
                 "holdout, or recalibrate on more rows."
             )
-        threshold = lowest * (1 - _SLACK * (1 - lowest))
+        threshold = lowest * (1 - _SLACK * max(1 - lowest, _SLACK))
         return threshold, _promising(self.recall(threshold, delta), recall)
 
     def for_precision(
@@ -73,8 +75,8 @@ class Flagging:
         `pilot` has other rows, which put the thresholds in order. Testing stops at the first
         failure, so a false claim gets through only if the first false one in that order does.
         """
-        passed = None
-        for threshold in pilot._surest_first(precision):
+        passed, fewest = None, max(math.log(delta) / math.log(precision), _FEWEST_HITS / precision)
+        for threshold in pilot._surest_first(precision, fewest / len(self.scores)):
             found = self.precision(threshold, delta)
             if found.bound > 1 - precision:
                 break
@@ -124,14 +126,17 @@ class Flagging:
             positive=self.label,
         )
 
-    def _surest_first(self, precision: float) -> list[float]:
-        """Falling thresholds, from the one whose precision is most standard errors above this."""
+    def _surest_first(self, precision: float, share: float) -> list[float]:
+        """Falling thresholds, from the one whose precision is most standard errors above this.
+
+        None flags less than `share` of the rows. Labels are averaged with probabilities, since
+        the first are noisy at the top and the second may be miscalibrated there.
+        """
         values, ranks = np.unique(-self.scores, return_inverse=True)
-        shares = self.counting.shares()
-        rows, right = (np.bincount(ranks, v).cumsum() for v in (shares, shares * self.positive))
+        shares, hits = self.counting.shares(), (self.positive + self.scores) / 2
+        rows, right = (np.bincount(ranks, v).cumsum() for v in (shares, shares * hits))
         lead = (right - precision * rows) / np.sqrt(np.maximum(rows, 1e-300))
-        # If none leads, the top few rows come nearest, and any other start is as hopeless.
-        first = int(np.where(rows > 0, lead, -np.inf).argmax())
+        first = int(np.where(rows >= min(share, 1) * rows[-1], lead, -np.inf).argmax())
         steps = np.arange(math.ceil(math.log(rows[-1] / rows[first], _STEP)) + 1)
         ends = np.unique(rows.searchsorted(np.minimum(rows[first] * _STEP**steps, rows[-1])))
         # Halfway to the next score, so that no threshold splits rows that tie.
