@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gramian.data.columns import Column, describe_columns, read_columns
-from gramian.data.readers.tables import ReadOptions, read_batches, read_table
+from gramian.data.origin import ReadOptions
+from gramian.data.readers.tables import read_batches, read_table
 
 NAN = float("nan")
 CLEAN = "size,town,day\n1.5,Zürich,2024-03-13\n,Bern,2024-01-02\n1200,Bern,\n"

@@ -1,17 +1,16 @@
-"""A raw table as the numbers and strings that kernels read, and kernels for those."""
+"""Kernels on the features of a table, for those written on the user's own columns."""
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
-from gramian.data.columns import Column, describe_columns, find_column, read_columns
-from gramian.data.features import Feature, View, features_of
-from gramian.data.rows import as_rows, with_names
-from gramian.data.table import Table
+from gramian.data.encoder import TableEncoder
+from gramian.data.features import STANDARD as STANDARD
+from gramian.data.features import STRINGS as STRINGS
+from gramian.data.features import Feature, View
+from gramian.data.frames import as_table as as_table
+from gramian.data.table import find_column
 from gramian.kernels import (
     RBF,
     Kernel,
@@ -23,91 +22,23 @@ from gramian.kernels import (
     WeightedDegree,
 )
 from gramian.kernels.algebra import Sum
+from gramian.kernels.internals import parts, walk, with_parts
 from gramian.kernels.wrappers import On, Warped
 
-_OTHER_NUMBERS: tuple[View, ...] = ("missing", "cycle", "level", "share")
-STANDARD: tuple[View, ...] = ("scaled", *_OTHER_NUMBERS)
-STRINGS: tuple[View, ...] = ("text", "sequence")
 
-
-def as_table(data: Any) -> Table:
-    """A frame, an array or a list of strings as a table. Unnamed columns become x0, x1, ..."""
-    rows = as_rows(data)
-    if isinstance(rows, Table):
-        return rows
-    return with_names(rows, [f"x{index}" for index in range((*rows.shape, 1)[1])])
-
-
-@dataclass(frozen=True, eq=False)
-class Encoder:
-    """What the training rows showed about each column. No target is involved.
-
-    A number `age` becomes `age` (its own units, gaps filled with the median), `age:scaled`,
-    `age:rank` and, if it had gaps, `age:missing`. A date also gets its phases in the year, week and
-    day. A category becomes `job=clerk`, `job=cook`, ... Text and sequences stay strings.
+class Encoder(TableEncoder):
+    """Turns a raw table into features, and a kernel on its columns into one on those features.
 
     Examples:
         >>> import numpy as np
+        >>> from gramian.data.table import Table
         >>> table = Table({"age": np.array([30.0, 41, 52]), "job": np.array(["a", "b", "a"], "O")})
         >>> encoder = Encoder.fit(table)
         >>> encoder.kernel_for()
         RBF(lengthscale='auto').on(['age:scaled', 'job=a'])
         >>> encoder.kernel_for()(encoder.transform(table)).shape
         (3, 3)
-
-    Attributes:
-        aligned: The sequence columns whose strings all have one length.
     """
-
-    columns: tuple[Column, ...] = ()
-    features: tuple[Feature, ...] = ()
-    aligned: tuple[str, ...] = ()
-
-    @classmethod
-    def fit(cls, table: Table) -> Encoder:
-        """A new encoder for tables like this one."""
-        columns = describe_columns(table)
-        cleaned = read_columns(table, columns).columns
-        features: dict[str, Feature] = {}
-        for column in (column for column in columns if column.used):
-            for feature in features_of(column, cleaned[column.name]):
-                name = feature.name
-                while name in features or (name != column.name and name in cleaned):
-                    name += "'"
-                features[name] = dataclasses.replace(feature, name=name)
-        if not features:
-            raise ValueError(
-                "No column can be used: each is constant or only identifies its row. Add columns "
-                "that describe the rows."
-            )
-        aligned = tuple(
-            feature.name
-            for feature in features.values()
-            if feature.view == "sequence" and len(set(map(len, cleaned[feature.source])) - {0}) == 1
-        )
-        return cls(columns, tuple(features.values()), aligned)
-
-    def transform(self, table: Table) -> Table:
-        """The features of these rows. Columns are found by name, and extra ones are ignored."""
-        return self.encode(read_columns(table, self.columns))
-
-    def encode(self, cleaned: Table) -> Table:
-        """The features of rows that `read_columns` has cleaned."""
-        return Table({f.name: f(cleaned.columns[f.source]) for f in self.features})
-
-    def unseen_levels(self, table: Table) -> dict[str, list[str]]:
-        """For each category, the cells of these rows that no training row had."""
-        unseen = {}
-        for column in (column for column in self.columns if column.kind == "category"):
-            known = {None}.union(*(f.levels for f in self.features if f.source == column.name))
-            cells = read_columns(table, [column]).columns[column.name].tolist()
-            if strangers := [cell for cell in cells if cell not in known]:
-                unseen[column.name] = strangers
-        return unseen
-
-    def names(self, views: Iterable[View]) -> list[str]:
-        """The features with one of these views."""
-        return [feature.name for feature in self.features if feature.view in views]
 
     def string_kernels(self) -> list[Kernel]:
         """Kernels with a unit diagonal for the text and sequence columns."""
@@ -125,7 +56,7 @@ class Encoder:
         """
         if kernel is not None:
             translated = self._translated(kernel, [column.name for column in self.columns], False)
-            if not any(isinstance(node, On) for node in kernel._walk()):
+            if not any(isinstance(node, On) for node in walk(kernel)):
                 self._warn_of_unread(translated)
             return translated
         numeric = self.names(STANDARD)
@@ -133,7 +64,7 @@ class Encoder:
 
     def read_by(self, kernel: Kernel) -> list[Feature]:
         """The features that a kernel from `kernel_for` reads."""
-        names = {key for node in kernel._walk() if isinstance(node, On) for key in node.columns}
+        names = {key for node in walk(kernel) if isinstance(node, On) for key in node.columns}
         return [feature for feature in self.features if feature.name in names]
 
     def _warn_of_unread(self, kernel: Kernel) -> None:
@@ -150,21 +81,21 @@ class Encoder:
         if isinstance(kernel, On):
             named = [self._find(key, scope) for key in kernel.columns]
             return self._translated(kernel.kernel, named, True)
-        if kernel._parts and not isinstance(kernel, Warped):
-            return kernel._with_parts([self._translated(k, scope, chosen) for k in kernel._parts])
-        views: tuple[View, ...] = ("raw", "level")
+        if parts(kernel) and not isinstance(kernel, Warped):
+            return with_parts(kernel, [self._translated(k, scope, chosen) for k in parts(kernel)])
+        views: tuple[View, ...] = ("raw", "level", "vector")
         if isinstance(kernel, Spectrum | WeightedDegree | Subsequence):
             views = STRINGS
         elif isinstance(kernel, Linear | Polynomial | Sigmoid) or (
             getattr(kernel, "lengthscale", None) == "auto"
         ):
             views = STANDARD
-        names = []
-        for name in scope:
-            own = [feature for feature in self.features if feature.source == name]
-            found = [feature.name for feature in own if feature.view in views]
-            # A column that was asked for is passed on, so that the kernel can take or refuse it.
-            names += found or ([f.name for f in self.features if f.name == name] if chosen else [])
+        own: dict[str, list[str]] = {}
+        for feature in (feature for feature in self.features if feature.view in views):
+            own.setdefault(feature.source, []).append(feature.name)
+        # A column that was asked for is passed on, so that the kernel can take or refuse it.
+        passed = {feature.name for feature in self.features} if chosen else set()
+        names = [found for name in scope for found in own.get(name, [name] * (name in passed))]
         if not names:
             kinds = {column.name: column.kind for column in self.columns}
             listed = ", ".join(f"{name!r} ({kinds[name]})" for name in scope[:8])

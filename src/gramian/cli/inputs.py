@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from gramian.auto.encoding import Encoder
 from gramian.cli.run import Run
-from gramian.cli.words import counted, file_name, kinds_of, listed
+from gramian.cli.words import counted, file_name, flag, kinds_of, listed
 from gramian.data.cells import fold
-from gramian.data.columns import Column, find_column, read_columns
-from gramian.data.readers.options import ReadOptions
-from gramian.data.readers.tables import read_cells, read_table, typed_table
-from gramian.data.table import Table
+from gramian.data.columns import Column, parsed, read_columns
+from gramian.data.faults import CellErrors
+from gramian.data.origin import Reading, ReadOptions
+from gramian.data.readers.tables import flagged, read_cells, read_table
+from gramian.data.table import Table, find_column
 from gramian.data.target import Target
 from gramian.files.models import describe, load
 from gramian.gram import as_kernel
@@ -40,45 +41,55 @@ def about(source: Path) -> Iterator[None]:
     """Put the file's name before a complaint about its content."""
     try:
         yield
+    except CellErrors:
+        raise  # They know their file.
     except ValueError as error:
         raise ValueError(f"{file_name(source)}: {error}") from None
 
 
-def read(run: Run, source: Path, codes: Sequence[str | None] = (), **which: Any) -> Table:
-    """A whole table. `which` chooses columns, as in `read_table`."""
-    options = read_options(run, codes)
+def read(
+    run: Run,
+    source: Path,
+    codes: Sequence[str | None] = (),
+    predictor: Predictor | None = None,
+    **which: Any,
+) -> Table:
+    """A whole table, or what a `predictor` reads of it. `which` is as in `read_table`."""
+    options = predictor.options(run, codes) if predictor else read_options(run, codes)
+    which |= {"columns": predictor.columns} if predictor else {}
     with run.status(f"Reading {file_name(source)}"), about(source):
         return read_table(source, options, **which)
 
 
 def read_several(run: Run, sources: Sequence[Path], drop: Sequence[str]) -> list[Table]:
-    """Whole tables. A column that a flag names need be in only one of them."""
+    """Whole tables, each with its numbers and dates read as it writes them.
+
+    A column that a flag names need be in only one of them.
+    """
     options, raws, tables = read_options(run), {}, {}
     with run.status("Reading"):
         for source in dict.fromkeys(sources):
             with about(source):
-                raws[source] = read_cells(source, options)
-        everywhere = {fold(name): name for raw in raws.values() for name in raw.table.names}
+                raws[source] = read_cells(source, Reading(options))
+        everywhere = {fold(name): name for raw in raws.values() for name in raw.names}
         for name in (*drop, *options.category):
             find_column(name, everywhere.values())
         for source, raw in raws.items():
-            here = set(map(fold, raw.table.names))
+            here = set(map(fold, raw.names))
             dropped, codes = ([n for n in ns if fold(n) in here] for ns in (drop, options.category))
             with about(source):
-                tables[source] = typed_table(
-                    raw, dataclasses.replace(options, category=codes), dropped
-                )
+                tables[source] = parsed(flagged(raw, dropped, codes))
     return [tables[source] for source in sources]
 
 
 def without(table: Table, *names: str | None) -> Table:
     """The other columns, of which there must be some."""
-    left_out = {find_column(name, table.columns) for name in names if name}
-    if not table.columns.keys() - left_out:
+    others = table.without(filter(None, names))
+    if not others.names:
         raise ValueError(
             "No column is left to learn from. If the file has more, check --drop and --separator."
         )
-    return table.select(name for name in table.names if name not in left_out)
+    return others
 
 
 def learnable(target: Target) -> Target:
@@ -103,7 +114,12 @@ def rows_with(target: Target, table: Table) -> Table:
 
 def warn_of_left_out(rows: int, target: Target) -> None:
     if rows:
-        warnings.warn(f"Left out {counted(rows, 'row')} with no {target.name!r}.", stacklevel=2)
+        message = f"Left out {counted(rows, 'row')} with no {target.name!r}."
+        if target.task == "classification" and target.gap_words:
+            message += (
+                f" If {listed(target.gap_words)} is a class, use {flag('category', target.name)}."
+            )
+        warnings.warn(message, stacklevel=2)
 
 
 def groups_in(table: Table, name: str | None) -> NDArray[Any] | None:
@@ -163,6 +179,13 @@ class Predictor:
         # The command shows its own progress, over all the rows.
         set_resources(model, run.resources | {"verbose": False})
         return cls(model, columns, describe(path)["notes"])
+
+    def options(self, run: Run, codes: Sequence[str | None] = ()) -> Reading:
+        """The reading flags, and for what they leave open, how the training file was read."""
+        trained = getattr(getattr(self.model, "encoder_", None), "reading", None)
+        # Only the command of model format 1 left its notes and no record of the reading.
+        old = trained is None and {"target", "group", "rows", "warnings"} <= self.notes.keys()
+        return Reading(read_options(run, codes), trained or ReadOptions(), stored_durations=old)
 
     @property
     def classifies(self) -> bool:

@@ -1,23 +1,27 @@
-"""What all kinds of column share: gaps, distinct cells, canonical levels and the error."""
+"""What all kinds of column share: gaps, distinct cells and canonical levels."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from gramian.data.faults import Cause, Fault
+from gramian.data.faults import shorten as shorten
+
 Cell = str | int | float | None
-Fault = Literal["stray", "infinite", "decimal", "date_order"]
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+EMPTY = frozenset({""})
 SURE_GAPS = frozenset(
     {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", *_SPREADSHEET_ERRORS}
 )
@@ -25,37 +29,24 @@ SURE_GAPS = frozenset(
 GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"}
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:[.,]0{1,2}|\.0*)?")
-_FRAME_REMEDIES: dict[Fault, str] = {
-    "stray": "Correct it or make it a gap, or give the column the category dtype before fitting.",
-    "infinite": "Replace it by a number or a gap.",
-    "decimal": "Convert the column to numbers first.",
-    "date_order": "Convert the column to dates first.",
-}
-
-
-class CellError(ValueError):
-    """A cell that cannot be read. Its parts let a file reader name the line and a flag instead."""
-
-    def __init__(self, column: str, row: int, cell: str, problem: str, fault: Fault) -> None:
-        super().__init__(column, row, cell, problem, fault)
-        self.column, self.row, self.cell, self.fault = column, row, cell, fault
-        self.problem = f"{shorten(cell)!r} {problem}."
-
-    def __str__(self) -> str:
-        # No row is named: the table may be a shuffled part of the user's frame.
-        return f"Column {self.column!r}: {self.problem} {_FRAME_REMEDIES[self.fault]}"
+# A comma before three digits may mark thousands.
+_GAP_CODE = re.compile(r"[+-]?\d+(?:\.\d*|,(?!\d{3}$)\d+)?(?:e[+-]?\d+)?")
+_CODES = {"NA": "[A-Z]{2,5}", "Na": "[A-Z][a-z]?"}
+_LONGEST_GAP = max(map(len, GAPS))
 
 
 @dataclass(frozen=True)
 class Cells:
     """A column as its distinct cells, so that each is parsed once.
 
-    Row i holds ``distinct[codes[i]]``: trimmed text, a Python number, or None for a gap.
+    Row i holds ``distinct[codes[i]]``: trimmed text, a Python number, or None for a gap. Reading
+    goes on past a cell that fails, which is noted in ``faults``.
     """
 
     name: str
     distinct: list[Cell]
     codes: NDArray[np.intp]
+    faults: list[Fault] = field(default_factory=list)
 
     @classmethod
     def of(cls, name: str, values: NDArray[Any], gaps: frozenset[str] = GAPS) -> Cells:
@@ -66,12 +57,10 @@ class Cells:
         try:
             found = [index.setdefault(cell, len(index)) for cell in values.tolist()]
         except TypeError:
-            raise ValueError(
-                f"Column {name!r} holds lists or other collections: give each cell one value."
-            ) from None
+            return cls.of(name, np.array([as_text(cell) for cell in values], object), gaps)
         return cls(name, [_clean(cell, gaps) for cell in index], np.array(found, dtype=np.intp))
 
-    @property
+    @cached_property
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes, minlength=len(self.distinct))
 
@@ -97,11 +86,35 @@ class Cells:
         values = [gap if cell is None else read(cell) for cell in self.distinct]
         return np.array(values, dtype=dtype)[self.codes]
 
-    def refuse(self, faulty: NDArray[np.bool_], problem: str, fault: Fault) -> None:
-        """Raise for the first row whose distinct cell is marked, if there is one."""
+    def refuse(
+        self, faulty: NDArray[np.bool_], problem: str, cause: Cause, choices: Sequence[str] = ()
+    ) -> None:
+        """Note the marked distinct cells as a fault, if there are any."""
         if faulty.any():
-            row = int(np.argmax(faulty[self.codes]))
-            raise CellError(self.name, row, as_text(self.distinct[self.codes[row]]), problem, fault)
+            rows = np.flatnonzero(faulty[self.codes])
+            texts = (as_text(self.distinct[code]) for code in dict.fromkeys(self.codes[rows]))
+            cells = list(dict.fromkeys(texts))
+            self.faults.append(Fault(self.name, int(rows[0]), cells, problem, cause, choices))
+
+
+def with_gaps(values: NDArray[Any], words: Iterable[str]) -> NDArray[Any]:
+    """The column with a gap for each of these words, and for a number in any of its spellings."""
+    if not (gaps := set(map(_gap_key, words))) or values.dtype.kind not in "Oiuf":
+        return values
+    cells = Cells.of("", values, frozenset())
+    found = cells.map(lambda cell: _gap_key(as_text(cell)) in gaps, False, bool)
+    if not found.any():
+        return values
+    # Whole numbers become objects and not floats, which would round a long identifier.
+    marked = values.astype(values.dtype if values.dtype.kind in "Of" else object)
+    marked[found] = None
+    return marked
+
+
+def _gap_key(text: str) -> str | Decimal:
+    text = text.strip().casefold().replace("\N{MINUS SIGN}", "-")
+    is_code = len(text) < 32 and _GAP_CODE.fullmatch(text) and len(text.partition("e")[2]) < 5
+    return Decimal(text.replace(",", ".")) if is_code else text
 
 
 def _clean(cell: object, gaps: frozenset[str]) -> Cell:
@@ -115,7 +128,7 @@ def _clean(cell: object, gaps: frozenset[str]) -> Cell:
         if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
             return int(cell)
     text = as_text(cell).strip()
-    return None if text.casefold() in gaps else text
+    return None if len(text) <= _LONGEST_GAP and text.casefold() in gaps else text
 
 
 def as_text(cell: object) -> str:
@@ -128,14 +141,47 @@ def as_text(cell: object) -> str:
         return str(int(cell))
     if isinstance(cell, np.datetime64):
         return "" if np.isnat(cell) else str(np.datetime_as_string(cell, unit="auto"))
+    if isinstance(cell, list | np.ndarray):
+        return f"[{', '.join(map(str, cell))}]"
     return cell.isoformat() if isinstance(cell, date) else str(cell)
 
 
-def level(cell: Cell) -> str:
-    """The form in which spellings of one category agree: 1, 1.0 and "1"; " Red" and "red"."""
+def level(cell: Cell, literal: Container[str] = ()) -> str:
+    """The form in which spellings of one category agree: 1, 1.0 and "1"; " Red" and "red".
+
+    A cell whose `spelling` is `literal` agrees only with others of that spelling.
+    """
+    if literal and (text := spelling(cell)) in literal:
+        return text
     text = fold(as_text(cell))
     whole = _WHOLE_NUMBER.fullmatch(text)
     return str(int(whole[1])) if whole else text
+
+
+def spelling(cell: Cell) -> str:
+    """A cell without its differences of letter case and spacing."""
+    return " ".join(unicodedata.normalize("NFC", as_text(cell)).casefold().split())
+
+
+def literal_spellings(cells: Cells, declared: bool) -> tuple[str, ...]:
+    """The spellings that are levels of their own, though they resemble a gap or another level.
+
+    "None" and "-" are answers. So is "NA" among codes such as "EU" and "SA". In a `declared`
+    category, so is everything that is written differently. The `cells` have only "" as a gap.
+    """
+    texts = [as_text(cell) for cell in cells.distinct if cell is not None]
+    if declared:
+        spellings = set(map(spelling, texts))
+        uses = Counter(map(level, spellings))
+        return tuple(sorted(text for text in spellings if text in GAPS or uses[level(text)] > 1))
+    gaps = {text for text in texts if len(text) <= _LONGEST_GAP and text.casefold() in GAPS}
+    kept = {text.casefold() for text in gaps} - SURE_GAPS
+    if code := next((text for text in ("NA", "Na") if text in gaps), None):
+        others = set(texts) - gaps
+        like = sum(bool(re.fullmatch(_CODES[code], text)) for text in others)
+        if like >= max(2, 0.9 * len(others)) and not others <= {"YES", "NO", "TRUE", "FALSE"}:
+            kept.add("na")
+    return tuple(sorted(kept))
 
 
 def fold(text: str) -> str:
@@ -147,7 +193,3 @@ def fold(text: str) -> str:
 def joined(cells: Iterable[object]) -> str:
     """The text cells, one on each line, for a single search by a regular expression."""
     return "\n".join(cell for cell in cells if isinstance(cell, str) and "\n" not in cell)
-
-
-def shorten(text: str) -> str:
-    return text if len(text) <= 40 else text[:37] + "..."

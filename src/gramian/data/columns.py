@@ -3,183 +3,224 @@
 from __future__ import annotations
 
 import re
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.cells import Cells, as_text, fold, level, shorten
-from gramian.data.dates import mostly_dates, read_dates, seconds_of
-from gramian.data.numbers import finite, mostly_numbers, plain_numbers, read_numbers
-from gramian.data.table import Table, no_such_column, notes_on
+from gramian.data.bands import are_levels
+from gramian.data.cells import EMPTY, Cells, as_text, level, literal_spellings, with_gaps
+from gramian.data.cleaning import BOOLEANS, Cleaner
+from gramian.data.dates import DAY, moments_of, mostly_clocks, mostly_dates, read_dates, seconds_of
+from gramian.data.numbers import CLOCK, mostly_numbers, read_numbers, unit_of
+from gramian.data.table import Table, is_declared
+from gramian.data.table import find_column as find_column
+from gramian.data.vectors import width_of
+from gramian.runtime import Floats, Indices
 
 Kind = Literal[
-    "number", "boolean", "category", "date", "text", "sequence", "identifier", "constant"
+    "number",
+    "boolean",
+    "category",
+    "date",
+    "time",
+    "text",
+    "sequence",
+    "vector",
+    "identifier",
+    "constant",
 ]
 
-_BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_TRUTH_VALUES = _BOOLEANS | {"t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0}
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|uid)|id[\W_].*|index|row([\W_]?(id|no|number))?|unnamed.*)|.*[a-z]I[dD]"
 )
+# Under these names only a running number is an identifier. The last is a column with no name.
+_COUNTER_NAME = re.compile(r"(?i)#|(s\.?l?\.? ?|serial[\W_]?)?(no|nr)\.?|idx|row.?names?|column_1")
 _SEQUENCE = re.compile(r"[acgtun-]{8,}|[ac-ik-np-tvwy]{8,}|[a-z*-]{30,}")
 # Chinese and Japanese have no spaces: two characters count as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 # With fewer rows than this, distinct values are no sign of an identifier.
 _FEWEST_IDENTIFIERS = 10
+# The start of a long cell shows its kind.
+_ENOUGH_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
 class Column:
-    """What one column is. Model files store it as JSON.
+    """What one column is, and every rule by which its cells are read. Model files store it.
 
-    ``decimal`` ("." or ",") and ``date_order`` ("dmy", "mdy" or "ymd") are set where the training
-    rows showed them: a later batch may be too small to show them again.
+    Attributes:
+        decimal: "." or ",", if the training rows showed it: a later batch may be too small to.
+        date_order: Likewise "dmy", "mdy" or "ymd".
+        gaps: The words that --na made gaps.
+        literal: Spellings that are levels of their own, though they look like a gap or like
+            another level.
+        unit: What stands beside each number, such as "kg".
+        width: How many numbers a vector has.
     """
 
     name: str
     kind: Kind
     decimal: str | None = None
     date_order: str | None = None
+    gaps: tuple[str, ...] = ()
+    literal: tuple[str, ...] = ()
+    unit: str | None = None
+    width: int | None = None
 
     @property
     def used(self) -> bool:
         """Whether a model reads this column."""
         return self.kind not in ("identifier", "constant")
 
+    @cached_property
+    def literal_set(self) -> frozenset[str]:
+        return frozenset(self.literal)
+
+
+def type_columns(table: Table, training: Indices | None = None) -> tuple[tuple[Column, ...], Table]:
+    """What the `training` rows show each column to be, and all rows as `read_columns` gives them.
+
+    The other rows decide nothing. A cell of theirs that does not fit its column is refused.
+    """
+    cleaner, described, cleaned = Cleaner(table, training), [], {}
+    for name, values in table.columns.items():
+        column, numbers = describe(cleaner, name, values)
+        column = replace(column, gaps=tuple(cleaner.reading.na))
+        if column.used:
+            cleaned[name] = cleaner.read(column, values) if numbers is None else numbers
+        described.append(column)
+    cleaner.finish()
+    rows = slice(None) if training is None else training
+    columns = [
+        Column(c.name, "identifier") if _names_rows(c, cleaned, rows) else c for c in described
+    ]
+    # A running number with nothing beside it is the axis of a series.
+    columns = columns if any(column.used for column in columns) else described
+    used = {column.name: column for column in columns if column.used}
+    return tuple(columns), Table({name: cleaned[name] for name in used}, table.origin, used)
+
 
 def describe_columns(table: Table) -> tuple[Column, ...]:
-    """Decide what each column is, from the training rows."""
-    described = [_describe(name, values) for name, values in table.columns.items()]
-    columns = [
-        replace(column, kind="identifier") if counts_rows else column
-        for column, counts_rows in described
-    ]
-    if any(column.used for column in columns):
-        return tuple(columns)
-    # A running number with nothing beside it is the axis of a series.
-    return tuple(column for column, _ in described)
+    return type_columns(table)[0]
 
 
 def read_columns(table: Table, columns: Sequence[Column]) -> Table:
     """The used columns, found by name and cleaned.
 
-    Numbers, booleans and dates (seconds since 1970) are float64 with NaN for a gap. Categories
-    are canonical strings with None for a gap. Text and sequences are strings with "" for a gap.
+    Numbers, booleans, dates (seconds since 1970), times (seconds since midnight) and vectors are
+    float64 with NaN for a gap. Categories are canonical strings with None for a gap. Text and
+    sequences are strings with "" for a gap.
     """
-    return Table(
-        {
-            column.name: _read(column, table.columns[find_column(column.name, table.columns)])
-            for column in columns
-            if column.used
-        }
-    )
+    cleaner, cleaned = Cleaner(table), {}
+    used = {column.name: column for column in columns if column.used}
+    for name, column in used.items():
+        values = table.columns[find_column(name, table.columns)]
+        if table.typed.get(name) != column:
+            # A file's reader has made the gaps, by flags that may have overridden the model's.
+            marked = column.gaps and table.origin is None
+            values = cleaner.read(column, with_gaps(values, column.gaps) if marked else values)
+        cleaned[name] = values
+    cleaner.finish()
+    return Table(cleaned, table.origin, used)
 
 
-def find_column(name: str, names: Iterable[str]) -> str:
-    """The name as ``names`` spell it: exactly, or else but for letter case and spaces."""
-    if name in names:
-        return name
-    matches = [other for other in names if fold(other) == fold(name)]
-    if len(matches) > 1:
-        raise ValueError(f"Both {matches[0]!r} and {matches[1]!r} could be {name!r}: rename one.")
-    if not matches:
-        raise ValueError(no_such_column(name, names))
-    return matches[0]
+def parsed(table: Table) -> Table:
+    """The table with numbers and dates in place of their text, to be pooled with other files."""
+    columns, cleaned = type_columns(table)
+    numbers = {c.name: cleaned.columns[c.name] for c in columns if c.kind == "number"}
+    dates = {c.name: moments_of(cleaned.columns[c.name]) for c in columns if c.kind == "date"}
+    return Table(table.columns | numbers | dates, table.origin)
 
 
-def _describe(name: str, values: NDArray[Any]) -> tuple[Column, bool]:
-    """The column, and whether it is numbers that only count or name the rows."""
-    notes = notes_on(values)
+def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column, Floats | None]:
+    """The column as the training rows show it, and the numbers of all rows if they were plain."""
+    rows = slice(None) if cleaner.training is None else cleaner.training
     if values.dtype.kind == "M":
-        column = Column(name, "date", date_order=notes.get("date_order"))
-        return _unless_constant(column, seconds_of(values)), False
-    decimal = None
-    if values.dtype.kind in "biufm":
-        numbers = _read(Column(name, "number"), values)
+        return _unless_constant(Column(name, "date"), seconds_of(values[rows])), None
+    if is_declared(values):
+        return _of_words(name, values[rows]), None
+    numbers = None if values.ndim > 1 else cleaner.plain(values)
+    is_object = values.dtype.kind == "O"
+    if numbers is not None and not (is_object and bool in set(map(type, values[rows]))):
+        pointed = is_object and (numbers[rows] % 1 > 0).any()
+        column = Column(name, "boolean" if values.dtype.kind == "b" else "number")
+        column = replace(column, decimal="." if pointed else cleaner.decimal)
+        column = replace(column, unit=CLOCK if values.dtype.kind == "m" else None)
+        return _unless_constant(column, numbers[rows]), numbers
+    values = values[rows]
+    if width := width_of(name, values):
+        return Column(name, "vector", width=width), None
+    cells = Cells.of(name, values)
+    if (clocks := mostly_clocks(cells)) or (mostly_numbers(cells) and not are_levels(cells)):
+        unit = CLOCK if clocks else unit_of(cells)
+        numbers, decimal = read_numbers(cells, cleaner.decimal, cleaner.likely_decimal, unit)
+        in_one_day = clocks and np.nanmax(numbers) <= DAY and not cells.where(_has_days).any()
+        column = Column(name, "time" if in_one_day else "number", decimal, unit=unit)
+    elif mostly_dates(cells):
+        numbers, order = read_dates(cells, cleaner.reading.flags.date_order)
+        column = Column(name, "date", date_order=order)
     else:
-        cells = Cells.of(name, values)
-        if notes.get("category") or notes.get("words"):
-            return Column(name, _kind_of_words(cells, declared="category" in notes)), False
-        if not mostly_numbers(cells):
-            if not mostly_dates(cells):
-                return Column(name, _kind_of_words(cells, declared=False)), False
-            seconds, order = read_dates(cells)
-            return _unless_constant(Column(name, "date", date_order=order), seconds), False
-        numbers, decimal = read_numbers(cells)
-    kind: Kind = "boolean" if values.dtype.kind == "b" else "number"
-    column = _unless_constant(Column(name, kind, decimal), numbers)
-    return column, _counts_rows(name, numbers)
+        return _of_words(name, values, cells), None
+    cleaner.note(cells, cleaner.training)
+    return _unless_constant(column, numbers), None
 
 
-def _unless_constant(column: Column, values: NDArray[np.float64]) -> Column:
+def _has_days(cell: str) -> bool:
+    return "day" in cell.lower()
+
+
+def _unless_constant(column: Column, values: Floats) -> Column:
     # One value beside gaps is not constant: whether it is there can be the information.
     constant = np.isnan(values).all() or (values == values[0]).all()
     return Column(column.name, "constant") if constant else column
 
 
-def _counts_rows(name: str, numbers: NDArray[np.float64]) -> bool:
-    rows = len(numbers)
-    if rows < _FEWEST_IDENTIFIERS or not (numbers == np.round(numbers)).all():
+def _names_rows(column: Column, cleaned: dict[str, Any], rows: slice | Indices) -> bool:
+    """Whether these are whole numbers that only tell the rows apart, under a name that says so."""
+    name = column.name.strip()
+    named = bool(IDENTIFIER_NAME.fullmatch(name))
+    if column.kind != "number" or not (named or _COUNTER_NAME.fullmatch(name)):
         return False
-    named = bool(IDENTIFIER_NAME.fullmatch(name.strip()))
+    numbers = cleaned[column.name][rows]
+    count = len(numbers)
+    if count < _FEWEST_IDENTIFIERS or not (numbers == np.round(numbers)).all():
+        return False
     # Training rows are a shuffled part of the table, so a running number has holes and no order.
-    running = rows >= 3 * _FEWEST_IDENTIFIERS and numbers.min() >= 0 and numbers.max() <= 2 * rows
-    return bool((named or running) and len(np.unique(numbers)) >= (0.95 if named else 1) * rows)
+    running = numbers.min() >= 0 and numbers.max() <= 2 * count
+    return bool((named or running) and len(np.unique(numbers)) >= (0.95 if named else 1) * count)
 
 
-def _kind_of_words(cells: Cells, *, declared: bool) -> Kind:
-    present = cells.present
-    levels = list(dict.fromkeys(level(cell) for cell in cells.distinct if cell is not None))
-    if not levels or (len(levels) == 1 and present.all()):
+def _of_words(name: str, values: NDArray[Any], cells: Cells | None = None) -> Column:
+    """A column that is neither numbers nor dates. Without its `cells`, it is a declared category."""
+    if cells is not None and cells.present.any() and (kind := _kind_of_words(cells)) != "category":
+        return Column(name, kind)
+    written = Cells.of(name, values, EMPTY)
+    column = Column(name, "category", literal=literal_spellings(written, declared=cells is None))
+    levels = Cleaner(Table({})).read(column, np.array(written.distinct, object))
+    return column if len(set(levels)) > 1 else Column(name, "constant")
+
+
+def _kind_of_words(cells: Cells) -> Kind:
+    texts = [as_text(cell) for cell in cells.distinct if cell is not None]
+    short = sorted({level(text) for text in texts if len(text) <= _ENOUGH_CHARACTERS})
+    long = [text for text in texts if len(text) > _ENOUGH_CHARACTERS]
+    count, rows = len(short) + len(long), int(cells.counts[cells.present].sum())
+    if count == 1 and cells.present.all():
         return "constant"
-    if declared:
-        return "category"
-    if set(levels) <= _BOOLEANS.keys():
+    if not long and set(short) <= BOOLEANS.keys():
         return "boolean"
-    rows = int(cells.counts[present].sum())
-    sample = levels[:: 1 + len(levels) // 1000]
+    sample = [level(text[:_ENOUGH_CHARACTERS]) for text in (short + long)[:: 1 + count // 1000]]
     words = sum(len(_WORD.findall(text)) for text in sample) / len(sample)
     sequences = sum(bool(_SEQUENCE.fullmatch(text)) for text in sample) / len(sample)
-    varied = 2 * len(levels) > rows
-    if sequences >= 0.9 and (varied or len(levels) > 100):
+    varied = 2 * count > rows
+    if sequences >= 0.9 and (varied or count > 100):
         return "sequence"
-    if (varied and words >= 2.5) or (len(levels) > 100 and words >= 6):
+    if (varied and words >= 2.5) or (count > 100 and words >= 6):
         return "text"
-    if rows >= _FEWEST_IDENTIFIERS and len(levels) >= 0.9 * rows:
+    if rows >= _FEWEST_IDENTIFIERS and count >= 0.9 * rows:
         return "identifier"
     return "category"
-
-
-def _read(column: Column, values: NDArray[Any]) -> NDArray[Any]:
-    if column.kind == "date" and values.dtype.kind == "M":
-        return seconds_of(values)
-    if column.kind == "number" and (values.dtype.kind != "O" or column.decimal != ","):
-        numbers = plain_numbers(values)
-        if numbers is not None:
-            return finite(column.name, numbers)
-    cells = Cells.of(column.name, values)
-    match column.kind:
-        case "number":
-            return read_numbers(cells, column.decimal)[0]
-        case "date":
-            return read_dates(cells, column.date_order)[0]
-        case "boolean":
-            # A third answer is an unseen level, and may first turn up in the held-out rows.
-            others = {level(cell) for cell in cells.distinct} - {"", *_TRUTH_VALUES}
-            if others:
-                warnings.warn(
-                    f"Column {column.name!r} has {shorten(min(others))!r}, which is neither true "
-                    "nor false and counts as a gap.",
-                    stacklevel=2,
-                )
-            return cells.map(lambda cell: _TRUTH_VALUES.get(level(cell), np.nan), np.nan, float)
-        case "category":
-            return cells.map(level, None, object)
-        case "sequence":
-            return cells.map(lambda cell: as_text(cell).upper(), "", object)
-        case _:
-            return cells.map(as_text, "", object)

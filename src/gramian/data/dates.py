@@ -1,4 +1,4 @@
-"""Dates as people write them, as seconds since 1970 (UTC where a zone is given)."""
+"""Dates as seconds since 1970 (UTC where a zone is given), and clock times as seconds."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.data.cells import Cell, Cells, as_text
+from gramian.data.origin import DATE_ORDERS
 
-DATE_ORDERS = ("dmy", "mdy", "ymd")
+DAY = 86_400.0
 
 _EPOCH = datetime(1970, 1, 1)
 # Not the calendar module's names, which follow the locale.
@@ -32,6 +33,32 @@ _DATE = re.compile(
     r"(?:(?:t|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?"
 )
+_CLOCK = re.compile(
+    r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,4})(?::([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?)?"
+    r" ?(?:([ap])\.?m\.?)?|(-?\d{1,6}) days"
+)
+
+
+def clock_seconds(cell: str) -> float:
+    """A time such as "14:35" or "2 PM", or a duration such as "1 days 02:00:00", or else NaN."""
+    match = _CLOCK.fullmatch(" ".join(cell.lower().split())) if len(cell) < 64 else None
+    if match is None:
+        return math.nan
+    days, hour, minute, seconds, half, only_days = match.groups()
+    if only_days:
+        return int(only_days) * DAY
+    if (int(hour) > 12) if half else minute is None:
+        return math.nan
+    hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+    clock = 3600 * hours + 60 * int(minute or 0) + float((seconds or "0").replace(",", "."))
+    return int(days or 0) * DAY + clock
+
+
+def mostly_clocks(cells: Cells) -> bool:
+    """Whether the column is meant as times of day or durations. "30 days" alone is an amount."""
+    cells = cells.sample()
+    clocks = cells.where(lambda cell: cell[-1] != "s" and not math.isnan(clock_seconds(cell)))
+    return bool(2 * cells.counts[clocks].sum() > len(cells.codes))
 
 
 def _calendar_day(parts: list[str], mark: str, order: str) -> tuple[str, str, str] | None:
@@ -125,11 +152,15 @@ def read_dates(
     failed = cells.present & np.isnan(seconds)
     if failed.any():
         other_order = failed & cells.where(is_date)
-        cells.refuse(other_order, f"is not a date in the order {fitting[0]}", "date_order")
-        cells.refuse(failed, "is not a date", "stray")
+        dates = [cells.distinct[i] for i in np.flatnonzero(cells.where(is_date))]
+        choices = [o for o in DATE_ORDERS if not any(math.isnan(_parse(d, o)) for d in dates)]
+        cells.refuse(other_order, f"is not a date in the order {fitting[0]}", "date_order", choices)
+        cells.refuse(failed & ~other_order, "is not a date", "stray")
     for other in fitting[1:]:
-        differs = cells.present & (readings[other] != seconds)
-        cells.refuse(differs, f"may be in the order {fitting[0]} or {other}", "date_order")
+        if (differs := cells.present & ~failed & (readings[other] != seconds)).any():
+            problem = f"may be in the order {fitting[0]} or {other}"
+            cells.refuse(differs, problem, "date_order", fitting)
+            break
     settled = order or any(
         not np.array_equal(reading, seconds, equal_nan=True) for reading in readings.values()
     )

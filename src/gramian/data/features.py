@@ -1,39 +1,65 @@
-"""The views of one cleaned column that a kernel can read."""
+"""The views of cleaned columns that a kernel can read, and how the training rows set them."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.data.bands import order_of
 from gramian.data.columns import Column
+from gramian.data.dates import DAY
 from gramian.runtime import Floats
 
 View = Literal[
-    "raw", "scaled", "rank", "missing", "cycle", "level", "share", "code", "text", "sequence"
+    "raw",
+    "scaled",
+    "rank",
+    "missing",
+    "cycle",
+    "vector",
+    "level",
+    "share",
+    "code",
+    "order",
+    "text",
+    "sequence",
 ]
+STANDARD: tuple[View, ...] = ("scaled", "missing", "cycle", "vector", "level", "share", "order")
+STRINGS: tuple[View, ...] = ("text", "sequence")
 
 # The commonest levels of a category get a column each. The others have a share and a code.
 MOST_LEVELS = 32
 _KNOTS = 128
-# Past this many spreads from the centre, a scaled number grows like a logarithm.
-_BEND = 3.0
-_DAY = 86_400.0
-_CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
+_CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+# So many numbered columns, most of whose spreads lie within this factor, are parts of one vector.
+_FEWEST_IN_BLOCK, _LIKE_SPREADS = 100, 4.0
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """One column of an encoded table, as a function of the user's column `source`.
+    """One column of an encoded table, as a function of the value x in the user's column `source`.
+
+    | View | `numbers` | Value | For a gap |
+    |---|---|---|---|
+    | raw | centre, spread | x | the centre |
+    | scaled | centre, spread | 3 asinh((x - centre) / spread / 3) | 0 |
+    | vector | centre, spread | (x - centre) / spread | 0 |
+    | rank | knots, their ranks | linear between knots, and constant beyond them | 0 |
+    | cycle | period, phase | cos(2 pi (x / period - phase)) | 0 |
+    | missing | | 0 | 1 |
+    | level | | 1 if x is `levels[0]`, else 0 | as for a level, None |
+    | share, code, order | one for each of `levels` | that of x, or 0 | as for a level, None |
+    | text, sequence | | x | "" |
 
     Attributes:
-        numbers: What the view needs: a centre and spread, knots above their ranks, a period and
-            phase, or the share or code of each of `levels`.
-        levels: The view "level" marks the first. If the category has only one other, that follows.
+        levels: For the view "level", the only other level of its category may follow the first.
+        position: Which number is x, if the source holds vectors.
     """
 
     name: str
@@ -41,29 +67,7 @@ class Feature:
     view: View
     numbers: Floats | None = None
     levels: tuple[str | None, ...] = ()
-
-    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
-        if self.view == "level":
-            return np.asarray(np.equal(values, np.array(self.levels[:1], object)), np.float64)
-        if self.view == "missing":
-            return np.asarray(np.isnan(values), np.float64)
-        if self.numbers is None:
-            return values
-        if self.view in ("share", "code"):
-            known = dict(zip(self.levels, self.numbers.tolist(), strict=True))
-            return np.array([known.get(level, 0.0) for level in values])
-        first, second = self.numbers
-        match self.view:
-            case "raw":
-                return np.where(np.isnan(values), first, values)
-            case "scaled":
-                with np.errstate(over="ignore"):
-                    scores = np.nan_to_num((values - first) / second)
-                return np.asarray(_BEND * np.arcsinh(scores / _BEND))
-            case "rank":
-                return np.asarray(np.nan_to_num(np.interp(values, first, second)))
-            case _:
-                return np.asarray(np.nan_to_num(np.cos(2 * np.pi * (values / first - second))))
+    position: int = 0
 
 
 def features_of(column: Column, values: NDArray[Any]) -> Iterator[Feature]:
@@ -73,10 +77,47 @@ def features_of(column: Column, values: NDArray[Any]) -> Iterator[Feature]:
         yield Feature(name, name, column.kind)
     elif column.kind == "category":
         yield from _of_category(name, values)
+    elif column.kind == "vector":
+        yield from _of_vectors(name, values)
     else:
         yield from _of_numbers(name, values)
         if column.kind == "date":
-            yield from _of_dates(name, values[~np.isnan(values)])
+            seconds = values[~np.isnan(values)]
+            for cycle, period in _CYCLES.items():
+                if np.ptp(seconds) > period and np.ptp(seconds % period) > 0:
+                    yield from _waves(name, cycle)
+        elif column.kind == "time":
+            yield from _waves(name, "day")
+
+
+def in_blocks(features: Sequence[Feature]) -> tuple[list[Feature], tuple[tuple[str, ...], ...]]:
+    """The features, and the names of each set of them that is one vector.
+
+    An embedding often comes as hundreds of numbered columns. They get one spread, since scaling
+    each alone would magnify the idle ones, and no ranks.
+    """
+    continuous = {f.source for f in features if f.view == "rank" and np.size(f.numbers) > 40}
+    vectors, runs = defaultdict(list), defaultdict(dict)  # type: ignore[var-annotated]
+    for feature in features:
+        if feature.view == "vector":
+            vectors[feature.source].append(feature.name)
+        elif feature.view == "scaled" and feature.numbers is not None:
+            if feature.source in continuous:
+                runs[re.sub(r"\d+", "", feature.source)][feature.source] = feature
+    blocks, spreads = list(vectors.values()), {}
+    for run in (run for run in runs.values() if len(run) >= _FEWEST_IN_BLOCK):
+        low, usual, high = np.quantile([f.numbers[1] for f in run.values()], [0.1, 0.5, 0.9])
+        if high <= _LIKE_SPREADS * low:
+            blocks.append([feature.name for feature in run.values()])
+            spreads |= dict.fromkeys(run, usual)
+    shared = [
+        replace(f, numbers=np.array([f.numbers[0], spreads[f.source]]))
+        if f.source in spreads and f.view == "scaled" and f.numbers is not None
+        else f
+        for f in features
+        if not (f.source in spreads and f.view == "rank")
+    ]
+    return shared, tuple(map(tuple, blocks))
 
 
 def _of_category(name: str, values: NDArray[Any]) -> Iterator[Feature]:
@@ -89,7 +130,21 @@ def _of_category(name: str, values: NDArray[Any]) -> Iterator[Feature]:
     if len(levels) > MOST_LEVELS:
         logs = np.log(totals)
         yield Feature(f"{name}:share", name, "share", logs / max(logs[0], 1), levels)
+    if len(levels) > 2:
         yield Feature(f"{name}:code", name, "code", np.arange(1.0, len(levels) + 1), levels)
+    if order := order_of(levels):
+        yield Feature(f"{name}:order", name, "order", np.array([*order.values()]), tuple(order))
+
+
+def _of_vectors(name: str, matrix: Floats) -> Iterator[Feature]:
+    gaps = np.isnan(matrix)
+    centres = np.nansum(matrix, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
+    size = max(np.nanmax(matrix), -np.nanmin(matrix)) or 1.0
+    spread = size * np.sqrt(np.nanmean(np.square((matrix - centres) / size))) or 1.0
+    for place, centre in enumerate(centres):
+        yield Feature(f"{name}[{place}]", name, "vector", np.array([centre, spread]), (), place)
+    if gaps[:, 0].any():
+        yield Feature(f"{name}:missing", name, "missing")
 
 
 def _of_numbers(name: str, values: Floats) -> Iterator[Feature]:
@@ -136,8 +191,6 @@ def spaced(ordered: Floats, count: int) -> Floats:
     return np.unique(ordered[np.linspace(0, len(ordered) - 1, count).round().astype(np.intp)])
 
 
-def _of_dates(name: str, seconds: Floats) -> Iterator[Feature]:
-    for cycle, period in _CYCLES.items():
-        if np.ptp(seconds) > period and np.ptp(seconds % period) > 0:
-            for wave, phase in (("cos", 0.0), ("sin", 0.25)):
-                yield Feature(f"{name}:{cycle}_{wave}", name, "cycle", np.array([period, phase]))
+def _waves(name: str, cycle: str) -> Iterator[Feature]:
+    for wave, phase in (("cos", 0.0), ("sin", 0.25)):
+        yield Feature(f"{name}:{cycle}_{wave}", name, "cycle", np.array([_CYCLES[cycle], phase]))

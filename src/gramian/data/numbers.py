@@ -1,16 +1,21 @@
-"""Numbers as people write them: decimal commas, thousands marks, currency and per cent signs."""
+"""Numbers as people write them: decimal commas, thousands marks, currency, units and per cent."""
 
 from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.cells import SURE_GAPS, Cell, CellError, Cells, joined
+from gramian.data.cells import SURE_GAPS, Cell, Cells, joined
+from gramian.data.dates import clock_seconds
+
+# The unit of a column whose cells are written as on a clock.
+CLOCK = "h:mm:ss"
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _GROUPERS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
@@ -42,26 +47,39 @@ _TO_PYTHON = {
     )
     for mark, other in _OTHER_MARK.items()
 }
-# The look-ahead leaves out codes such as the seat "12A", and dates such as "06.12.2024".
+# The look-ahead leaves out codes such as the seat "12A" or "2013FAIL", and dates.
 _QUANTITY = re.compile(
-    r"(?!\d+[A-Za-z]$|[\d.]+$)[<>~≤≥=]* ?[+-]?\d[\d.,]*(?: ?[^\d\s]{1,6})?"
-    r"|(?:USD|EUR|GBP|CHF) [\d.,]+"
+    r"(?!\d+(?:[A-Za-z]|[A-Z]{3,})$|[\d.]+$)[<>~≤≥=]* ?[+-]?\d[\d.,]*(?: ?(?P<after>[^\d\s]{1,12}))?"
+    r"|(?P<before>USD|EUR|GBP|CHF) ?[+-]?[\d.,]+"
 )
+_POWERS = {"k": 3, "thousand": 3, "m": 6, "mm": 6, "mn": 6, "million": 6}
+_POWERS |= {"b": 9, "bn": 9, "billion": 9, "t": 12, "trillion": 12}
+_MAGNITUDE = re.compile(rf"(.*\d)[{_SPACES}]?((?i:{'|'.join(_POWERS)}))( ?[{_UNITS}]?\)?)")
+# Without a currency, "5m" may be metres and "2B" a flat.
+_BARE_MAGNITUDE = re.compile(r"[+-]?(?:[\d.,]+[kKM]|\d+[.,]\d+B)|.*llion")
+_PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.int64}
+_LONGEST = 400
 
 
 def _parse(cell: Cell, mark: str) -> float:
     """The value of a cell, or NaN where it is not a number with this decimal mark."""
     if not isinstance(cell, str):
         return math.nan if cell is None else float(cell)
+    if len(cell) > _LONGEST:
+        return math.nan
     if "_" not in cell and _OTHER_MARK[mark] not in cell:
         try:
             return float(cell.replace(mark, "."))
         except ValueError:
             pass
+    power = ""
+    large = _MAGNITUDE.fullmatch(cell)
+    if large and (set(cell) & set(_UNITS) or _BARE_MAGNITUDE.fullmatch(cell)):
+        cell, power = large[1] + large[3], f"e{_POWERS[large[2].lower()]}"
     if not _NUMBER[mark].fullmatch(cell):
         return math.nan
     try:
-        return float(cell.translate(_TO_PYTHON[mark])) / (100 if "%" in cell else 1)
+        return float(cell.translate(_TO_PYTHON[mark]) + power) / (100 if "%" in cell else 1)
     except ValueError:
         return math.nan
 
@@ -70,10 +88,10 @@ def is_number(cell: Cell) -> bool:
     return not (math.isnan(_parse(cell, ".")) and math.isnan(_parse(cell, ",")))
 
 
-def decimal_marks(cells: Iterable[object]) -> set[str]:
-    """The decimal marks that some cell proves: "1,5" proves the comma, "1,500" proves nothing."""
-    text = joined(cells)
-    return {mark for mark, proof in _ONLY_WITH.items() if proof.search(text)}
+def decimal_marks(cells: Iterable[object]) -> Counter[str]:
+    """How many cells prove each decimal mark: "1,5" proves the comma, "1,500" proves nothing."""
+    text = re.sub(r"(?m)(?<=\d) ?[kKMB]$", "", joined(cells))
+    return +Counter({mark: len(proof.findall(text)) for mark, proof in _ONLY_WITH.items()})
 
 
 def plain_numbers(values: NDArray[Any]) -> NDArray[np.float64] | None:
@@ -84,11 +102,13 @@ def plain_numbers(values: NDArray[Any]) -> NDArray[np.float64] | None:
         return np.asarray(values / np.timedelta64(1, "s"), dtype=np.float64)
     try:
         texts: list[Any] = values.tolist()
+        if texts and type(texts[0]) is not str and _PLAIN_TYPES.issuperset(map(type, texts)):
+            return np.array(texts, np.float64)
         if "_" in "".join(texts):
             return None
         spelt: Any = map(_AS_NAN.get, texts, texts)
         return np.fromiter(map(float, spelt), np.float64, len(texts))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
 
 
@@ -110,44 +130,59 @@ def mostly_numbers(cells: Cells) -> bool:
     return bool(numbers > others or (numeric.sum() > 10 and numeric.sum() > 4 * words.sum()))
 
 
+def unit_of(cells: Cells) -> str | None:
+    """The word, such as "kg" or "USD", that most cells have beside their number."""
+    cells, units = cells.sample(), Counter[str]()
+    for cell, count in zip(cells.distinct, cells.counts.tolist(), strict=True):
+        if isinstance(cell, str) and not is_number(cell) and (match := _QUANTITY.fullmatch(cell)):
+            units[match["before"] or match["after"] or ""] += count
+    common = [unit for unit, count in units.items() if 2 * count > len(cells.codes)]
+    return (common[0] or None) if common else None
+
+
 def read_numbers(
-    cells: Cells, decimal: str | None = None, likely: str | None = "."
+    cells: Cells, decimal: str | None = None, likely: str | None = ".", unit: str | None = None
 ) -> tuple[NDArray[np.float64], str | None]:
     """The rows' values, and the decimal mark that they depend on, if any.
 
     The mark is ``decimal``, else the one that the column proves. Failing that, a cell such as
-    "1,500" is read only if its mark is the ``likely`` one.
+    "1,500" is read only if its mark is the ``likely`` one, or if its currency settles it.
     """
-    text = joined(cells.distinct)
+    bare = [_without(unit, cell) for cell in cells.distinct] if unit else cells.distinct
+    text = joined(bare)
     marks = {mark for mark in ".," if mark in text}
     if decimal is None and marks:
-        proven = decimal_marks(cells.distinct)
-        if proven:
-            decimal = max(sorted(proven), key=lambda mark: len(_ONLY_WITH[mark].findall(text)))
-        elif marks == {likely}:
+        if proven := decimal_marks(bare):
+            decimal = max(sorted(proven), key=proven.__getitem__)
+        elif re.search(r"[$£¥₹]\d|€\d+,", text):
+            decimal = "."
+        elif marks == {likely} and "€" not in text:
             decimal = likely
         else:
-            doubtful = cells.where(lambda cell: set(cell) & marks - {likely} and is_number(cell))
-            cells.refuse(doubtful, "may have a decimal or a thousands mark", "decimal")
+            doubtful = [isinstance(c, str) and bool(set(c) & marks) and is_number(c) for c in bare]
+            problem = "may have a decimal or a thousands mark"
+            cells.refuse(np.array(doubtful), problem, "decimal", [".", ","])
     mark = decimal or "."
-    numbers = np.array([_parse(cell, mark) for cell in cells.distinct], dtype=np.float64)
-    unread = cells.present & np.isnan(numbers)
-    if unread.any():
-        other_mark = unread & cells.where(is_number)
-        cells.refuse(other_mark, f"is not a number with the decimal mark {mark!r}", "decimal")
-        cells.refuse(unread, "is not a number", "stray")
-    units = [unit for unit in _UNITS if unit in text]
-    if len(units) > 1 or units == ["%"]:
-        unit = max(units, key=text.count)
+    numbers = np.array([_parse(cell, mark) for cell in bare], dtype=np.float64)
+    if (unread := cells.present & np.isnan(numbers)).any():
+        readable, other = np.array([is_number(cell) for cell in bare]), _OTHER_MARK[mark]
+        works = not np.isnan([_parse(bare[i], other) for i in np.flatnonzero(readable)]).any()
+        problem = f"is not a number with the decimal mark {mark!r}"
+        cells.refuse(unread & readable, problem, "decimal", [other] * works)
+        cells.refuse(unread & ~readable, f"is not a number{f' in {unit}' * bool(unit)}", "stray")
+    signs = [sign for sign in _UNITS if sign in text]
+    if len(signs) > 1 or signs == ["%"]:
+        sign = max(signs, key=text.count)
         # A bare 12 among percentages could be 12% or 1200%; a bare amount among dollars is clear.
-        odd = cells.where(lambda cell: unit not in cell and (unit == "%" or set(units) & set(cell)))
-        cells.refuse(odd & (numbers != 0), f"lacks the {unit} of other cells", "stray")
-    return finite(cells.name, numbers[cells.codes]), decimal
+        odd = cells.where(lambda cell: sign not in cell and (sign == "%" or set(signs) & set(cell)))
+        cells.refuse(odd & ~unread & (numbers != 0), f"lacks the {sign} of other cells", "stray")
+    cells.refuse(np.isinf(numbers), "is infinite", "infinite")
+    return numbers[cells.codes], decimal
 
 
-def finite(name: str, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    infinite = np.isinf(numbers)
-    if infinite.any():
-        row = int(np.argmax(infinite))
-        raise CellError(name, row, str(numbers[row]), "is infinite", "infinite")
-    return numbers
+def _without(unit: str, cell: Cell) -> Cell:
+    if not isinstance(cell, str):
+        return cell
+    if unit == CLOCK:
+        return cell if math.isnan(seconds := clock_seconds(cell)) else seconds
+    return cell.lower().removeprefix(unit.lower()).removesuffix(unit.lower()).strip()

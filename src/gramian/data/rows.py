@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,26 @@ def as_rows(data: Any) -> Rows:
     if array.ndim > 2:
         raise ValueError(f"Expected rows and columns, but got an array with shape {array.shape}.")
     return array
+
+
+def read_rows(X: Any, name: str = "X") -> Rows:
+    """At least one row. A flat list of numbers is refused, since it may be a row or a column."""
+    rows = as_rows(X)
+    if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.shape[1] == 1 and np.ndim(X) == 1:
+        raise ValueError(
+            f"Expected a 2D array for {name}, got a 1D array instead. Reshape your data with "
+            f"{name}.reshape(-1, 1) if it is one column, or {name}.reshape(1, -1) if it is one row."
+        )
+    require_filled(rows.shape, name)
+    return rows
+
+
+def require_filled(shape: tuple[int, ...], name: str = "X") -> None:
+    for count, what in zip(shape, ("sample", "feature"), strict=False):
+        if count == 0:
+            raise ValueError(
+                f"Found {name} with 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+            )
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> Table:
@@ -257,7 +277,15 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     if any(isinstance(part, Table) for part in parts):
         names = next(part.names for part in parts if isinstance(part, Table))
         tables = [with_names(part, names) for part in parts]
-        return Table({name: stacked([t.column(name) for t in tables]) for name in names})
+        columns = {name: stacked([table.column(name) for table in tables]) for name in names}
+        origins = [table.origin for table in tables if table.origin]
+        origin = None
+        if len(origins) == len(tables):
+            lines = np.concatenate([each.lines for each in origins])
+            files = {each.file for each in origins}
+            origin = replace(origins[0], lines=lines, file=None if len(files) > 1 else files.pop())
+        alike = all(table.typed == tables[0].typed for table in tables)
+        return Table(columns, origin, tables[0].typed if alike else None)
     if any(sp.issparse(part) for part in parts):
         return sp.csr_array(sp.vstack([sp.csr_array(part) for part in parts]))
     return np.concatenate(parts)
@@ -288,7 +316,7 @@ def digests(rows: Rows) -> Hashes:
     try:
         if isinstance(rows, Table):
             for values, key in zip(rows.columns.values(), keys[:, None], strict=True):
-                totals += cell_hashes(values, key)
+                totals += cell_hashes(values if values.ndim == 1 else digests(values), key)
         else:
             step = max(1, _CELLS_AT_ONCE // max(1, width))
             for start in range(0, count, step):

@@ -11,31 +11,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.data.cells import fold
+from gramian.data.origin import Origin
+
 
 class Table:
     """Named columns of equal length. Indexing selects rows.
 
     A column is a one-dimensional array: numbers (NaN for a gap), booleans, ``datetime64`` (NaT
-    for a gap) or objects such as strings (None for a gap).
+    for a gap) or objects such as strings (None for a gap). Cleaned vectors have two dimensions.
+
+    Attributes:
+        origin: The file that the rows came from, if any.
+        typed: The `Column` by which each was cleaned, if it was, so that none is cleaned twice.
     """
 
-    def __init__(self, columns: Mapping[str, NDArray[Any]]) -> None:
-        self.columns = dict(columns)
+    def __init__(
+        self,
+        columns: Mapping[str, NDArray[Any]],
+        origin: Origin | None = None,
+        typed: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.columns, self.origin, self.typed = dict(columns), origin, typed or {}
 
     @classmethod
     def from_frame(cls, native: Any) -> Table:
         """Read a pandas, Polars or Arrow frame."""
         import narwhals as nw
 
-        repeated = [
-            name
-            for name, count in Counter(
-                map(str, getattr(native, "column_names", native.columns))
-            ).items()
-            if count > 1
-        ]
-        if repeated:
-            raise ValueError(f"The column name {repeated[0]!r} occurs more than once: rename one.")
+        require_distinct(map(str, getattr(native, "column_names", native.columns)))
         frame = nw.from_native(native, eager_only=True)
         return cls({str(series.name): column_values(series) for series in frame.iter_columns()})
 
@@ -51,7 +55,8 @@ class Table:
         return len(next(iter(self.columns.values()), ()))
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Table:
-        return Table({name: values[rows] for name, values in self.columns.items()})
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Table(columns, self.origin and self.origin[rows], self.typed)
 
     def column(self, name: str) -> NDArray[Any]:
         if name not in self.columns:
@@ -59,7 +64,12 @@ class Table:
         return self.columns[name]
 
     def select(self, names: Iterable[str]) -> Table:
-        return Table({name: self.column(name) for name in names})
+        return Table({name: self.column(name) for name in names}, self.origin, self.typed)
+
+    def without(self, names: Iterable[str]) -> Table:
+        """The other columns. Letter case and spaces in these names do not matter."""
+        left_out = {find_column(name, self.columns) for name in names}
+        return self.select(name for name in self.columns if name not in left_out)
 
     def packed(self) -> Table:
         """The same table, as a `PackedTable` if it holds nothing but float64."""
@@ -76,7 +86,18 @@ class PackedTable(Table):
     """
 
     def __init__(self, names: Iterable[str], matrix: NDArray[np.float64]) -> None:
-        self._places, self.matrix = {name: place for place, name in enumerate(names)}, matrix
+        self._places, self.matrix = dict(zip(names, range(matrix.shape[1]), strict=True)), matrix
+        self.origin, self.typed = None, {}
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The cached columns are views, which a copy or a pickle would hold a second time.
+        return PackedTable, (self.names, self.matrix)
+
+    def packed(self) -> Table:
+        return self
 
     @functools.cached_property
     def columns(self) -> dict[str, NDArray[Any]]:  # type: ignore[override]
@@ -108,28 +129,33 @@ def column_values(series: Any) -> NDArray[Any]:
     gaps = series.is_null().to_numpy().astype(bool)
     if series.dtype == nw.Datetime and series.dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if series.dtype.is_numeric() and (gaps.any() or series.dtype == nw.Decimal):
+    # As floats, long identifiers would be rounded.
+    exact = series.dtype.is_integer() and gaps.any() and not gaps.all() and series.max() > 2**53
+    if series.dtype.is_numeric() and not exact and (gaps.any() or series.dtype == nw.Decimal):
         series = series.cast(nw.Float64)
     # Strings of one fixed width would each take the room of the longest.
-    values: NDArray[Any] = (
-        np.array(series.to_list(), object) if series.dtype == nw.String else series.to_numpy()
-    )
+    listed = exact or series.dtype in (nw.String, nw.Struct, nw.Categorical, nw.Enum)
+    values: NDArray[Any] = np.fromiter(series.to_list(), object) if listed else series.to_numpy()
+    if values.ndim > 1:
+        values = np.fromiter(values, object)
     if values.dtype.kind in "OUT":
         values = values.astype(object)
         values[gaps] = None
     if series.dtype in (nw.Categorical, nw.Enum):
         # Levels that are numbers, such as postcodes, must not be taken for measurements.
-        return with_notes(np.where(gaps, np.array(None), values.astype(object)), category=True)
+        return declared_category(values)
     return values
 
 
-def with_notes(values: NDArray[Any], **notes: Any) -> NDArray[Any]:
-    """The column with facts that its cells do not show. They survive the selection of rows."""
-    return values.astype(np.dtype(values.dtype, metadata=notes))
+def declared_category(values: NDArray[Any]) -> NDArray[Any]:
+    """The column, marked as a category. The mark survives the selection of rows."""
+    if values.dtype.kind != "O":
+        values = np.fromiter(values, object)
+    return values.astype(np.dtype(object, metadata={"category": True}))
 
 
-def notes_on(values: NDArray[Any]) -> Mapping[str, Any]:
-    return values.dtype.metadata or {}
+def is_declared(values: NDArray[Any]) -> bool:
+    return "category" in (values.dtype.metadata or ())
 
 
 def stacked(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
@@ -137,8 +163,29 @@ def stacked(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
     kinds = {piece.dtype.kind for piece in pieces}
     if len(kinds) > 1 and not kinds <= set("iuf"):
         return np.concatenate([np.fromiter(piece, object) for piece in pieces])
-    notes = notes_on(pieces[0])
-    return with_notes(np.concatenate(pieces), **notes) if notes else np.concatenate(pieces)
+    whole = np.concatenate(pieces)
+    return declared_category(whole) if is_declared(pieces[0]) else whole
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"The column name {repeated[0]!r} occurs more than once: rename one.")
+
+
+def find_column(name: str, names: Iterable[str]) -> str:
+    """The name as ``names`` spell it: exactly, or else but for letter case and spaces."""
+    if name in names:
+        return name
+    folded = _folded(name)
+    matches = [other for other in names if _folded(other) == folded]
+    if len(matches) > 1:
+        raise ValueError(f"Both {matches[0]!r} and {matches[1]!r} could be {name!r}: rename one.")
+    if not matches:
+        raise ValueError(no_such_column(name, names))
+    return matches[0]
+
+
+_folded = functools.lru_cache(2**15)(fold)
 
 
 def no_such_column(name: str, known: Iterable[str]) -> str:

@@ -1,23 +1,31 @@
-"""The column to predict: which rows have it, which task it sets, and its cleaned labels."""
+"""The columns that are not features: the target and the task that it sets, times and weights."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.cells import SURE_GAPS, Cells, as_text, level
-from gramian.data.columns import find_column
-from gramian.data.numbers import mostly_numbers, read_numbers
-from gramian.data.table import Table, notes_on
+from gramian.data.bands import are_levels
+from gramian.data.cells import EMPTY, SURE_GAPS, Cells, as_text, level, literal_spellings
+from gramian.data.cleaning import Cleaner
+from gramian.data.columns import Column, describe
+from gramian.data.dates import mostly_clocks, mostly_dates
+from gramian.data.faults import shorten
+from gramian.data.frames import as_column
+from gramian.data.numbers import CLOCK, mostly_numbers, unit_of
+from gramian.data.table import Table, find_column, is_declared
+from gramian.runtime import Floats, Indices
 
 Task = Literal["classification", "regression"]
 
 _MOST_NUMBERED_CLASSES = 10
+_PADDED = re.compile(r"0\d+")
 
 
 @dataclass(frozen=True)
@@ -25,12 +33,28 @@ class Target:
     """``values`` has one entry for each row that ``present`` marks.
 
     They are float64 for regression. Labels are int64 if all are whole numbers, and else strings.
+    ``gap_words`` are the words that were taken for gaps among labels.
     """
 
     name: str
     task: Task
     present: NDArray[np.bool_]
     values: NDArray[Any]
+    gap_words: tuple[str, ...] = ()
+
+
+def guess_task(values: NDArray[Any]) -> Task:
+    """The task for targets that have no gaps.
+
+    Words and booleans are classes, and so are two different numbers, and up to ten whole numbers
+    that occur five times each on average.
+    """
+    if values.dtype.kind not in "fiu":
+        return "classification"
+    distinct = np.unique(values)
+    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 5)
+    numbered = few and (distinct == np.round(distinct)).all()
+    return "classification" if len(distinct) <= 2 or numbered else "regression"
 
 
 def read_target(
@@ -39,49 +63,91 @@ def read_target(
     task: Task | None = None,
     classes: Iterable[Any] = (),
     may_be_empty: bool = False,
+    held_out: Callable[[NDArray[np.bool_]], Indices] | None = None,
 ) -> Target:
     """Read the target column. Labels take their spelling from a fitted model's ``classes``.
 
-    Unless ``task`` says otherwise, words are classes, and so are two different numbers, and up to
-    ten whole numbers that occur five times each on average.
+    Args:
+        held_out: Given which rows have a target, the positions among those of the rows that must
+            have no say in the task.
     """
     name = find_column(name, table.columns)
-    values = table.columns[name]
-    if values.dtype.kind == "M" and task != "classification":
-        raise ValueError(f"The target {name!r} holds dates: predict a duration instead.")
+    values, classes = table.columns[name], list(classes)
     cells = Cells.of(name, values)
     if not cells.present.any():
         if may_be_empty and task:
             return Target(name, task, np.zeros(len(values), bool), np.empty(0))
         raise ValueError(f"The target {name!r} is empty in every row.")
-    if task == "regression" or (not notes_on(values).get("category") and mostly_numbers(cells)):
-        numbers = read_numbers(cells)[0]
-        present = ~np.isnan(numbers)
-        if (task or _task_of(numbers[present])) == "regression":
-            return Target(name, "regression", present, numbers[present])
-        cells = Cells.of(name, numbers)
-    else:
-        cells = Cells.of(name, values, SURE_GAPS)
+
+    def training(present: NDArray[np.bool_]) -> Indices:
+        return np.delete(np.flatnonzero(present), held_out(present) if held_out else [])
+
     present = cells.present[cells.codes]
-    return Target(name, "classification", present, _labels(cells, list(classes), present))
+    rows = training(present)
+    shown = Cells.of(name, values[rows])
+    if task != "classification" and (values.dtype.kind == "M" or mostly_dates(shown)):
+        raise ValueError(f"The target {name!r} holds dates: predict a duration instead.")
+    unit = CLOCK if mostly_clocks(shown) else None
+    worded = is_declared(values) or any(isinstance(label, str) for label in classes)
+    if task == "regression" or not (worded or _are_labels(shown, unit)):
+        cleaner = Cleaner(table, rows)
+        numbers = cleaner.read(Column(name, "number", unit=unit or unit_of(shown)), values)
+        cleaner.finish()
+        if (task or guess_task(numbers[rows])) == "regression":
+            return Target(name, "regression", present, numbers[present])
+        if not (numbers[rows] % 1).any():
+            # A fraction would turn every label into text, and so reach the model.
+            fractions = np.zeros(len(cells.distinct), bool)
+            fractions[cells.codes[numbers % 1 > 0]] = True
+            problem = "is a fraction among whole classes (--task regression takes them as amounts)"
+            cells.refuse(fractions, problem, "stray")
+            cleaner.note(cells)
+            cleaner.finish()
+        # Labels such as "5%" or "50K" stay as they are written.
+        if not cells.where(re.compile(r"[^\d.,eE+-]").search).any():
+            cells = Cells.of(name, numbers)
+        return Target(name, "classification", present, _labels(cells, classes, (), rows))
+    literal = _literal_labels(values, classes)
+    cells = Cells.of(name, values, SURE_GAPS - literal)
+    present = cells.present[cells.codes]
+    labels = _labels(cells, classes, literal, training(present))
+    words = {as_text(cell) for cell in Cells.of(name, values[~present], EMPTY).distinct} - {""}
+    return Target(name, "classification", present, labels, tuple(sorted(words)))
 
 
-def _task_of(numbers: NDArray[np.float64]) -> Task:
-    distinct = np.unique(numbers)
-    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(numbers) / 5)
-    numbered = few and (distinct == np.round(distinct)).all()
-    return "classification" if len(distinct) <= 2 or numbered else "regression"
+def _are_labels(cells: Cells, unit: str | None) -> bool:
+    """Whether the cells are words, bands or recurring codes such as "007", and not amounts."""
+    if unit:
+        return False
+    few = len(cells.distinct) <= max(_MOST_NUMBERED_CLASSES, len(cells.codes) / 5)
+    return (few and _is_padded(cells)) or not mostly_numbers(cells) or are_levels(cells)
 
 
-def _labels(cells: Cells, classes: list[Any], present: NDArray[np.bool_]) -> NDArray[Any]:
-    counts: Counter[str] = Counter()
-    for cell, count in zip(cells.distinct, cells.counts.tolist(), strict=True):
+def _literal_labels(values: NDArray[Any], classes: list[Any]) -> set[str]:
+    """The spellings that are classes of their own: see `literal_spellings`."""
+    cells = Cells.of("", np.array(classes, object) if classes else values, EMPTY)
+    every = set(literal_spellings(cells, declared=True))
+    if classes or is_declared(values):
+        return every
+    return {*literal_spellings(cells, False), *(every - SURE_GAPS if _is_padded(cells) else ())}
+
+
+def _is_padded(cells: Cells) -> bool:
+    return bool(cells.where(_PADDED.fullmatch).any())
+
+
+def _labels(cells: Cells, classes: list[Any], literal: Iterable[str], rows: Indices) -> NDArray[Any]:
+    """Those of the rows that have one, each in the spelling that is commonest in `rows`."""
+    kept, counts = frozenset(literal), Counter[str]()
+    tallies = np.bincount(cells.codes[rows], minlength=len(cells.distinct)).tolist()
+    for cell, count in zip(cells.distinct, tallies, strict=True):
         if cell is not None:
             counts[as_text(cell)] += count
     # Later entries win: the commonest spelling, with ties broken so that row order cannot matter.
     by_rising_count = sorted(sorted(counts, reverse=True), key=counts.__getitem__)
-    spellings = {level(text): text for text in [*by_rising_count, *map(as_text, classes)]}
-    labels = cells.map(lambda cell: spellings[level(cell)], None, object)[present]
+    spellings = {level(text, kept): text for text in [*by_rising_count, *map(as_text, classes)]}
+    labels = cells.map(lambda cell: spellings[level(cell, kept)], None, object)
+    labels = labels[cells.present[cells.codes]]
     whole = all(text == level(text) and _is_int64(text) for text in spellings.values())
     if whole and not any(isinstance(label, str) for label in classes):
         return labels.astype(np.int64)
@@ -90,3 +156,41 @@ def _labels(cells: Cells, classes: list[Any], present: NDArray[np.bool_]) -> NDA
 
 def _is_int64(text: str) -> bool:
     return text.removeprefix("-").isdecimal() and len(text) < 19
+
+
+def read_times(table: Table, time: Any) -> Floats:
+    """Numbers in the order of the rows' times, from a column's name or a value for each row."""
+    if isinstance(time, str | int):
+        name = find_column(str(time), table.columns)
+    else:
+        name, rows, table = "time", len(table), Table({"time": as_column("time", time)})
+        if len(table) != rows:
+            raise ValueError(f"time has {len(table):,} values, but X has {rows:,} rows.")
+    cleaner, values = Cleaner(table), table.columns[name]
+    values = np.fromiter(values, object) if is_declared(values) else values
+    column = describe(cleaner, name, values)[0]
+    if column.kind == "constant":
+        raise ValueError(f"Every row has the same {name!r}, so it cannot put them in order of time.")
+    if column.kind not in ("number", "date", "time"):
+        example = shorten(as_text(next(cell for cell in values if cell is not None)))
+        raise ValueError(f"A time is a date or a number, but {name!r} has {example!r}.")
+    return _without_gaps(cleaner, column, values)
+
+
+def read_amounts(table: Table, name: str) -> Floats:
+    """A column that must have a number in every row, such as weights."""
+    name = find_column(name, table.columns)
+    return _without_gaps(Cleaner(table), Column(name, "number"), table.columns[name])
+
+
+def _without_gaps(cleaner: Cleaner, column: Column, values: NDArray[Any]) -> Floats:
+    numbers = cleaner.read(column, values)
+    cleaner.finish()
+    if len(gaps := np.flatnonzero(np.isnan(numbers))):
+        origin = cleaner.table.origin
+        first = f"{origin.unit.lower()} {origin.lines[gaps[0]]}" if origin else f"position {gaps[0]}"
+        raise ValueError(
+            f"{column.name!r} is empty in {len(gaps):,} row{'s' * (len(gaps) > 1)}, first at "
+            f"{first}. Fill it in, or leave those rows out."
+        )
+    return numbers

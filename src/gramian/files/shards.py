@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gramian.data.readers.formats import parquet_files, parquet_rows, require_same_columns
-from gramian.data.readers.options import ReadOptions
-from gramian.data.readers.tables import typed_table
+from gramian.data.origin import Reading, ReadOptions
+from gramian.data.readers.parquet import parquet_files, parquet_rows, require_same_columns
+from gramian.data.readers.tables import flagged
 from gramian.data.table import Table
 from gramian.data.target import Target, read_target
 from gramian.runtime import Runtime
@@ -23,7 +23,7 @@ from gramian.solvers.shards import Batch
 def read_folder(
     client: Any, folder: Path, options: ReadOptions, drop: Sequence[str], runtime: Runtime
 ) -> ClusterShards:
-    """Every row, typed as by `read_table`. The workers must see the folder at the same path."""
+    """Every row, as by `read_table`. The workers must see the folder at the same path."""
     folder = folder.absolute()
     files = parquet_files(folder)
     on_worker = dataclasses.replace(runtime, threads=1, verbose=False)
@@ -43,11 +43,10 @@ def _read_file(
 ) -> Shard:
     if not file.exists():
         raise ValueError(f"A worker cannot see {file}. Put the files on storage that all share.")
-    (raw,) = parquet_rows(folder, None, [file])
-    try:
-        table = typed_table(raw, options, drop)
-    except ValueError as error:
-        raise ValueError(f"{file.relative_to(folder)}: {error}") from None
+    (raw,) = parquet_rows(folder, Reading(options), None, [file])
+    assert raw.origin
+    origin = dataclasses.replace(raw.origin, file=str(file.relative_to(folder)))
+    table = flagged(Table(raw.columns, origin), drop)
     return Shard(table, None, np.ones(len(table)), runtime)
 
 
@@ -69,7 +68,7 @@ def _split(batch: Batch, name: str, task: Any, classes: list[Any]) -> Batch:
         and isinstance(classes[0], int) != (target.values.dtype != "O")
     ):
         raise ValueError(f"{name!r} has a few labels that are not whole numbers like the rest.")
-    others = Table({key: values for key, values in batch.rows.columns.items() if key != name})
+    others = batch.rows.without([name])
     return dataclasses.replace(
         batch[np.flatnonzero(target.present)], rows=others[target.present], targets=target.values
     )

@@ -1,12 +1,12 @@
 """Text files: their lines, the separator, and quoted cells.
 
-The `csv` module reads them, not DuckDB, because messages must name the line of any cell, and
-prediction must stream from a pipe. DuckDB's sniffer also takes apostrophes for quotation marks,
-which merges rows, and reads cp1252 only with an extension that it would have to download.
+The `csv` module reads them, because messages must name the line of any cell, and prediction must
+stream from a pipe.
 """
 
 from __future__ import annotations
 
+import codecs
 import csv
 import gzip
 import io
@@ -20,18 +20,21 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from gramian.data.origin import Reading
 from gramian.data.readers.grid import HEAD_ROWS, Record, grid_rows
-from gramian.data.readers.options import MAX_LINE_CHARACTERS, RawRows, ReadOptions
+from gramian.data.readers.limits import MAX_LINE_CHARACTERS
+from gramian.data.table import Table
 
 Line = tuple[int, str]
 
 # On a tie the earlier wins: commas also occur inside numbers and sentences.
 _SEPARATORS = "\t;|,"
-_ENCODING_REMEDY = "Name the file's encoding, as in --encoding cp1252 or --encoding utf-16."
+_ENCODINGS = ("cp1252", "utf-16", "utf-8", "cp1250", "shift_jis")
 
 
-def text_lines(source: str | Path, encoding: str) -> Iterator[Line]:
+def text_lines(source: str | Path, reading: Reading) -> Iterator[Line]:
     """The numbered lines of a file, or of standard input for "-", gzipped or not."""
+    encoding = reading.encoding
     raw: Any
     with nullcontext(sys.stdin.buffer) if str(source) == "-" else Path(source).open("rb") as raw:
         buffered = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
@@ -44,7 +47,7 @@ def text_lines(source: str | Path, encoding: str) -> Iterator[Line]:
                 if "\0" in line:
                     raise ValueError(
                         f"Line {number} has a NUL byte, so it is damaged or not {encoding} text. "
-                        + _ENCODING_REMEDY
+                        + _encoding_remedy(reading)
                     )
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise ValueError(
@@ -55,7 +58,7 @@ def text_lines(source: str | Path, encoding: str) -> Iterator[Line]:
             if isinstance(error, UnicodeDecodeError):
                 number += error.object[: error.start].count(b"\n")
             raise ValueError(
-                f"Line {number + 1} is not {encoding} text. {_ENCODING_REMEDY}"
+                f"Line {number + 1} is not {encoding} text. {_encoding_remedy(reading)}"
             ) from None
         except (EOFError, gzip.BadGzipFile, zlib.error):
             raise ValueError(
@@ -68,17 +71,33 @@ def text_lines(source: str | Path, encoding: str) -> Iterator[Line]:
                 buffered.detach()
 
 
+def _encoding_remedy(reading: Reading) -> str:
+    failed = codecs.lookup(reading.encoding).name
+    others = " or ".join([f"--encoding {name}" for name in _ENCODINGS if name != failed][:2])
+    remembered = reading.trained.encoding and not reading.flags.encoding
+    return "The training file was. " * bool(remembered) + (
+        f"Name the file's encoding, as in {others}, or save it as UTF-8."
+    )
+
+
 def delimited_rows(
-    head: list[Line], rest: Iterator[Line], options: ReadOptions, cells: int | None
-) -> Iterator[RawRows]:
+    head: list[Line], rest: Iterator[Line], reading: Reading, cells: int | None
+) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    separator = options.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark))
-    if not options.separator and not _regularity(head, separator):
-        separator = ","
-    elif not options.separator and options.decimal == separator and "," not in head[0][1]:
-        separator = ";"  # one column of numbers with decimal commas
-    records = _records(chain(head, rest), separator)
-    return grid_rows(records, options, cells, separator=separator)
+    separator = reading.flags.separator or _separator(head, reading)
+    return grid_rows(_records(chain(head, rest), separator), reading, cells, separator=separator)
+
+
+def _separator(head: list[Line], reading: Reading) -> str:
+    usual = reading.trained.separator or ","
+    # A space would also cut a later file of another separator, inside its cells.
+    marks = _SEPARATORS + usual if usual == " " else usual.strip(",") + _SEPARATORS
+    separator = max(marks, key=lambda mark: _regularity(head, mark))
+    if not _regularity(head, separator):
+        return usual
+    if (reading.flags.decimal or reading.trained.decimal) == separator and "," not in head[0][1]:
+        return ";"  # one column of numbers with decimal commas
+    return separator
 
 
 def _regularity(head: list[Line], separator: str) -> float:

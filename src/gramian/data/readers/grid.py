@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 
-from gramian.data.cells import as_text, shorten
+from gramian.data.cells import as_text, fold
+from gramian.data.faults import shorten
 from gramian.data.numbers import is_number
-from gramian.data.readers.options import RawRows, ReadOptions, batch_rows, check_width
+from gramian.data.origin import Origin, Reading
+from gramian.data.readers.limits import BYTES_IN_CELL, check_width
 from gramian.data.table import Table
 
 Record = tuple[int, list[Any]]
@@ -22,12 +24,16 @@ HEAD_ROWS = 200
 
 def grid_rows(
     records: Iterable[Record],
-    options: ReadOptions,
+    reading: Reading,
     cells: int | None,
     unit: str = "Line",
     separator: str | None = None,
-) -> Iterator[RawRows]:
-    """Batches of about this many cells. There is always one, so that the names are known."""
+    complete: Callable[[Record], Record] | None = None,
+) -> Iterator[Table]:
+    """Batches of about this many cells. There is always one, so that the names are known.
+
+    `complete` is applied to each row below the header.
+    """
     # A lone "" is how a file of one column writes a gap. Empty lines arrive with no cells.
     rows = ((line, row) for line, row in records if row == [""] or not _is_blank(row))
     head = list(islice(rows, HEAD_ROWS))
@@ -35,14 +41,15 @@ def grid_rows(
         raise ValueError("The file is empty.")
     usual = Counter(len(row) for _, row in reversed(head)).most_common(1)[0][0]
     check_width(usual)
-    names, body = _split_header(head, usual, options.header_line, unit)
+    names, body = _split_header(head, usual, reading, unit)
     width = len(names)
-    remaining = chain(body, rows)
+    remaining = map(complete, chain(body, rows)) if complete else chain(body, rows)
     first = True
     while True:
         lines: list[int] = []
         flat: list[Any] = []
-        for line, row in islice(remaining, batch_rows(cells, width)):
+        characters = 0
+        for line, row in remaining:
             # Empty cells at the end are padding only if most rows have them. In one row they
             # mean that an unquoted separator has shifted its cells.
             if len(row) != width and not (width < len(row) <= usual and _is_blank(row[width:])):
@@ -53,15 +60,20 @@ def grid_rows(
                 )
             lines.append(line)
             flat += row[:width]
+            if cells:
+                characters += sum(map(len, row)) if separator else 0
+                if len(flat) + width + characters // BYTES_IN_CELL > cells:
+                    break
         if not lines and not first:
             return
         grid = np.array(flat, dtype=object).reshape(-1, width)
-        yield RawRows(Table(dict(zip(names, grid.T, strict=True))), lines, unit, separator)
+        origin = Origin(reading, np.array(lines, np.int64), unit, separator)
+        yield Table(dict(zip(names, grid.T, strict=True)), origin)
         first = False
 
 
-def is_wanted(line: int, options: ReadOptions) -> bool:
-    return line >= (options.header_line or 0) and line not in options.skip_line
+def is_wanted(line: int, reading: Reading) -> bool:
+    return line >= (reading.flags.header_line or 0) and line not in reading.flags.skip_line
 
 
 def _is_blank(row: Sequence[Any]) -> bool:
@@ -76,18 +88,23 @@ def _filled(row: Sequence[Any]) -> set[int]:
 
 
 def _split_header(
-    head: list[Record], usual: int, header_line: int | None, unit: str
+    head: list[Record], usual: int, reading: Reading, unit: str
 ) -> tuple[list[str], list[Record]]:
     used = set().union(*(_filled(row) for _, row in head if len(row) == usual))
-    if header_line == 0:
+    # A model knows its header when it sees it, wherever the training file had its own.
+    wanted = set(map(fold, reading.columns))
+    named = (i for i, (_, row) in enumerate(head) if _names_all(row, wanted, usual))
+    start = 0 if reading.flags.header_line else next(named, None) if wanted else None
+    if reading.flags.header_line == 0 or (start is None and reading.trained.header_line == 0):
         return [f"column_{index + 1}" for index in range(usual)], head
-    start = 0 if header_line else _count_title_rows(head, len(used), usual)
+    guessed = start is None
+    start = _count_title_rows(head, len(used), usual) if start is None else start
     (line, header), body = head[start], head[start + 1 :]
     check_width(len(header))
     # Separators at the end of the header name nothing, unless there are data beneath them.
     width = 1 + max(_filled(header) | {index for index in used if index < len(header)}, default=0)
     names = [" ".join(as_text(cell).split()) for cell in header[:width]]
-    if header_line is None and _looks_like_data(names, [row for _, row in body]):
+    if guessed and _looks_like_data(names, [row for _, row in body]):
         raise ValueError(
             f"{unit} {line} looks like data, not column names. Use --header-line {line} if it is "
             "the header, or --header-line 0 if there is none."
@@ -100,6 +117,10 @@ def _split_header(
             "use --header-line if the names are on another line."
         )
     return names, body
+
+
+def _names_all(row: list[Any], wanted: set[str], usual: int) -> bool:
+    return len(row) == usual and wanted <= {fold(as_text(cell)) for cell in row}
 
 
 def _count_title_rows(head: list[Record], used: int, usual: int) -> int:

@@ -1,0 +1,150 @@
+"""Read the cells of a column whose kind is known."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.data.cells import GAPS, Cells, as_text, level
+from gramian.data.dates import read_dates, seconds_of
+from gramian.data.faults import CellErrors, Fault, shorten
+from gramian.data.numbers import decimal_marks, plain_numbers, read_numbers
+from gramian.data.origin import Reading
+from gramian.data.table import Table
+from gramian.data.vectors import read_vectors
+from gramian.runtime import Floats, Indices
+from gramian.runtime.cautions import warn
+
+if TYPE_CHECKING:
+    from gramian.data.columns import Column
+
+BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_TRUTH_VALUES = BOOLEANS | {"t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0}
+_ROWS_FOR_MARKS = 200
+_NO_FLAGS = Reading()
+
+
+class Cleaner:
+    """Cleans columns of one table, and gathers their faults so that `finish` can raise them all.
+
+    Attributes:
+        training: The rows that may show how the table writes its numbers. By default all may.
+    """
+
+    def __init__(self, table: Table, training: Indices | None = None) -> None:
+        self.table, self.training = table, training
+        self.reading = table.origin.reading if table.origin else _NO_FLAGS
+        self._faults: dict[tuple[str, str], Fault] = {}
+        # A later file may show another decimal mark or order of dates than the training file did.
+        self._later = table.origin is not None and bool(self.reading.columns)
+        self._settled = table.origin.settled if table.origin and self._later else {}
+
+    def finish(self) -> None:
+        if self._faults:
+            raise CellErrors.of(list(self._faults.values()), self.table.origin)
+
+    def note(self, cells: Cells, rows: Indices | None = None) -> None:
+        """Keep the faults of cells that were taken from these rows."""
+        for fault in cells.faults:
+            placed = fault if rows is None else replace(fault, row=int(rows[fault.row]))
+            self._faults[fault.column, fault.problem] = placed
+
+    def read(self, column: Column, values: NDArray[Any]) -> NDArray[Any]:
+        match column.kind:
+            case "number" | "time":
+                return self._numbers(column, values)
+            case "date":
+                return self._dates(column, values)
+            case "vector":
+                matrix, cells = read_vectors(column.name, values, column.width or 0)
+                self.note(cells)
+                return matrix
+            case "category":
+                literal = column.literal_set
+                cells = Cells.of(column.name, values, GAPS - literal if literal else GAPS)
+                return cells.map(lambda cell: level(cell, literal), None, object)
+            case "boolean":
+                return _booleans(Cells.of(column.name, values))
+            case "sequence":
+                return Cells.of(column.name, values).map(lambda c: as_text(c).upper(), "", object)
+            case _:
+                return Cells.of(column.name, values).map(as_text, "", object)
+
+    def plain(self, values: NDArray[Any], decimal: str | None = None) -> Floats | None:
+        """The column's numbers, if they are finite and take no more than `float` to read."""
+        if values.dtype.kind == "O" and (decimal or self.decimal or self.likely_decimal) != ".":
+            return None
+        numbers = None if values.dtype.kind == "M" else plain_numbers(values)
+        return None if numbers is None or np.isinf(numbers).any() else numbers
+
+    @property
+    def decimal(self) -> str | None:
+        return self.reading.flags.decimal
+
+    @cached_property
+    def likely_decimal(self) -> str | None:
+        """The mark that the file's other cells suggest for one such as "1.500"."""
+        if self._proven:
+            return min(self._proven) if len(self._proven) == 1 else None
+        # Semicolons often go with decimal commas.
+        return None if self.table.origin and self.table.origin.separator == ";" else "."
+
+    @cached_property
+    def _proven(self) -> set[str]:
+        if self.table.origin is None:
+            return set()
+        rows = slice(_ROWS_FOR_MARKS) if self.training is None else self.training[:_ROWS_FOR_MARKS]
+        heads = (values[rows] for values in self.table.columns.values() if values.dtype.kind == "O")
+        texts = {c for head in heads for c in head.tolist() if isinstance(c, str) and len(c) < 64}
+        return set(decimal_marks(map(str.strip, texts)))
+
+    def _decimal_for(self, column: Column) -> str | None:
+        if not (self._later and self.table.origin):
+            return column.decimal or self.decimal
+        if given := self.decimal or self._settled.get(column.name):
+            return given
+        trained = self.reading.trained
+        usual = column.decimal or trained.decimal
+        alike = self._proven == {usual} or (
+            not self._proven and trained.separator == self.table.origin.separator
+        )
+        return usual if alike else None
+
+    def _numbers(self, column: Column, values: NDArray[Any]) -> Floats:
+        decimal = self._decimal_for(column)
+        if (numbers := self.plain(values, decimal)) is not None:
+            if self._later and values.dtype.kind == "O" and (numbers % 1 > 0).any():
+                self._settled[column.name] = "."
+            return numbers
+        cells = Cells.of(column.name, values)
+        numbers, self._settled[column.name] = read_numbers(
+            cells, decimal, self.likely_decimal, column.unit
+        )
+        self.note(cells)
+        return numbers
+
+    def _dates(self, column: Column, values: NDArray[Any]) -> Floats:
+        if values.dtype.kind == "M":
+            return seconds_of(values)
+        order = self.reading.flags.date_order or self._settled.get(column.name)
+        usual = column.date_order or self.reading.trained.date_order
+        cells = Cells.of(column.name, values)
+        seconds, self._settled[column.name] = read_dates(
+            cells, order or (None if self._later else usual), usual
+        )
+        self.note(cells)
+        return seconds
+
+
+def _booleans(cells: Cells) -> Floats:
+    # A third answer is an unseen level, and may first turn up in the held-out rows.
+    if others := {level(cell) for cell in cells.distinct} - {"", *_TRUTH_VALUES}:
+        warn(
+            f"Column {cells.name!r} has {shorten(min(others))!r}, which is neither true nor false "
+            "and counts as a gap."
+        )
+    return cells.map(lambda cell: _TRUTH_VALUES.get(level(cell), np.nan), np.nan, float)

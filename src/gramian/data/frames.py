@@ -1,0 +1,184 @@
+"""Tables from what a user passes in Python: frames, arrays, dicts, records and single rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.data.columns import Column
+from gramian.data.rows import (
+    as_rows,
+    column_labels,
+    object_array,
+    read_rows,
+    require_filled,
+    require_local,
+    with_names,
+)
+from gramian.data.table import Table, column_values, find_column, require_distinct
+
+# Up to this many rows, a frame's cells are taken all at once, and not a column at a time.
+_FEW_ROWS = 16
+
+# The number of rows, and a function that gives some of them.
+Source = tuple[int, Callable[[slice], Table]]
+
+
+def as_table(data: Any) -> Table:
+    """All the columns of anything that has rows. Unnamed columns become x0, x1, ..."""
+    if _are_records(data):
+        data = {key: _field(data, key) for key in _keys(data)}
+    if isinstance(data, Mapping):
+        columns = {str(name): as_column(name, values) for name, values in data.items()}
+        if len(lengths := set(map(len, columns.values()))) > 1:
+            raise ValueError(f"The columns must be equally long, but have {sorted(lengths)} rows.")
+        return Table(columns)
+    rows = as_rows(data)
+    if isinstance(rows, Table):
+        return rows
+    return with_names(rows, [f"x{index}" for index in range((*rows.shape, 1)[1])])
+
+
+def as_column(name: object, values: Any) -> NDArray[Any]:
+    """A series, an array or a list as a column of a `Table`. Its cells may be vectors."""
+    import narwhals as nw
+
+    require_local(values)
+    if isinstance(series := nw.from_native(values, series_only=True, pass_through=True), nw.Series):
+        return column_values(series)
+    if isinstance(values, list | tuple):
+        plain = set(map(type, values)) in ({float}, {int}, {int, float}, {bool})
+        return np.array(values) if plain else object_array(values)
+    if isinstance(values, str) or np.ndim(values) == 0:
+        raise ValueError(f"The column {name!r} must be a list, with one value a row.")
+    cells = as_rows(values)
+    return cells.ravel() if cells.size == len(cells) else object_array(cells)  # type: ignore[no-any-return]
+
+
+def source_of(
+    X: Any, columns: Sequence[Column], needed: Sequence[str], named: bool, who: str
+) -> Source:
+    """The `needed` ones of a model's `columns` in X, under the model's names. No other is read.
+
+    Args:
+        named: Whether the model was fitted on columns that had words for names.
+        who: The model, for messages.
+    """
+    require_local(X)
+
+    def places(labels: Sequence[Any]) -> dict[str, int]:
+        return _places([str(label) for label in labels], columns, needed, named, who)
+
+    if isinstance(X, Table):
+        require_filled(X.shape)
+        if named or X.typed:
+            return len(X), X.__getitem__
+        X = dict(X.columns)
+    if _is_one_row(X, columns):
+        labels, row = (list(X), list(X.values())) if isinstance(X, Mapping) else _row_of(X)
+        return _of_cells(object_array(row)[None], places(labels))
+    if _are_records(X):
+        keys = _keys(X)
+        table = Table({name: _field(X, keys[place]) for name, place in places(keys).items()})
+        return len(X), table.__getitem__
+    if isinstance(X, Mapping):
+        given = list(X.values())
+        table = as_table({name: given[place] for name, place in places(list(X)).items()})
+        require_filled(table.shape)
+        return len(table), table.__getitem__
+    if hasattr(X, "columns"):
+        return _of_frame(X, places)
+    rows = read_rows(X)
+    _require_width((*rows.shape, 1)[1], columns, who)
+    names = [column.name for column in columns]
+    return rows.shape[0], lambda part: with_names(rows[part], names).select(needed)
+
+
+def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Source:
+    is_pandas = hasattr(X, "iloc")
+    labels = X.columns.tolist() if is_pandas else column_labels(X)
+    require_filled((len(X), len(labels)))
+    found = places(labels)
+    if is_pandas and len(X) <= _FEW_ROWS:
+        return _of_cells(X.to_numpy(dtype=object), found)
+    import narwhals as nw
+
+    frame = nw.from_native(X, eager_only=True)
+    if len(frame) <= _FEW_ROWS:
+        return _of_cells(np.array([object_array(row) for row in frame.rows()]), found)
+    series = {name: frame.get_column(labels[place]) for name, place in found.items()}
+    return len(frame), lambda part: Table({n: column_values(s[part]) for n, s in series.items()})
+
+
+def _of_cells(cells: NDArray[Any], places: dict[str, int]) -> Source:
+    return len(cells), lambda part: Table({name: cells[part, j] for name, j in places.items()})
+
+
+def _places(
+    names: list[str], columns: Sequence[Column], needed: Sequence[str], named: bool, who: str
+) -> dict[str, int]:
+    """Where the needed columns are among these names.
+
+    A model that was fitted on an array takes them by position, and so does one whose columns
+    were named by integers, if none of those is here.
+    """
+    found = dict(zip(names, range(len(names)), strict=True))
+    if len(found) < len(names):
+        require_distinct(names)
+    if not named:
+        own = {column.name: place for place, column in enumerate(columns)}
+        made_up = all(name == f"x{place}" for name, place in own.items())
+        if not found.keys() >= set(needed) and (made_up or found.keys().isdisjoint(own)):
+            _require_width(len(names), columns, who)
+            return {name: own[name] for name in needed}
+    return {name: found[find_column(name, found)] for name in needed}
+
+
+def _require_width(width: int, columns: Sequence[Column], who: str) -> None:
+    if width != len(columns):
+        raise ValueError(
+            f"X has {width} features, but {who} is expecting {len(columns)} features as input."
+        )
+
+
+def _is_one_row(X: Any, columns: Sequence[Column]) -> bool:
+    """Whether X is a dict of single values, or a pandas Series that is a row and not a column."""
+    if isinstance(X, Mapping):
+        vectors = {column.name for column in columns if column.kind == "vector"}
+        return any(
+            not _has_rows(value) or (key in vectors and len(value) and _is_number(next(iter(value))))
+            for key, value in X.items()
+        )
+    if not hasattr(X, "iloc") or X.ndim != 1:
+        return False
+    return len(columns) > 1 or (columns[0].name in X.index and not X.index.has_duplicates)
+
+
+def _has_rows(value: object) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | np.number)
+
+
+def _row_of(series: Any) -> tuple[list[Any], list[Any]]:
+    return series.index.tolist(), series.tolist()
+
+
+def _are_records(data: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
+
+
+def _keys(records: Sequence[Any]) -> list[Any]:
+    if not all(isinstance(record, Mapping) for record in records):
+        raise ValueError("Some rows are dicts and some are not. Give every row in one form.")
+    return list(dict.fromkeys(key for record in records for key in record))
+
+
+def _field(records: Sequence[Mapping[Any, Any]], key: object) -> NDArray[Any]:
+    """A record that lacks the key has a gap there."""
+    return object_array([record.get(key) for record in records])

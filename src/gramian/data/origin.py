@@ -1,0 +1,98 @@
+"""Which file a table came from, and the flags that say how to read it."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The reading flags. Messages name each field as a flag: ``date_order`` is --date-order."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    """One character, or "tab"."""
+    decimal: str | None = None
+    date_order: str | None = None
+    na: Sequence[str] = ()
+    """More spellings of a gap."""
+    header_line: int | None = None
+    """The line that has the column names, counted from 1; 0 if there is none."""
+    skip_line: Sequence[int] = ()
+    sheet: str | None = None
+    category: Sequence[str] = ()
+    """Columns that are categories whatever they look like."""
+
+    def __post_init__(self) -> None:
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"--encoding {self.encoding!r} is unknown: try cp1252.") from None
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError("--separator is one character, such as ';', or the word tab.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError("--decimal is '.' or ','.")
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise ValueError("--date-order is dmy, mdy or ymd.")
+        if (self.header_line or 0) < 0:
+            raise ValueError("--header-line counts from 1, and 0 means that there is no header.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file: by the flags, then by what it shows, then as the training file was read.
+
+    Attributes:
+        columns: The names that a fitted model looks for.
+        stored_durations: Parquet durations count in the file's own unit, not in seconds, as they
+            did for the command that wrote model format 1.
+    """
+
+    flags: ReadOptions = field(default_factory=ReadOptions)
+    trained: ReadOptions = field(default_factory=ReadOptions)
+    columns: Sequence[str] = ()
+    stored_durations: bool = False
+
+    @property
+    def encoding(self) -> str:
+        return self.flags.encoding or self.trained.encoding or "utf-8"
+
+    @property
+    def na(self) -> Sequence[str]:
+        return self.flags.na or self.trained.na
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a table's rows stand in their file, so that a message can name a line and a flag.
+
+    Attributes:
+        settled: The decimal mark or order of dates that a column's earlier rows have shown. The
+            batches of one file share it, so that neither can change in mid-file.
+    """
+
+    reading: Reading
+    lines: NDArray[np.int64]
+    unit: str = "Line"
+    separator: str | None = None
+    file: str | None = None
+    settled: dict[str, str | None] = field(default_factory=dict)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Origin:
+        return replace(self, lines=self.lines[rows])
+
+    @property
+    def remembered(self) -> ReadOptions:
+        """What a model keeps for later files. Lines to skip belong to this file alone."""
+        flags = self.reading.flags
+        return replace(flags, separator=self.separator, na=tuple(flags.na), skip_line=(), category=())
