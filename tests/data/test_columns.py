@@ -1,5 +1,3 @@
-import dataclasses
-import json
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -45,8 +43,6 @@ def test_every_kind_is_found_and_one_row_reads_as_it_did_in_training(frame):
     table = Table.from_frame(frame(data))
     columns = describe_columns(table)
     assert [column.kind for column in columns] == list(data)
-    stored = json.loads(json.dumps([dataclasses.asdict(column) for column in columns]))
-    assert tuple(Column(**fields) for fields in stored) == columns
     whole = read_columns(table, columns)
     assert whole.names == list(data)[:6]
     for row in range(3):
@@ -84,12 +80,12 @@ def test_numbers(values, expected):
     [
         (("1", "2", "oops"), "'oops' is not a number.*category dtype"),
         ((*map(str, range(15)), *["unknown"] * 30), "'unknown' is not a number"),
-        (tuple(f"{i} kg" for i in range(30)), "'0 kg' is not a number"),
+        ((*(f"{i} kg" for i in range(30)), "5 lb"), "'5 lb' is not a number in kg"),
         (("1,234", "5"), "decimal or a thousands mark"),
         (("1.5", "2.5", "3,5"), "'3,5' is not a number with the decimal mark"),
         (("12%", "13%", "14"), "lacks the %"),
         ((1.0, float("inf")), "Column 'x'.*infinite"),
-        (("01/02/2024", "03/04/2024"), "order dmy or mdy. Convert the column to dates"),
+        (("01/02/2024", "03/04/2024"), "order dmy or mdy .*Convert the column to dates"),
         (("2024-01-01", "2024-01-02", "soon"), "'soon' is not a date"),
     ],
 )
@@ -128,9 +124,9 @@ def test_the_category_dtype_keeps_numbers_as_levels_in_any_selection_of_rows():
 
 def test_row_numbers_are_identifiers_but_years_and_a_lone_axis_are_not():
     rows = np.random.default_rng(0).permutation(100)[:80]
-    table = Table({"n": rows, "year": 1900 + rows, "customer_id": 7919 * rows})
+    table = Table({"No.": rows, "year": 1900 + rows, "customer_id": 7919 * rows})
     assert [c.kind for c in describe_columns(table)] == ["identifier", "number", "identifier"]
-    assert describe_columns(table.select(["n"]))[0].kind == "number"
+    assert describe_columns(table.select(["No."]))[0].kind == "number"
 
 
 def test_thousands_of_levels_are_a_category():

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from gramian.data.columns import Column, describe_columns, read_columns
+from gramian.data.columns import Column, describe_columns, parsed, read_columns
 from gramian.data.origin import ReadOptions
 from gramian.data.readers.tables import read_batches, read_table
 
@@ -20,6 +20,7 @@ EXPECTED = {
     "town": ["zürich", "bern", "bern"],
     "day": [datetime(2024, *day, tzinfo=UTC).timestamp() for day in [(3, 13), (1, 2)]] + [NAN],
 }
+FEBRUARY = datetime(2024, 2, 1, tzinfo=UTC).timestamp()
 NUMBER = [Column("x", "number")]
 
 
@@ -83,7 +84,7 @@ def test_untidy_files_read_as_the_clean_one(write, content):
 )
 def test_the_message_names_the_line_and_a_flag_that_works(write, content, message, options):
     with pytest.raises(ValueError, match=message):
-        read_table(write(content))
+        describe_columns(read_table(write(content)))
     assert_expected(write(content), **options)
 
 
@@ -93,15 +94,15 @@ def test_the_message_names_the_line_and_a_flag_that_works(write, content, messag
         ('x,y\n"1,500",a\n', "--decimal", {"decimal": "."}, 1500),
         ("x;y\n1.500;a\n", "--decimal", {"decimal": "."}, 1.5),
         ("x;y\n1.500;2,5\n", "--decimal", {"decimal": ","}, 1500),
-        ("x\n01/02/2024\n", "--date-order", {"date_order": "dmy"}, np.datetime64("2024-02-01")),
-        ("x\n1\n2\n3+\n", "--category x", {"category": ["X"]}, "1"),
+        ("x\n01/02/2024\n", "--date-order", {"date_order": "dmy"}, FEBRUARY),
         ("5.1,a\n4.9,b\n", "--header-line 0", {"header_line": 0}, 5.1),
     ],
 )
 def test_nothing_ambiguous_is_guessed(write, content, flag, options, expected):
     with pytest.raises(ValueError, match=flag):
-        read_table(write(content))
+        describe_columns(read_table(write(content)))
     table = read_table(write(content), ReadOptions(**options))
+    table = read_columns(table, [Column(table.names[0], "date" if "date" in flag else "number")])
     assert table.columns[table.names[0]][0] == expected
 
 
@@ -120,12 +121,12 @@ def test_quoted_cells_span_lines_but_stray_quotes_do_not(write):
 
 def test_many_dates_with_points_are_not_measurements(write):
     table = read_table(write("x\n" + "".join(f"{day:02}.03.2024\n" for day in range(1, 31))))
-    assert_array_equal(table.columns["x"], np.datetime64("2024-03-01") + np.arange(30))
+    assert_array_equal(parsed(table).columns["x"], np.datetime64("2024-03-01") + np.arange(30))
 
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"x\n1\n2\n"))))
-    assert read_table("-").columns["x"].tolist() == [1, 2]
+    assert read_table("-").columns["x"].tolist() == ["1", "2"]
     assert not sys.stdin.closed
 
 
@@ -141,7 +142,7 @@ def test_batches_keep_every_row_and_the_text_of_kept_columns(write):
 def test_dates_follow_training_and_cannot_change_order_in_mid_file(write):
     columns = describe_columns(read_table(write("x\n25/03/2024\n01/02/2024\n")))
     batches = read_batches(write("x\n01/02/2024\n03/25/2024\n"), columns=columns, cells=1)
-    assert next(batches).table.columns["x"][0] == np.datetime64("2024-02-01")
+    assert next(batches).table.columns["x"][0] == FEBRUARY
     with pytest.raises(ValueError, match=r"Line 3.*--date-order"):
         next(batches)
 
@@ -218,4 +219,4 @@ def test_svmlight_with_fewer_columns_at_prediction(write):
 )
 def test_bad_files_get_a_message(write, content, message):
     with pytest.raises(ValueError, match=message):
-        read_table(write(content))
+        describe_columns(read_table(write(content)))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.data.cautions import warn
 from gramian.data.cells import GAPS, Cells, as_text, level
 from gramian.data.dates import read_dates, seconds_of
 from gramian.data.faults import CellErrors, Fault, shorten
@@ -17,7 +18,6 @@ from gramian.data.origin import Reading
 from gramian.data.table import Table
 from gramian.data.vectors import read_vectors
 from gramian.runtime import Floats, Indices
-from gramian.runtime.cautions import warn
 
 if TYPE_CHECKING:
     from gramian.data.columns import Column

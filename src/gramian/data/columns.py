@@ -195,7 +195,7 @@ def _names_rows(column: Column, cleaned: dict[str, Any], rows: slice | Indices) 
 
 
 def _of_words(name: str, values: NDArray[Any], cells: Cells | None = None) -> Column:
-    """A column that is neither numbers nor dates. Without its `cells`, it is a declared category."""
+    """A column that is neither numbers nor dates. With no `cells`, it is a declared category."""
     if cells is not None and cells.present.any() and (kind := _kind_of_words(cells)) != "category":
         return Column(name, kind)
     written = Cells.of(name, values, EMPTY)

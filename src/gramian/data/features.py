@@ -39,6 +39,8 @@ _KNOTS = 128
 _CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 # So many numbered columns, most of whose spreads lie within this factor, are parts of one vector.
 _FEWEST_IN_BLOCK, _LIKE_SPREADS = 100, 4.0
+# With more distinct values than this, a column is measured and not counted.
+_FEWEST_MEASURED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,27 +98,23 @@ def in_blocks(features: Sequence[Feature]) -> tuple[list[Feature], tuple[tuple[s
     An embedding often comes as hundreds of numbered columns. They get one spread, since scaling
     each alone would magnify the idle ones, and no ranks.
     """
-    continuous = {f.source for f in features if f.view == "rank" and np.size(f.numbers) > 40}
-    vectors, runs = defaultdict(list), defaultdict(dict)  # type: ignore[var-annotated]
+    vectors: dict[str, list[str]] = defaultdict(list)
+    runs: dict[str, list[Any]] = defaultdict(list)
+    ranks: list[Any] = [feature for feature in features if feature.view == "rank"]
+    continuous = {f.source for f in ranks if f.numbers.shape[1] > _FEWEST_MEASURED}
     for feature in features:
         if feature.view == "vector":
             vectors[feature.source].append(feature.name)
-        elif feature.view == "scaled" and feature.numbers is not None:
-            if feature.source in continuous:
-                runs[re.sub(r"\d+", "", feature.source)][feature.source] = feature
-    blocks, spreads = list(vectors.values()), {}
+        elif feature.view == "scaled" and feature.source in continuous:
+            runs[re.sub(r"\d+", "", feature.source)].append(feature)
+    blocks, changed = list(vectors.values()), {}
     for run in (run for run in runs.values() if len(run) >= _FEWEST_IN_BLOCK):
-        low, usual, high = np.quantile([f.numbers[1] for f in run.values()], [0.1, 0.5, 0.9])
+        low, usual, high = np.quantile([f.numbers[1] for f in run], [0.1, 0.5, 0.9])
         if high <= _LIKE_SPREADS * low:
-            blocks.append([feature.name for feature in run.values()])
-            spreads |= dict.fromkeys(run, usual)
-    shared = [
-        replace(f, numbers=np.array([f.numbers[0], spreads[f.source]]))
-        if f.source in spreads and f.view == "scaled" and f.numbers is not None
-        else f
-        for f in features
-        if not (f.source in spreads and f.view == "rank")
-    ]
+            blocks.append([f.name for f in run])
+            changed |= {f.name: replace(f, numbers=np.array([f.numbers[0], usual])) for f in run}
+    parts = {feature.source for feature in changed.values()}
+    shared = [changed.get(f.name, f) for f in features if f.view != "rank" or f.source not in parts]
     return shared, tuple(map(tuple, blocks))
 
 

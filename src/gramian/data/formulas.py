@@ -109,7 +109,9 @@ class Formulas:
         if view in _LOOKED_UP:
             tables = [np.zeros(len(self.levels[f.source]) + 1) for f in features]
             for table, feature in zip(tables, features, strict=True):
-                table[[self.levels[feature.source][key] for key in feature.levels]] = feature.numbers
+                table[[self.levels[feature.source][key] for key in feature.levels]] = (
+                    feature.numbers
+                )
             joined, starts = np.concatenate(tables), np.cumsum([0, *map(len, tables[:-1])])[:, None]
             return lambda codes: joined[codes + starts]
         first, second = np.array(numbers).T[:, :, None]

@@ -149,7 +149,8 @@ def _is_one_row(X: Any, columns: Sequence[Column]) -> bool:
     if isinstance(X, Mapping):
         vectors = {column.name for column in columns if column.kind == "vector"}
         return any(
-            not _has_rows(value) or (key in vectors and len(value) and _is_number(next(iter(value))))
+            not _has_rows(value)
+            or (key in vectors and len(value) and _is_number(next(iter(value))))
             for key, value in X.items()
         )
     if not hasattr(X, "iloc") or X.ndim != 1:

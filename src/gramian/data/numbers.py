@@ -49,7 +49,8 @@ _TO_PYTHON = {
 }
 # The look-ahead leaves out codes such as the seat "12A" or "2013FAIL", and dates.
 _QUANTITY = re.compile(
-    r"(?!\d+(?:[A-Za-z]|[A-Z]{3,})$|[\d.]+$)[<>~≤≥=]* ?[+-]?\d[\d.,]*(?: ?(?P<after>[^\d\s]{1,12}))?"
+    r"(?!\d+(?:[A-Za-z]|[A-Z]{3,})$|[\d.]+$)"
+    r"[<>~≤≥=]* ?[+-]?\d[\d.,]*(?: ?(?P<after>[^\d\s]{1,12}))?"
     r"|(?P<before>USD|EUR|GBP|CHF) ?[+-]?[\d.,]+"
 )
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mm": 6, "mn": 6, "million": 6}

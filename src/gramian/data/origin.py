@@ -95,4 +95,6 @@ class Origin:
     def remembered(self) -> ReadOptions:
         """What a model keeps for later files. Lines to skip belong to this file alone."""
         flags = self.reading.flags
-        return replace(flags, separator=self.separator, na=tuple(flags.na), skip_line=(), category=())
+        return replace(
+            flags, separator=self.separator, na=tuple(flags.na), skip_line=(), category=()
+        )

@@ -136,7 +136,9 @@ def _is_padded(cells: Cells) -> bool:
     return bool(cells.where(_PADDED.fullmatch).any())
 
 
-def _labels(cells: Cells, classes: list[Any], literal: Iterable[str], rows: Indices) -> NDArray[Any]:
+def _labels(
+    cells: Cells, classes: list[Any], literal: Iterable[str], rows: Indices
+) -> NDArray[Any]:
     """Those of the rows that have one, each in the spelling that is commonest in `rows`."""
     kept, counts = frozenset(literal), Counter[str]()
     tallies = np.bincount(cells.codes[rows], minlength=len(cells.distinct)).tolist()
@@ -170,7 +172,9 @@ def read_times(table: Table, time: Any) -> Floats:
     values = np.fromiter(values, object) if is_declared(values) else values
     column = describe(cleaner, name, values)[0]
     if column.kind == "constant":
-        raise ValueError(f"Every row has the same {name!r}, so it cannot put them in order of time.")
+        raise ValueError(
+            f"Every row has the same {name!r}, so it cannot put them in order of time."
+        )
     if column.kind not in ("number", "date", "time"):
         example = shorten(as_text(next(cell for cell in values if cell is not None)))
         raise ValueError(f"A time is a date or a number, but {name!r} has {example!r}.")
@@ -188,7 +192,9 @@ def _without_gaps(cleaner: Cleaner, column: Column, values: NDArray[Any]) -> Flo
     cleaner.finish()
     if len(gaps := np.flatnonzero(np.isnan(numbers))):
         origin = cleaner.table.origin
-        first = f"{origin.unit.lower()} {origin.lines[gaps[0]]}" if origin else f"position {gaps[0]}"
+        first = (
+            f"{origin.unit.lower()} {origin.lines[gaps[0]]}" if origin else f"position {gaps[0]}"
+        )
         raise ValueError(
             f"{column.name!r} is empty in {len(gaps):,} row{'s' * (len(gaps) > 1)}, first at "
             f"{first}. Fill it in, or leave those rows out."

@@ -16,9 +16,7 @@ from gramian.data.readers.delimited import Line
 from gramian.data.readers.limits import MAX_DENSE_CELLS, batch_rows, check_width
 from gramian.data.table import Table
 
-_SVMLIGHT_LINE = re.compile(
-    r"\s*[+-]?[\d.][\w.+-]*(\s+qid:\d+)?(\s+\d+:[\w.+-]+)*+\s*(#.*)?\s*"
-)
+_SVMLIGHT_LINE = re.compile(r"\s*[+-]?[\d.][\w.+-]*(\s+qid:\d+)?(\s+\d+:[\w.+-]+)*+\s*(#.*)?\s*")
 _SVMLIGHT_ASSUMED_WIDTH = 2000
 
 
