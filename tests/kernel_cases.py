@@ -1,11 +1,13 @@
 """Every kernel beside its formula, written for one pair of rows and independently of the source."""
 
+import functools
 import itertools
 from collections import Counter
 from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from gramian.kernels import (
     RBF,
@@ -24,6 +26,7 @@ from gramian.kernels import (
     Spectrum,
     Subsequence,
     Tanimoto,
+    Tfidf,
     WeightedDegree,
     WeisfeilerLehman,
 )
@@ -186,6 +189,26 @@ def strings(count, seed=0):
     rng, letters = np.random.default_rng(seed), "aaabbA\0é😀"
     draws = (rng.integers(len(letters), size=rng.integers(1, 10)) for _ in range(count - 1))
     return ["", *("".join(letters[i] for i in draw) for draw in draws)]
+
+
+def texts(count, seed=0):
+    rng = np.random.default_rng(seed)
+    words = ["tea", "Tea,", "eat", "a", "TEA_2", "é😀ΑΣ", "İİ", "it's", "東京", "\n", "42"]
+    draws = (rng.integers(len(words), size=rng.integers(1, 12)) for _ in range(count - 1))
+    return ["", *(" ".join(words[i] for i in draw) for draw in draws)]
+
+
+def tfidf(training, ngrams, min_df, sublinear_tf):
+    vectorizer = TfidfVectorizer(ngram_range=(1, ngrams), min_df=min_df, sublinear_tf=sublinear_tf)
+    vector = functools.cache(lambda text: vectorizer.transform([text]).toarray()[0])
+    vectorizer.fit(training)
+    return lambda s, t: vector(s) @ vector(t)
+
+
+TEXT = {
+    Tfidf(*how).resolve(texts(30, 2)): tfidf(texts(30, 2), *how)
+    for how in ((2, 1, True), (1, 1, False), (3, 2, False))
+}
 
 
 def subtrees(iterations, label):

@@ -82,6 +82,9 @@ def test_short_spellings():
         "RBF(); RBF()",
         "2 ** 9 ** 9 ** 9 * RBF()",
         "2",
+        "RBF() +",
+        "RBF[1, 2]",
+        "RBF([1, 2]) + RBF([_list_0])",
         "",
     ],
 )
@@ -93,9 +96,11 @@ def test_only_kernels_are_read(text, tmp_path, monkeypatch):
 
 
 OVERSIZED = {
-    "long": lambda: "RBF()" + " " * 10**6,
-    "many": lambda: "+".join(["RBF()"] * 501),
-    "very many": lambda: "+".join(["RBF()"] * 10_000),
+    "long": lambda: "RBF()" + " " * 16 * 10**6,
+    "many": lambda: "+".join(["RBF()"] * 12_001),
+    "many in brackets": lambda: "(" + "+".join(["RBF()"] * 20_000) + ")",
+    "values": lambda: "RBF([" + "1, " * 2_000_000 + "1])",
+    "quotes": lambda: "['" + "\\'[" * 300_000,
     "brackets": lambda: "(" * 9000 + "RBF()" + ")" * 9000,
     "methods": lambda: "RBF()" + ".exp()" * 33,
     "very many methods": lambda: "RBF()" + ".exp()" * 10_000,
@@ -108,7 +113,7 @@ OVERSIZED = {
     "fields": lambda: "f'" + "{a}" * 45_000 + "'",
     "long name": lambda: "RBF(" + "a" * 900_000 + "=1)",
     "positions": lambda: f"RBF().on({[n * (2**61 - 1) for n in range(9000)]})",
-    "lists": lambda: "RBF([" + "[]," * 60_000 + "])",
+    "lists": lambda: "RBF([" + "[]," * 90_000 + "])",
 }
 
 
@@ -120,7 +125,9 @@ def test_texts_past_a_limit_get_a_short_refusal(kind):
 
 
 def test_texts_at_the_limits_are_read():
-    assert parse("+".join(["2 * Linear().on(0)"] * 500))([1]) == 1000
+    assert parse("+".join(["2 * Linear().on(0)"] * 3000))([1]) == 6000
     assert parse("Linear()" + ".normalized()" * 32)([3]) == 1
-    wide = RBF(np.random.default_rng(0).uniform(1, 2, 20_000))
+    names = [f"the {n}th column's [long, long] name + more:scaled" for n in range(20_000)]
+    term = RBF(10 ** np.random.default_rng(0).uniform(-20, 20, 20_000)).on(names)
+    wide = 1e30 * term + term + 1e-30
     assert parse(str(wide)) == wide

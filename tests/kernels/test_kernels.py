@@ -11,12 +11,14 @@ from kernel_cases import (
     GRAPH,
     NUMERIC,
     STRING,
+    TEXT,
     RationalQuadratic,
     graphs,
     matrix,
     numbers,
     spectrum,
     strings,
+    texts,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -50,7 +52,7 @@ from gramian.runtime import Arrays
 
 CASES = {
     kernel: (formula, rows)
-    for family, rows in ((NUMERIC, numbers), (STRING, strings), (GRAPH, graphs))
+    for family, rows in ((NUMERIC, numbers), (STRING, strings), (TEXT, texts), (GRAPH, graphs))
     for kernel, formula in family.items()
 }
 X = numbers(20)

@@ -11,6 +11,7 @@ from gramian.kernels.radial import Radial
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.text import parse
+from gramian.kernels.words import Tfidf
 
 Mahalanobis._guarantees = PROVEN_FROM_0_TO_1  # type: ignore[assignment, method-assign]
 
@@ -32,6 +33,7 @@ __all__ = [
     "Spectrum",
     "Subsequence",
     "Tanimoto",
+    "Tfidf",
     "WeightedDegree",
     "WeisfeilerLehman",
     "check_kernel",

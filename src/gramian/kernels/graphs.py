@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gramian.data.hashing import mixed, text_hashes
 from gramian.data.plain_graph import PlainGraph
 from gramian.data.rows import Rows, objects
 from gramian.kernels.counts import CountKernel, Occurrences
+from gramian.runtime import Indices
 from gramian.runtime.arguments import whole
 
 MAX_ITERATIONS = 100
@@ -45,8 +47,12 @@ class WeisfeilerLehman(CountKernel):
                 )
         return ["" if self.label is None else node.get(self.label, "") for node in nodes]
 
-    def _occurrences(self, rows: Rows) -> Occurrences:
+    def _items(self, rows: Rows) -> tuple[list[Any], Indices]:
         graphs = [PlainGraph.of(graph) for graph in objects(rows, "WeisfeilerLehman")]
+        sizes = np.array([len(graph.attributes) for graph in graphs], dtype=np.intp)
+        return graphs, sizes * (1 + self.iterations)
+
+    def _occurrences(self, graphs: list[Any]) -> Occurrences:
         sizes = np.array([len(graph.attributes) for graph in graphs], dtype=np.intp)
         firsts = np.cumsum(sizes) - sizes
         shifted = [graph.arcs + first for graph, first in zip(graphs, firsts, strict=True)]

@@ -26,8 +26,8 @@ MAX_SUBSEQUENCE_STRING = 10_000
 _STEPS_PER_CALL = 10**8
 
 
-def _code_points(rows: Rows, kernel: Kernel) -> tuple[NDArray[np.uint32], Indices]:
-    """All strings end to end, and the length of each."""
+def texts_of(rows: Rows, kernel: Kernel) -> tuple[list[str], Indices]:
+    """The strings of a single column, and the length of each."""
     name = type(kernel).__name__
     texts = objects(rows, name)
     for row, text in enumerate(texts):
@@ -36,15 +36,18 @@ def _code_points(rows: Rows, kernel: Kernel) -> tuple[NDArray[np.uint32], Indice
                 f"{name} needs strings, but row {row} is {reprlib.repr(text)}. Fill gaps with "
                 "'', or choose the text column with .on(column)."
             )
+    return texts, np.fromiter(map(len, texts), np.intp, len(texts))
+
+
+def code_points(texts: list[str]) -> tuple[NDArray[np.uint32], Indices]:
+    """All strings end to end, and the length of each."""
     codes = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32)
     return codes, np.fromiter(map(len, texts), np.intp, len(texts))
 
 
-def _substrings(
-    rows: Rows, kernel: Kernel, longest: int
-) -> Iterator[tuple[Indices, Indices, Hashes]]:
+def _substrings(texts: list[str], longest: int) -> Iterator[tuple[Indices, Indices, Hashes]]:
     """For lengths 1 to `longest`: the row, position and hash of every substring."""
-    codes, lengths = _code_points(rows, kernel)
+    codes, lengths = code_points(texts)
     owners = np.repeat(np.arange(len(lengths)), lengths)
     starts = np.arange(len(codes))
     ends = np.cumsum(lengths)
@@ -70,10 +73,17 @@ class Spectrum(CountKernel):
     def __post_init__(self) -> None:
         self._set(k=whole("k", self.k, 1, MAX_PATTERN))
 
-    def _occurrences(self, rows: Rows) -> Occurrences:
-        for owners, _, hashes in _substrings(rows, self, self.k):
-            longest = owners, hashes, np.ones(len(owners))
-        return longest
+    def _items(self, rows: Rows) -> tuple[list[Any], Indices]:
+        return texts_of(rows, self)
+
+    def _occurrences(self, items: list[Any]) -> Occurrences:
+        codes, lengths = code_points(items)
+        hashes = np.zeros(max(0, len(codes) - self.k + 1), np.uint64)
+        for offset in range(self.k):
+            hashes = mixed(hashes + codes[offset : offset + len(hashes)])
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        within = np.flatnonzero(owners[: len(hashes)] == owners[self.k - 1 :])
+        return owners[within], hashes[within], np.ones(len(within))
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,7 +98,11 @@ class WeightedDegree(CountKernel):
     def __post_init__(self) -> None:
         self._set(degree=whole("degree", self.degree, 1, MAX_PATTERN))
 
-    def _occurrences(self, rows: Rows) -> Occurrences:
+    def _items(self, rows: Rows) -> tuple[list[Any], Indices]:
+        texts, lengths = texts_of(rows, self)
+        return texts, lengths * np.minimum(lengths, self.degree)
+
+    def _occurrences(self, items: list[Any]) -> Occurrences:
         degree = self.degree
         found = [
             (
@@ -96,7 +110,7 @@ class WeightedDegree(CountKernel):
                 mixed(hashes ^ mixed(~positions)),
                 np.full(len(owners), np.sqrt(2 * (degree - offset) / (degree * (degree + 1)))),
             )
-            for offset, (owners, positions, hashes) in enumerate(_substrings(rows, self, degree))
+            for offset, (owners, positions, hashes) in enumerate(_substrings(items, degree))
         ]
         owners, hashes, values = map(np.concatenate, zip(*found, strict=True))
         return owners, hashes, values
@@ -150,7 +164,7 @@ class Subsequence(Kernel):
         super().__post_init__()
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        codes, lengths = _code_points(rows, self)
+        codes, lengths = code_points(texts_of(rows, self)[0])
         if lengths.max(initial=0) > MAX_SUBSEQUENCE_STRING:
             raise ValueError(
                 f"Subsequence takes strings of up to {MAX_SUBSEQUENCE_STRING:,} characters, but "

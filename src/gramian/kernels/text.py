@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import difflib
 import functools
+import itertools
 import keyword
-import re
 from collections.abc import Callable, Iterator, Mapping
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,15 @@ from gramian.kernels.custom import Custom, function_name
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
 from gramian.kernels.mahalanobis import Mahalanobis
+from gramian.kernels.outline import Outline, outline
 from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
+from gramian.kernels.words import Tfidf
 from gramian.kernels.wrappers import Warped
 from gramian.runtime.arguments import real
 
-MAX_CHARACTERS = 1_000_000
-# Python's parser takes about a kilobyte of memory for each token.
-MAX_TOKENS = 150_000
-MAX_KERNELS = 500
+MAX_CHARACTERS = 16_000_000
+MAX_KERNELS = 12_000
 MAX_NESTING = 32
 
 _CLASSES: dict[str, Callable[..., Kernel]] = {
@@ -34,7 +35,7 @@ _CLASSES: dict[str, Callable[..., Kernel]] = {
     for kind in (
         *(Linear, Constant, Polynomial, Sigmoid, Tanimoto, Custom),
         *(RBF, Mahalanobis, Matern, Laplacian, InverseMultiquadric, Periodic, Chi2),
-        *(Spectrum, WeightedDegree, Subsequence, WeisfeilerLehman),
+        *(Spectrum, WeightedDegree, Subsequence, Tfidf, WeisfeilerLehman),
     )
 }
 _METHODS = ("on", "warp", "normalized", "exp")
@@ -48,8 +49,8 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
     """The kernel that a text spells, so that `parse(str(k)) == k`.
 
     Args:
-        text: At most 1,000,000 characters, 150,000 words and signs, and 500 kernels, nested at
-            most 32 deep.
+        text: At most 16,000,000 characters, 2,000,000 values in lists, 250,000 other words and
+            signs, and 12,000 kernels, nested at most 32 deep.
         functions: Your kernel classes by name, and your functions for `Custom(name)` and
             `.warp(name)`. NumPy's `absolute`, `arcsinh`, `exp`, `log`, `log1p`, `sqrt`, `square`
             and `tanh` are known.
@@ -60,14 +61,9 @@ def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) 
     """
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"A kernel's text may have at most {MAX_CHARACTERS:,} characters.")
-    if len(re.findall(r"\d*\.?\w+|\S", text)) > MAX_TOKENS:
-        raise ValueError(f"A kernel's text may have at most {MAX_TOKENS:,} words and signs.")
     shown = repr(text if len(text) <= 80 else text[:77] + "...")
     try:
-        # Braces belong only in strings, where the escape means the same. It keeps the parser from
-        # reading the fields of an f-string, which takes quadratic time.
-        tree = ast.parse(text.strip().replace("{", "\\x7b"), mode="eval")
-        return _Reader({**NUMPY_FUNCTIONS, **(functions or {})}).kernel(tree.body, 0)
+        return _Reader(outline(text), {**NUMPY_FUNCTIONS, **(functions or {})}).read()
     except (RecursionError, MemoryError):
         raise ValueError(f"Cannot read the kernel {shown}: it is nested too deeply.") from None
     except (SyntaxError, TypeError, ValueError) as error:
@@ -96,7 +92,8 @@ def user_code(kernel: Kernel) -> Iterator[Callable[..., Any]]:
 
 
 class _Reader:
-    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, text: Outline, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self._terms, self._lists = text
         self._functions = functions
         self._classes = _CLASSES | {
             name: kind
@@ -104,6 +101,14 @@ class _Reader:
             if isinstance(kind, type) and issubclass(kind, Kernel)
         }
         self._kernels = 0
+
+    def read(self) -> Kernel:
+        # Braces belong only in strings, where the escape means the same. It keeps the parser from
+        # reading the fields of an f-string, which takes quadratic time.
+        nodes = (ast.parse(term.replace("{", "\\x7b"), mode="eval").body for term in self._terms)
+        if len(self._terms) == 1:
+            return self.kernel(next(nodes), 0)
+        return _joined(Sum, [self._operand(node, 1) for node in nodes], 1)
 
     def kernel(self, node: ast.expr, depth: int) -> Kernel:
         value = self._operand(node, depth)
@@ -125,7 +130,7 @@ class _Reader:
             case ast.Call(ast.Name(name)) if name in self._classes:
                 self._kernels += 1
                 if self._kernels > MAX_KERNELS:
-                    raise ValueError(f"it has more than {MAX_KERNELS} kernels.")
+                    raise ValueError(f"it has more than {MAX_KERNELS:,} kernels.")
                 return self._call(self._classes[name], node)
             case ast.Call(ast.Name(name)) | ast.Name(name):
                 folded = {known.lower(): known for known in _CLASSES}
@@ -145,15 +150,7 @@ class _Reader:
             nodes.append(rest.right)
             rest = rest.left
         values = [self._operand(operand, depth) for operand in [rest, *reversed(nodes)]]
-        numbers = sum(not isinstance(value, Kernel) for value in values)
-        if numbers == len(values) or numbers > MAX_NESTING - depth:
-            raise ValueError("expected kernels between the numbers.")
-        if not numbers:
-            return (Sum if operator is ast.Add else Product).of(*values)  # type: ignore[arg-type]
-        combined: Any = functools.reduce(
-            (lambda a, b: a + b) if operator is ast.Add else (lambda a, b: a * b), values
-        )
-        return combined  # type: ignore[no-any-return]
+        return _joined(Sum if operator is ast.Add else Product, values, depth)
 
     def _call(self, target: Callable[..., Kernel], node: ast.Call) -> Kernel:
         named = {str(given.arg): self._argument(given.value) for given in node.keywords}
@@ -167,6 +164,8 @@ class _Reader:
                 return value
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
                 return -number
+            case ast.List([ast.Name(name)]) if name in self._lists and lists < 2:
+                return self._lists.pop(name)
             case ast.List(items) | ast.Tuple(items) if lists < 2:
                 return [self._argument(item, lists + 1) for item in items]
             case ast.Name(name) if name in self._functions:
@@ -177,3 +176,15 @@ class _Reader:
                     f"pass functions={{{name[:40]!r}: {name[:40]}}}."
                 )
         raise ValueError("an argument must be a number, a string, a list of them or a matrix.")
+
+
+def _joined(kind: type[Sum | Product], values: list[Any], depth: int) -> Kernel:
+    """The sum or product of kernels and numbers, as Python would make it."""
+    numbers = sum(not isinstance(value, Kernel) for value in values)
+    if numbers == len(values) or numbers > MAX_NESTING - depth:
+        raise ValueError("expected kernels between the numbers.")
+    if kind is Sum or not numbers:  # Joining kernels one by one would take quadratic time.
+        runs = itertools.groupby(values, lambda value: isinstance(value, Kernel))
+        values = [one for kernels, run in runs for one in ([kind.of(*run)] if kernels else run)]
+    joined: Kernel = functools.reduce(add if kind is Sum else mul, values)
+    return joined

@@ -6,6 +6,7 @@ import contextlib
 import numbers
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ _CHOLESKY_BLOCK = 256
 # What a thread holds while it works on a tile, a composite kernel's temporaries included.
 _BYTES_PER_THREAD = 4 * 8 * Arrays.tile_side**2
 _one_bar = threading.Lock()
+_entered: ContextVar[tuple[Runtime, ...]] = ContextVar("entered", default=())
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,18 @@ class Runtime:
         threads = min(threads, max(1, memory // (2 * _BYTES_PER_THREAD)))
         return cls(int(threads), memory, device, bool(verbose))
 
+    @classmethod
+    def current(cls) -> Runtime:
+        """The one that was entered last, for a kernel's formula, which is handed none."""
+        return entered[-1] if (entered := _entered.get()) else cls()
+
     def __enter__(self) -> Runtime:
         serial_blas.__enter__()
+        _entered.set((*_entered.get(), self))
         return self
 
     def __exit__(self, *_: object) -> None:
+        _entered.set(_entered.get()[:-1])
         serial_blas.__exit__()
 
     def arrays(self, single: bool = False) -> Arrays:

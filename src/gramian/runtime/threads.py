@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+# A library, and the count to give back to it.
+_Saved = list[tuple[Any, int]]
 
 
 @functools.cache
@@ -41,11 +44,73 @@ class _Pool:
                 threading.Thread(target=self._serve, name="gramian", daemon=True).start()
             self._size = max(self._size, copies)
         for _ in range(copies):
-            self._tasks.put(task)
+            # The task sees the caller's context variables, NumPy's error state among them.
+            self._tasks.put(functools.partial(contextvars.copy_context().run, task))
 
     def _serve(self) -> None:
+        serial_blas.adopt_thread()
         while True:
             self._tasks.get()()
+
+
+class _Libraries(NamedTuple):
+    """By whom a limit holds for: the process, or the thread that set it, as with OpenMP and MKL."""
+
+    of_process: list[Any]
+    of_thread: list[Any]
+
+
+def _controllers() -> list[Any]:
+    import scipy.linalg  # noqa: F401  # SciPy may bring a BLAS of its own, which must be found.
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@functools.cache
+def _libraries() -> _Libraries:
+    found = _Libraries([], [])
+    for library in _controllers():
+        (found.of_thread if _limits_one_thread(library) else found.of_process).append(library)
+    return found
+
+
+def _limits_one_thread(library: Any) -> bool:
+    """It depends on the build, the system and threadpoolctl's version, so it is tried."""
+    if getattr(library, "threading_layer", None) in ("pthreads", "disabled", "sequential"):
+        return False
+    before = library.num_threads
+    with ThreadPoolExecutor(1) as other:
+        other.submit(_set, library, 2 if before == 1 else 1).result()
+    if library.num_threads == before:
+        return True
+    _set(library, before)
+    return False
+
+
+def _set(library: Any, count: int) -> None:
+    # threadpoolctl 3.8 heeds only the thread that last set the count, but callers take turns.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(count)
+    release(force=True)
+
+
+def _hold(libraries: list[Any]) -> _Saved:
+    saved = [(library, count) for library in libraries if (count := library.num_threads or 1) > 1]
+    for library, _ in saved:
+        _set(library, 1)
+    return saved
+
+
+def _give_back(saved: _Saved) -> None:
+    for library, count in saved:
+        _set(library, count)
+
+
+class _Caller(threading.local):
+    depth = 0
+    saved: _Saved
 
 
 class _SerialBlas:
@@ -56,38 +121,39 @@ class _SerialBlas:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._caller = threading.Lock(), _Caller()
         self._callers = 0
-        self._before: list[int] = []
+        self._saved: _Saved = []
 
     def __enter__(self) -> None:
-        with self._lock:
-            if self._callers == 0:
-                self._before = [library.num_threads for library in _blas_libraries()]
-                _set_blas_threads([1] * len(self._before))
-            self._callers += 1
+        if not self._caller.depth:
+            with self._lock:
+                libraries = _libraries()
+                self._caller.saved = _hold(libraries.of_thread)
+                if not self._callers:
+                    self._saved = _hold(libraries.of_process)
+                self._callers += 1
+        self._caller.depth += 1
 
     def __exit__(self, *_: object) -> None:
+        self._caller.depth -= 1
+        if not self._caller.depth:
+            with self._lock:
+                _give_back(self._caller.saved)
+                self._callers -= 1
+                if not self._callers:
+                    _give_back(self._saved)
+
+    def adopt_thread(self) -> None:
+        """For a thread of our own pool, which works only while some caller is inside."""
         with self._lock:
-            self._callers -= 1
-            if self._callers == 0:
-                _set_blas_threads(self._before)
+            _hold(_libraries().of_thread)
 
-
-@functools.cache
-def _blas_libraries() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas_libraries(), counts, strict=True):
-        # threadpoolctl 3.8 heeds only the thread that last set the count, but callers take turns.
-        release = getattr(library, "clear_controlling_thread", lambda force: None)
-        release(force=True)
-        library.set_num_threads(count)
-        release(force=True)
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        if self._callers and not self._caller.depth:
+            _give_back(self._saved)
+        self._callers = min(1, self._caller.depth)
 
 
 _pool = _Pool()
@@ -99,7 +165,7 @@ def _reset_after_fork() -> None:
     # The child inherits no threads, and perhaps a lock that one of them held.
     global _pool
     _pool = _Pool()
-    serial_blas._lock = threading.Lock()
+    serial_blas.after_fork()
 
 
 if hasattr(os, "register_at_fork"):
