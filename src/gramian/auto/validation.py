@@ -43,11 +43,11 @@ def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
             return
 
 
-def trial(machine: Any, rows: Table, y: NDArray[Any]) -> Any:
+def trial(machine: Any, rows: Table, y: NDArray[Any], weights: Floats | None = None) -> Any:
     """A fitted copy. It only informs a choice, so how far it converged is of no concern."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return clone(machine).fit(rows, y)
+        return clone(machine).fit(rows, y, weights)
 
 
 def left_out_predictions(
