@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import importlib
 import numbers
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,6 +27,7 @@ from gramian.estimators.footprint import SAMPLE, Footprint
 from gramian.estimators.training import Training
 from gramian.kernels.base import Kernel
 from gramian.kernels.inner import Linear
+from gramian.kernels.internals import recentred
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import whole
 from gramian.solvers import basis, primal
@@ -103,6 +106,12 @@ class KernelEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "plan_" in vars(self)
+
+    def onnx_parser(self) -> Callable[..., list[Any]]:
+        """For skl2onnx, which asks this of a class that it does not know."""
+        # The one call upwards, which only skl2onnx makes.
+        pipelines = importlib.import_module("gramian.files.onnx.pipelines")
+        return functools.partial(pipelines.first_outputs, self)
 
     def _runtime(self) -> Runtime:
         return Runtime.from_options(self.n_jobs, self.memory_limit, self.device, self.verbose)
@@ -210,7 +219,7 @@ class KernelEstimator(BaseEstimator):
             sample = shards.take(sampled)
         self.kernel_, self.kernel_from_data_, self.gamma_ = self._resolve_kernel(sample)
         self.training_digests_ = _smallest(np.concatenate(shards.each(_digests)))
-        kernel = self.kernel_._recentred(sample.rows) if centred else self.kernel_
+        kernel = recentred(self.kernel_, sample.rows) if centred else self.kernel_
         training = Training(shards, footprint, kernel, sampled, kept)
         if rank is not None:
             training.landmarks = self._landmarks(kernel, sample.rows, rank, shards.runtime)

@@ -19,6 +19,7 @@ from gramian.estimators.cautions import warn
 from gramian.estimators.signs import leading_signs
 from gramian.estimators.training import Training, feature_basis, function_in
 from gramian.kernels.base import Kernel
+from gramian.kernels.internals import recentred
 from gramian.runtime import Floats
 from gramian.runtime.arguments import real, whole
 from gramian.solvers.basis import Basis, bytes_needed, landmark_basis
@@ -71,14 +72,13 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         )
         read = _matrix_view if choice.is_precomputed(self.kernel_y) else _view
         with self._fitting(X, Y, None, read) as training:
-            shards, runtime = training.shards, training.runtime
-            sample = shards.take(training.sampled) if training.landmarks else shards.whole
+            shards, runtime, sample = training.shards, training.runtime, training.sample
             with _blaming_y():
                 self.kernel_y_, *_ = choice.resolve(
                     self.kernel_y, {}, sample.targets, sample.weights
                 )
                 self.kernel_y_.diag(sample.targets)  # Finds bad cells while they are plainly Y's.
-            bases = self._bases(training, sample, self.kernel_y_._recentred(sample.targets))
+            bases = self._bases(training, sample, recentred(self.kernel_y_, sample.targets))
             if alpha == 0 and any(basis.landmarks is not None for basis in bases):
                 warn(
                     "With alpha=0, a flexible kernel finds a perfect correlation in any data. Use "
@@ -110,7 +110,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             rank = min(size, self._rank() or size)
             return training.landmarks, self._landmarks(kernel_y, sample.targets, rank, runtime)
         views = (training.kernel, sample.rows), (kernel_y, sample.targets)
-        explicit = [feature_basis(kernel, rows, runtime) for kernel, rows in views]
+        explicit = training.basis(), feature_basis(kernel_y, sample.targets, runtime)
         needed = bytes_needed(sum(basis.size if basis else size for basis in explicit), runtime)
         runtime.require(needed, f"Exact CCA on {size:,} rows", training.footprint.remedy())
         first, second = (

@@ -76,7 +76,7 @@ class KernelFDA(
             fit = ridge.solve(training.mapped(encode_classes, self.classes_, table, np.ones(count)))
             # One mixture of the indicators is a constant, which no direction may take up.
             contrasts = null_space(np.sqrt(totals)[None])
-            explained = contrasts.T @ fit.explained @ contrasts
+            explained = contrasts.T @ fit.solution.explained @ contrasts
             shares, axes = training.runtime.eigh((explained + explained.T) / 2)
             shares, axes = shares.clip(0, 1 - 1e-12), contrasts @ axes
             found = shares > max(_NEGLIGIBLE * shares[0], _ROUNDING)

@@ -107,6 +107,9 @@ def read_values(y: Any) -> Floats:
     values = _array(y)
     if values.ndim > 2 or 0 in values.shape[1:]:
         raise ValueError(f"y has shape {values.shape}. Give a column for each target.")
+    if values.dtype.kind in "mMO" and (gaps := np.flatnonzero(_is_nat(values))).size:
+        row = np.unravel_index(gaps[0], values.shape)[0]
+        raise ValueError(f"Input y contains NaT, a gap, in row {row + 1:,}. Drop those rows.")
     try:
         numbers = values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
@@ -115,6 +118,12 @@ def read_values(y: Any) -> Floats:
     if max(numbers.max(initial=0), -numbers.min(initial=0)) > _LARGEST_TARGET:
         raise ValueError(f"y has values beyond {_LARGEST_TARGET:g} in size. Rescale it.")
     return numbers
+
+
+def _is_nat(values: NDArray[Any]) -> Any:
+    if values.dtype != object:
+        return np.isnat(values)
+    return [str(value) == "NaT" for value in values.flat]
 
 
 def read_column(y: Any) -> Floats:

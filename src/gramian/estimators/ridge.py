@@ -16,13 +16,15 @@ from gramian.estimators import inputs
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.labels import best_class, class_factors, classes_of, encode_classes
 from gramian.estimators.lazy import ScoredClassifier, ScoredRegressor, lazily
-from gramian.estimators.least_squares import Fit, as_fit, combined, problem
+from gramian.estimators.least_squares import Problem, as_fit, combined, in_units, problem
+from gramian.estimators.solved import Solved, SolvedRidge
 from gramian.estimators.training import Training
-from gramian.gram import KernelGram
+from gramian.rkhs import Function
 from gramian.runtime import Floats
 from gramian.runtime.arguments import positive
-from gramian.solvers import dual, primal
+from gramian.solvers.plan import Plan
 from gramian.solvers.shards import Batch
+from gramian.solvers.system import left_out
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -50,9 +52,12 @@ class _RidgeModel(KernelEstimator):
         """The weight of each column, if the kernel is linear."""
         return self._linear_weights()
 
-    def _keep(self, fit: Fit, flat: bool) -> None:
-        self.function_ = combined(fit.function, np.ones(1)) if flat else fit.function
-        self._record(fit.plan, "Raise max_iter, tol or alpha.")
+    def _keep(self, function: Function, plan: Plan, mixing: Floats, flat: bool) -> None:
+        """`mixing` multiplies each output. A `flat` model's one output loses its axis."""
+        if flat or (mixing != 1).any():
+            function = combined(function, mixing if flat else np.diag(mixing))
+        self.function_ = function
+        self._record(plan, "Raise max_iter, tol or alpha.")
 
 
 @dataclass(repr=False, eq=False)
@@ -88,6 +93,11 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to one target, or to a column for each. A weight counts as repeats of its row."""
+        self._fit(X, y, sample_weight, None)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Solved | None:
+        """Only a fit with one penalty and the squared loss has one system to return."""
         if self.loss not in ("squared", "huber"):
             raise ValueError(f"loss must be 'squared' or 'huber', not {self.loss!r}.")
         positive("epsilon", self.epsilon)
@@ -96,23 +106,36 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
             count, alphas = (*shape, 1)[0], np.ravel(self.alpha).tolist()
             if len(alphas) not in (1, count):
                 raise ValueError(f"alpha has {len(alphas)} values, but y has {count} targets.")
+            training, units = in_units(training.mapped(_target_columns, slice(None)))
+            ridges = [problem(a, self.fit_intercept, self.tol, self.max_iter) for a in alphas]
             if len(alphas) == 1 and self.loss == "squared":
-                fit = self._solve(training.mapped(_target_columns, slice(None)), alphas[0])
+                fit = ridges[0].solve(training, start, units)
+                function, plan = fit.function, fit.plan
+                solved = SolvedRidge(training, fit.system, fit.solution, units, not shape)
             else:
-                fits = [
-                    self._solve(training.mapped(_target_columns, [k]), alphas[k % len(alphas)])
-                    for k in range(count)
-                ]
-                fit = _side_by_side(fits)
-            self.n_iter_ = max(1, fit.plan.iterations)
-            self._keep(fit, not shape)
-        return self
+                function, plan, solved = *self._one_by_one(training, ridges, count), None
+            self.n_iter_ = max(1, plan.iterations)
+            self._keep(function, plan, units, not shape)
+        return solved
 
-    def _solve(self, training: Training, alpha: float) -> Fit:
-        ridge = problem(alpha, self.fit_intercept, self.tol, self.max_iter)
-        if self.loss == "squared":
-            return ridge.solve(training)
-        return ridge.solve_huber(training, self.epsilon)
+    def _one_by_one(
+        self, training: Training, ridges: list[Problem], count: int
+    ) -> tuple[Function, Plan]:
+        """The targets' own functions, which have the same centres, side by side; the worst plan."""
+
+        def solve(k: int) -> tuple[Function, Plan]:
+            ridge, own = ridges[k % len(ridges)], training.mapped(_target_columns, [k])
+            fit = ridge.solve_huber(own, self.epsilon) if self.loss == "huber" else ridge.solve(own)
+            return fit.function, fit.plan
+
+        functions, plans = zip(*map(solve, range(count)), strict=True)
+        stacked: dict[str, Any] = {
+            name: np.hstack([getattr(function, name) for function in functions])
+            for name in ("coef", "intercept", "weights")
+            if getattr(functions[0], name) is not None
+        }
+        worst = max(plans, key=lambda plan: (not plan.converged, plan.iterations))
+        return dataclasses.replace(functions[0], **stacked), worst
 
     @lazily
     def predict(self, X: Any) -> Floats:
@@ -144,8 +167,8 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, _RidgeModel):
 
     alphas: Sequence[float] | None = None
 
-    # Twice the errors of one target at the default penalties.
-    _row_bytes: ClassVar[int] = 300
+    # Four arrays of one target's errors at the default penalties.
+    _row_bytes: ClassVar[int] = 570
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row, and one repeat at a time is left out."""
@@ -155,28 +178,30 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, _RidgeModel):
             raise ValueError("alphas is empty. Give at least one penalty.")
         with self._fitting(X, y, sample_weight, inputs.read_values, self.fit_intercept) as training:
             flat = training.shards.whole.targets.ndim == 1
-            training = training.mapped(_target_columns, slice(None))
-            errors, fits = self._leave_one_out(training, alphas)
+            training, units = in_units(training.mapped(_target_columns, slice(None)), shared=True)
+            weights, unit = training.shards.whole.weights, units[0]
+            self._require_room(training, len(alphas))
+            system = training.system(1.0, self.fit_intercept, single=False)
+            path = system.path(alphas)
+            errors = left_out(path.residuals, path.unexplained, np.maximum(weights, 1)[:, None])
             squares = np.einsum("itk,itk->ik", errors, errors) / errors.shape[1]
-            self.alphas_ = alphas
-            self.loo_errors_ = np.average(squares, axis=0, weights=training.shards.whole.weights)
-            best = int(np.nanargmin(self.loo_errors_))
+            means = np.average(squares, axis=0, weights=weights)
+            best = int(np.nanargmin(means))
+            self.alphas_, self.loo_errors_ = alphas, means * unit**2
             self.alpha_, self.best_score_ = float(alphas[best]), -float(self.loo_errors_[best])
-            self.loo_residuals_ = errors[:, 0 if flat else slice(None), best].copy()
-            self._keep(as_fit(training, fits[best], self.alpha_), flat)
+            self.loo_residuals_ = errors[:, 0 if flat else slice(None), best] * unit
+            fit = as_fit(training, system.reweighted(weights, self.alpha_), path.solutions[best])
+            self._keep(fit.function, fit.plan, units, flat)
         return self
 
-    def _leave_one_out(self, training: Training, alphas: Floats) -> tuple[Floats, list[dual.Ridge]]:
+    def _require_room(self, training: Training, count: int) -> None:
         rows = training.shards.whole
         if rows.weights.sum() <= 1 and len(rows) == 1:
             raise ValueError("Leaving one out needs at least 2 rows, but there is 1 sample.")
-        results = 16 * rows.targets.size * len(alphas)
-        if (basis := training.basis()) is not None:
-            training.runtime.require(results, f"Trying {len(alphas)} alphas", ", or try fewer")
-            return primal.leave_one_out(training.shards, basis, alphas, self.fit_intercept)
-        training.require(40 * len(rows) ** 2 + results, "Exact leave-one-out")
-        gram = KernelGram(training.kernel, rows.rows, None, rows.runtime)
-        return dual.leave_one_out(gram, rows.targets, rows.weights, alphas, self.fit_intercept)
+        results = 32 * rows.targets.size * count
+        if training.basis() is None:
+            training.require(40 * len(rows) ** 2 + results, "Exact leave-one-out")
+        training.runtime.require(results, f"Trying {count} alphas", ", or try fewer")
 
     @lazily
     def predict(self, X: Any) -> Floats:
@@ -206,16 +231,21 @@ class KernelRidgeClassifier(ScoredClassifier, _RidgeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
+        self._fit(X, y, sample_weight, None)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Solved:
         ridge = problem(self.alpha, self.fit_intercept, self.tol, self.max_iter)
         with self._fitting(X, y, sample_weight, inputs.read_labels, self.fit_intercept) as training:
             self.classes_, totals = classes_of(training.shards)
             factors = class_factors(self.class_weight, self.classes_, totals)
             binary = len(totals) == 2
             signs = (2 * np.eye(len(totals)) - 1)[:, int(binary) :]
-            fit = ridge.solve(training.mapped(encode_classes, self.classes_, signs, factors))
+            training = training.mapped(encode_classes, self.classes_, signs, factors)
+            fit, units = ridge.solve(training, start), np.ones(signs.shape[1])
             self.n_iter_ = max(1, fit.plan.iterations)
-            self._keep(fit, binary)
-        return self
+            self._keep(fit.function, fit.plan, units, binary)
+        return SolvedRidge(training, fit.system, fit.solution, units, binary)
 
     @lazily
     def decision_function(self, X: Any) -> Floats:
@@ -234,14 +264,3 @@ def _target_shape(batch: Batch) -> tuple[int, ...]:
 
 def _target_columns(batch: Batch, columns: slice | list[int]) -> Batch:
     return dataclasses.replace(batch, targets=batch.targets.reshape(len(batch), -1)[:, columns])
-
-
-def _side_by_side(fits: list[Fit]) -> Fit:
-    """One fit from those of single targets, which have the same centres."""
-    worst = max(fits, key=lambda fit: (not fit.plan.converged, fit.plan.iterations))
-    stacked: dict[str, Any] = {
-        name: np.hstack([getattr(fit.function, name) for fit in fits])
-        for name in ("coef", "intercept", "weights")
-        if getattr(worst.function, name) is not None
-    }
-    return worst._replace(function=dataclasses.replace(worst.function, **stacked))

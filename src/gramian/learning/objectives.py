@@ -1,7 +1,7 @@
 """How well ridge regression does with a Gram matrix, and the derivative by that matrix.
 
-With A = K + alpha I and an unpenalised intercept, everything follows from
-P = inv(A) - inv(A) 1 1' inv(A) / (1' inv(A) 1). The coefficients are P y, and dP = -P dA P.
+Everything follows from P, the `ExplicitInverse` of A = K + alpha I with an unpenalised intercept.
+The coefficients are P y, and dP = -P dA P.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from gramian.runtime import Arrays, Floats, Indices
+from gramian.runtime import Floats, Indices
+from gramian.solvers.inverses import ExplicitInverse, inverse_factor
+from gramian.solvers.system import left_out
 
-# Below this size a triangular factor is inverted in one call.
-_LEAF = 64
 # The part that one batch has in the running mean of the squared errors.
 _BATCH_SHARE = 0.125
 # What the scores of classes may be multiplied by. Beyond the last, too few rows would have a say.
@@ -53,13 +53,8 @@ class BatchRidge:
     ) -> None:
         self._scored, self._given = slice(scored), targets
         matrix.flat[:: len(matrix) + 1] += alpha
-        root = _inverse_factor(matrix)
-        ones = root.sum(axis=1)
-        norm = np.linalg.norm(ones)
-        self._log_determinant = 2 * (np.log(norm) - np.log(root.diagonal()).sum())
-        # Projecting the root, not P itself, keeps P positive semi-definite in spite of rounding.
-        root -= np.outer(ones / norm, ones / norm @ root)
-        self._inverse = root.T @ root
+        inverse = ExplicitInverse(matrix, np.full(len(matrix), len(matrix) ** -0.5))
+        self._inverse, self._log_determinant = inverse.matrix, inverse.log_determinant
         self._targets = (targets - targets.mean(axis=0)).astype(matrix.dtype)
         self.coef = self._inverse @ self._targets
         # A lone group has no others to be predicted from, so its rows are left out singly.
@@ -71,7 +66,7 @@ class BatchRidge:
     def _left_out(self, vectors: Floats) -> Floats:
         """inv(D) @ vectors, where D is P without the entries between different groups."""
         if self._together is None:
-            return vectors / self._inverse.diagonal()[:, None]
+            return left_out(vectors, self._inverse.diagonal())
         return np.linalg.solve(self._inverse * self._together, vectors)
 
     def leave_one_out(self, usual: float = 0.0) -> Score:
@@ -127,7 +122,7 @@ class BatchRidge:
             squares, own = (self._targets * self.coef).sum(), self.coef
         else:
             # The scored rows' block of P is their precision given the others.
-            root = _inverse_factor(rows[:, self._scored])
+            root = inverse_factor(rows[:, self._scored])
             freedom, log_determinant = len(rows), 2 * np.log(root.diagonal()).sum()
             whitening, whitened = root @ rows, root @ self.coef[self._scored]
             precision, own = whitening.T @ whitening, whitening.T @ whitened
@@ -147,25 +142,3 @@ def _pooled(squares: np.floating[Any], usual: float) -> tuple[float, float]:
     share = _BATCH_SHARE if usual else 1.0
     total = share * float(squares) + (1 - share) * usual + float(np.finfo(squares.dtype).tiny)
     return float(np.log(total)) / (2 * share), total
-
-
-def _inverse_factor(matrix: Floats) -> Floats:
-    root = np.zeros(matrix.shape, matrix.dtype)
-    _invert_factor(matrix, root)
-    return root
-
-
-def _invert_factor(matrix: Floats, out: Floats) -> None:
-    """Write the inverse of the Cholesky factor into `out`, whose upper triangle stays zero.
-
-    Halving turns the work into matrix products. At the size of a batch they are quicker than
-    LAPACK's own routines, and they release the GIL.
-    """
-    if len(matrix) <= _LEAF:
-        out[:] = Arrays().invert_lower(np.linalg.cholesky(matrix))
-        return
-    top, bottom = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
-    _invert_factor(matrix[top, top], out[top, top])
-    below = matrix[bottom, top] @ out[top, top].T
-    _invert_factor(matrix[bottom, bottom] - below @ below.T, out[bottom, bottom])
-    out[bottom, top] = -out[bottom, bottom] @ (below @ out[top, top])

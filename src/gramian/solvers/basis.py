@@ -12,6 +12,7 @@ import numpy as np
 from gramian.data.rows import Rows
 from gramian.gram import DenseGram, Gram, KernelGram, ProjectedGram
 from gramian.kernels.base import Kernel
+from gramian.kernels.internals import features
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.pivoting import pivoted_cholesky
 
@@ -45,7 +46,7 @@ class Basis:
     def values(self, rows: Rows, runtime: Runtime, single: bool = False) -> Gram:
         """Each function of the basis at each row."""
         if self.landmarks is None:
-            return DenseGram(self.kernel._features(rows), runtime)
+            return DenseGram(features(self.kernel, rows), runtime)
         return self.columns(runtime, single).beside(rows)
 
     @functools.cached_property
@@ -71,8 +72,8 @@ class Basis:
 def landmark_basis(kernel: Kernel, candidates: Rows, rank: int, runtime: Runtime) -> Basis:
     """At most `rank` of the candidates, less those that add nothing to the span of the others."""
     gram = KernelGram(kernel, candidates, None, runtime)
-    features, pivots = pivoted_cholesky(gram, rank, np.random.default_rng(0))
-    lower = np.tril(features[pivots])
+    factor, pivots = pivoted_cholesky(gram, rank, np.random.default_rng(0))
+    lower = np.tril(factor[pivots])
     if not len(pivots):  # The kernel is 0 on these rows, so any one of them serves.
         pivots, lower = np.zeros(1, np.intp), np.ones((1, 1))
     return Basis(kernel, len(pivots), candidates[pivots], pivots, lower)

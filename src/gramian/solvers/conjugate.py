@@ -15,9 +15,8 @@ Operator = Callable[[Floats], Floats]
 
 
 class Iterate(NamedTuple):
-    """`error` is the largest norm of a residual, as a share of that column's `scale`."""
-
     solution: Floats
+    residual: Floats
     error: float
     iterations: int
 
@@ -26,25 +25,27 @@ def conjugate_gradients(
     apply: Operator,
     precondition: Operator,
     right: Floats,
-    scale: Floats,
+    error_of: Callable[[Floats], float],
     tol: float,
     max_iterations: int,
     report: Callable[[float], None],
 ) -> Iterate:
-    """Solve apply(X) = right for a positive definite operator; `report` gets each error."""
+    """Solve apply(X) = right for a positive definite operator.
+
+    `error_of` measures a residual, and `report` gets each error.
+    """
     solution, residual = np.zeros_like(right), right.copy()
     # The directions are kept orthonormal under the operator, and `images` is apply(directions).
     directions = images = np.empty((len(right), 0))
     iterations = 0
     while True:
-        errors = np.linalg.norm(residual, axis=0) / scale
-        report(error := float(errors.max()))
+        report(error := error_of(residual))
         if not error > tol or iterations >= max_iterations:
-            return Iterate(solution, error, iterations)
+            return Iterate(solution, residual, error, iterations)
         fresh = precondition(residual)
         fresh = orthonormal(fresh - directions @ (images.T @ fresh))
         if not fresh.shape[1]:
-            return Iterate(solution, error, iterations)
+            return Iterate(solution, residual, error, iterations)
         applied = apply(fresh)
         curvatures, axes = np.linalg.eigh((fresh.T @ applied + applied.T @ fresh) / 2)
         if curvatures[0] <= 0:

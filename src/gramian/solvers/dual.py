@@ -6,217 +6,255 @@ and sum(a) = 0. Scaled by the root weights s, that is (sKs + alpha I) u = s (y -
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import copy
+import dataclasses
+from typing import Self
 
 import numpy as np
-import scipy.linalg
 
-from gramian.gram import Gram
+from gramian.data.rows import Rows
+from gramian.gram import Gram, KernelGram
 from gramian.gram.dense import remembering
-from gramian.runtime import Floats
+from gramian.runtime import Floats, Indices
+from gramian.runtime.spans import spans
 from gramian.solvers import preconditioner
 from gramian.solvers.conjugate import conjugate_gradients, share_done
+from gramian.solvers.inverses import CholeskyInverse, Inverse, SpectralInverse
 from gramian.solvers.pivoting import Indefinite
 from gramian.solvers.plan import Plan, precision
+from gramian.solvers.shards import Shards
+from gramian.solvers.system import DEFAULTS, Limits, Path, RidgeSystem, Solution, norms
 
 # Up to this many rows, a factorisation is about as quick as iterating, and it is exact.
 FACTORISED_ROWS = 3000
+# The same for a system that is solved roughly, again and again with other weights.
+FACTORISED_STEP_ROWS = 800
 _DEFAULT_TOL = 1e-6
 _DEFAULT_ITERATIONS = 1000
 # Iterating on float32 tiles stops at this reduction, to recompute the residual in float64.
 _SINGLE_REDUCTION = 1e-4
-
-
-class Ridge(NamedTuple):
-    """A solution, with a column for each target.
-
-    Attributes:
-        explained: The weighted products of the centred targets with the fitted values.
-    """
-
-    coef: Floats
-    intercept: Floats
-    explained: Floats
-    plan: Plan
+# The vectors of conjugate gradients, for each row and target.
+_BYTES_PER_TARGET = 80
+# Variances are found for so many new rows at a time.
+_ROWS_AT_ONCE = 256
 
 
 def bytes_needed(size: int, targets: int) -> int:
-    """The least memory with which `solve` runs."""
+    """The least memory with which the system is solved."""
     iterating = preconditioner.bytes_needed(size, preconditioner.SMALLEST_WIDTH)
-    return min(_matrix_bytes(size), iterating) + 80 * size * targets
+    return min(_matrix_bytes(size), iterating) + _BYTES_PER_TARGET * size * targets
 
 
 def _matrix_bytes(size: int) -> int:
     return 3 * 8 * size**2
 
 
-def solve(
-    gram: Gram,
-    targets: Floats,
-    weights: Floats,
-    alpha: float,
-    intercept: bool,
-    tol: float | None = None,
-    max_iterations: int | None = None,
-) -> Ridge:
-    size, roots = len(targets), np.sqrt(weights)
-    means = weights @ targets / weights.sum() * intercept
-    right = roots[:, None] * (targets - means)
-    room = gram.runtime.spare - 80 * targets.size
-    fits = _matrix_bytes(size) <= room
-    found = None
-    if not fits or size > FACTORISED_ROWS:
-        # After this many iterations, the factorisation would have been the quicker way.
-        patience = size // 40 if fits else _DEFAULT_ITERATIONS
-        limits = tol or _DEFAULT_TOL, max_iterations or patience
-        try:
-            found = _iterate(gram, right, roots, alpha, intercept, room, *limits)
-        except Indefinite:
-            if not fits:
-                raise
-    if found is None or (fits and not found[2].converged and max_iterations is None):
-        found = _factorise(gram.in_double(), right, roots, alpha, intercept)
-    scaled, shift, plan = found
-    explained = right.T @ (right - alpha * scaled)
-    return Ridge(roots[:, None] * scaled, means + shift, explained, plan)
+class DualSystem(RidgeSystem):
+    """It factorises up to `factorised_rows` rows. Above, it iterates and stores no Gram matrix."""
 
+    def __init__(
+        self,
+        shards: Shards,
+        gram: KernelGram,
+        alpha: float,
+        intercept: bool,
+        factorised_rows: int = FACTORISED_ROWS,
+    ) -> None:
+        super().__init__(shards, alpha, intercept)
+        size, targets = shards.size, shards.whole.targets
+        room = self.runtime.spare - _BYTES_PER_TARGET * (size if targets is None else targets.size)
+        self._gram, self._fits = gram, _matrix_bytes(size) <= room
+        self._iterating = not self._fits or size > factorised_rows
+        self._width = preconditioner.width_for(room // size, factorised_rows < FACTORISED_ROWS)
+        self._tile_room = max(0, room - preconditioner.bytes_needed(size, self._width))
+        self._tiles = remembering(gram, self._tile_room)
+        self._layout: preconditioner.Layout | None = None
+        self._weigh()
 
-def _scaled_matrix(gram: Gram, roots: Floats) -> Floats:
-    matrix = gram.block()
-    if (roots != 1).any():
-        matrix *= roots
-        matrix *= roots[:, None]
-    return matrix
+    def _weigh(self) -> None:
+        self._roots = np.sqrt(self.shards.whole.weights)
+        self._length = np.linalg.norm(self._roots)
+        self._unit = self._roots / self._length * self.intercept
+        self._inverse: Inverse | None = None
 
+    def reweighted(self, weights: Floats, alpha: float) -> Self:
+        system = copy.copy(self)
+        system.shards = Shards(dataclasses.replace(self.shards.whole, weights=weights))
+        system.alpha = alpha
+        system._weigh()
+        return system
 
-def _factorise(
-    gram: Gram, right: Floats, roots: Floats, alpha: float, intercept: bool
-) -> tuple[Floats, Floats, Plan]:
-    matrix = _scaled_matrix(gram, roots)
-    largest = np.abs(np.diagonal(matrix)).max()
-    matrix.flat[:: len(matrix) + 1] += alpha
-    both = np.column_stack([right, roots])
-    try:
-        factor = gram.runtime.cholesky(matrix)
-        if np.diagonal(factor).min() ** 2 < 1e-14 * largest:
-            raise np.linalg.LinAlgError
-        solved = scipy.linalg.cho_solve((factor.T, False), both, check_finite=False)
-    except np.linalg.LinAlgError:
-        return _least_squares(gram, matrix, right, roots, intercept)
-    shift = roots @ solved[:, :-1] / (roots @ solved[:, -1]) * intercept
-    return solved[:, :-1] - np.outer(solved[:, -1], shift), shift, Plan("Cholesky")
+    def solve(
+        self, targets: Floats | None = None, start: Floats | None = None, limits: Limits = DEFAULTS
+    ) -> Solution:
+        targets = self.shards.whole.targets if targets is None else targets
+        return self._solve(targets, start, limits, checked=True)
 
+    def step(self, residuals: Floats, coef: Floats, tol: float) -> Solution:
+        pulls = self.alpha * coef / self.shards.whole.weights[:, None]
+        return self._solve(residuals - pulls, None, Limits(tol), checked=False)
 
-def _least_squares(
-    gram: Gram, matrix: Floats, right: Floats, roots: Floats, intercept: bool
-) -> tuple[Floats, Floats, Plan]:
-    """The smallest solution, for a matrix that is singular or indefinite."""
-    unit = roots / np.linalg.norm(roots) * intercept
-    along, noise = matrix @ unit, 1e-15 * np.abs(matrix).sum(1).max()
-    half = along - unit * (unit @ along) / 2
-    matrix -= np.outer(half, unit)
-    matrix -= np.outer(unit, half)
-    values, vectors = gram.runtime.eigh(matrix)
-    inverses = 1 / np.where(np.abs(values) > 10 * noise, values, np.inf)
-    solved = vectors @ (inverses[:, None] * (vectors.T @ right))
-    solved -= np.outer(unit, unit @ solved)
-    return solved, -along @ solved / np.linalg.norm(roots), Plan("eigendecomposition")
-
-
-def _iterate(
-    gram: Gram,
-    right: Floats,
-    roots: Floats,
-    alpha: float,
-    intercept: bool,
-    room: int,
-    tol: float,
-    max_iterations: int,
-) -> tuple[Floats, Floats, Plan]:
-    size, double, column = len(right), gram.in_double(), roots[:, None]
-    width = room // preconditioner.bytes_needed(size, 1)
-    width = max(preconditioner.SMALLEST_WIDTH, min(preconditioner.LARGEST_WIDTH, width))
-    room -= preconditioner.bytes_needed(size, width)
-    unit = roots / np.linalg.norm(roots) * intercept
-
-    def centred(vectors: Floats) -> Floats:
-        return np.asarray(vectors - np.outer(unit, unit @ vectors))
-
-    def product(matrix: Gram, vectors: Floats) -> Floats:
-        return column * matrix.matmul(column * vectors) + alpha * vectors
-
-    with gram.runtime.progress("Solving") as report:
-        inverse = preconditioner.Preconditioner(gram, roots, alpha, width)
-        along = inverse(unit[:, None])[:, 0]
-
-        def precondition(vectors: Floats) -> Floats:
-            """The result stays orthogonal to the root weights, so that sum(a) stays 0."""
-            solved = inverse(vectors)
-            return solved - np.outer(along, unit @ solved / (unit @ along or 1.0))
-
-        scale = np.linalg.norm(right, axis=0)
-        scale[scale == 0] = 1.0
-        solved, residual, error, iterations = np.zeros_like(right), right, 1.0, 0
-        tiles = remembering(gram, max(0, room))
-        while error > tol and iterations < max_iterations:
-            single = tiles.arrays.single
+    def _solve(
+        self, targets: Floats, start: Floats | None, limits: Limits, checked: bool
+    ) -> Solution:
+        means, right = self._centred(targets)
+        if self._iterating:
+            # After this many iterations, the factorisation would have been the quicker way.
+            patience = len(right) // 40 if self._fits else _DEFAULT_ITERATIONS
+            tol, most = limits.tol or _DEFAULT_TOL, limits.max_iterations or patience
             try:
-                step = conjugate_gradients(
-                    lambda vectors: centred(product(tiles, vectors)),  # noqa: B023
-                    precondition,
-                    centred(residual),
-                    scale,
-                    max(0.7 * tol, _SINGLE_REDUCTION * error * single),
-                    max_iterations - iterations,
-                    lambda error: report(share_done(error, tol)),
-                )
+                solved, shift, plan = self._iterate(right, start, tol, most, checked)
+                if plan.converged or limits.max_iterations or not self._fits:
+                    return self._solution(means, right, solved, shift, plan)
             except Indefinite:
-                if not single:
+                if not self._fits:
                     raise
-            else:
-                solved += step.solution
-                iterations += max(1, step.iterations)
-                residual = right - product(double, solved)
-            before, error = error, float((np.linalg.norm(centred(residual), axis=0) / scale).max())
-            if error > max(tol, 0.1 * before) and iterations < max_iterations:
-                if not single:
-                    break
-                tiles = remembering(double, max(0, room))
-    plan = Plan("conjugate gradients", precision(tiles.arrays.single), error <= tol, iterations)
-    return solved, unit @ residual / np.linalg.norm(roots), plan
+            self._stop_iterating()
+        return self._directly(self._kept_inverse(), means, right)
 
+    def path(self, alphas: Floats) -> Path:
+        spectrum = SpectralInverse(self._matrix(0.0), self._unit, self.runtime)
+        (means, right), every = (
+            self._centred(self.shards.whole.targets),
+            np.arange(self.shards.size),
+        )
+        fits = []
+        for alpha in alphas:
+            system = self.reweighted(self.shards.whole.weights, alpha)
+            system._inverse = spectrum.plus(alpha)
+            fit = system._directly(system._inverse, means, right)._replace(singular=False)
+            fits.append((fit, system.residuals(fit, every), system.unexplained(every)))
+        solutions, residuals, unexplained = zip(*fits, strict=True)
+        return Path(list(solutions), np.stack(residuals, -1), np.stack(unexplained, -1))
 
-def leave_one_out(
-    gram: Gram, targets: Floats, weights: Floats, alphas: Floats, intercept: bool
-) -> tuple[Floats, list[Ridge]]:
-    """Each row's error when one unit of its weight is left out, and the fit, for every alpha.
+    def values(self, coef: Floats) -> tuple[Floats, Floats]:
+        values = self._tiles.matmul(coef)
+        return values, values
 
-    The errors have the shape (rows, targets, alphas). One eigendecomposition serves them all.
-    """
-    roots = np.sqrt(weights)
-    means = weights @ targets / weights.sum() * intercept
-    right = roots[:, None] * (targets - means)
-    values, vectors = gram.runtime.eigh(_scaled_matrix(gram, roots))
-    rotated = vectors.T @ np.column_stack([right, roots])
-    inverses = 1 / (values[:, None] + alphas)
-    diagonals = vectors**2 @ inverses
-    errors, fits = np.empty((*targets.shape, len(alphas))), []
-    for k, alpha in enumerate(alphas):
-        both = vectors @ (inverses[:, k, None] * rotated)
-        along = both[:, -1] * intercept / (roots @ both[:, -1])
-        shift = along @ right
-        solved = both[:, :-1] - np.outer(both[:, -1], shift)
-        unexplained = alpha * (diagonals[:, k] - along * both[:, -1])
-        residuals = alpha * solved / roots[:, None]
-        errors[..., k] = residuals / share_left(unexplained, weights)[:, None]
-        explained = right.T @ (right - alpha * solved)
-        coef = roots[:, None] * solved
-        fits.append(Ridge(coef, means + shift, explained, Plan("eigendecomposition")))
-    return errors, fits
+    def residuals(self, solution: Solution, positions: Indices) -> Floats:
+        weights = self.shards.whole.weights[positions, None]
+        residuals: Floats = self.alpha * solution.coef[positions] / weights
+        return residuals
 
+    def unexplained(self, positions: Indices) -> Floats:
+        return self.alpha * self._kept_inverse().diagonal()[positions]
 
-def share_left(unexplained: Floats, weights: Floats) -> Floats:
-    """1 - leverage for one copy of a row, from that of all its copies: weights mean repeats."""
-    copies = np.maximum(weights, 1)
-    shares: Floats = (copies - 1 + unexplained) / copies
-    return shares
+    def variance(self, rows: Rows) -> Floats:
+        variances = self._gram.kernel.diag(rows)
+        for span in spans(len(variances), _ROWS_AT_ONCE):
+            left, right = self.explained_covariance(rows[span])
+            variances[span] -= np.einsum("ij,ij->j", left, right)
+        return variances.clip(0)
+
+    def explained_covariance(self, rows: Rows) -> tuple[Floats, Floats]:
+        """L and R for which the posterior covariance of these rows is k(rows) - L'R."""
+        if self._iterating and self._fits:  # So many columns are quicker by a factor.
+            self._stop_iterating()
+        cross = self._gram.in_double().beside(rows).block().T
+        # The intercept is learned from the rows' weighted mean, which has these covariances with
+        # the rows and, less half its own variance, with the new ones. The fit to what is left of
+        # each new row's covariances gives the rest.
+        mixture = self._unit**2
+        pull = self._gram.in_double().matmul(mixture) if self.intercept else mixture
+        own = mixture @ pull + self.alpha * self.intercept / self._length**2
+        offsets, ones = mixture @ cross - own / 2, np.ones(cross.shape[1])
+        cross -= pull[:, None]
+        return np.vstack([cross, offsets, ones]), np.vstack([self.solve(cross).coef, ones, offsets])
+
+    def _centred(self, targets: Floats) -> tuple[Floats, Floats]:
+        means = self._unit**2 @ targets
+        return means, self._roots[:, None] * (targets - means)
+
+    def _solution(
+        self, means: Floats, right: Floats, solved: Floats, shift: Floats, plan: Plan
+    ) -> Solution:
+        explained = right.T @ (right - self.alpha * solved)
+        return Solution(
+            self._roots[:, None] * solved, means + shift / self._length, explained, plan
+        )
+
+    def _directly(self, inverse: Inverse, means: Floats, right: Floats) -> Solution:
+        singular = isinstance(inverse, SpectralInverse)
+        plan = Plan("eigendecomposition" if singular else "Cholesky")
+        solution = self._solution(means, right, inverse(right), inverse.shift(right), plan)
+        return solution._replace(singular=singular)
+
+    def _stop_iterating(self) -> None:
+        self._iterating, self._inverse, self._layout = False, None, None
+        self._tiles = self._gram.in_double()
+
+    def _kept_inverse(self) -> Inverse:
+        """Exact, or the preconditioner."""
+        if self._inverse is None and self._iterating:
+            self._layout = self._layout or preconditioner.Layout(
+                self._gram, self._roots, self._width
+            )
+            self._inverse = preconditioner.Preconditioner(
+                self._layout, self._roots, self.alpha, self._unit
+            )
+        if self._inverse is None:
+            matrix = self._matrix(self.alpha)
+            try:
+                self._inverse = CholeskyInverse(matrix, self._unit, self.runtime)
+            except np.linalg.LinAlgError:
+                self._inverse = SpectralInverse(matrix, self._unit, self.runtime)
+        return self._inverse
+
+    def _matrix(self, alpha: float) -> Floats:
+        matrix = self._gram.in_double().block()
+        if (self._roots != 1).any():
+            matrix *= self._roots
+            matrix *= self._roots[:, None]
+        matrix.flat[:: len(matrix) + 1] += alpha
+        return matrix
+
+    def _product(self, gram: Gram, vectors: Floats) -> Floats:
+        column = self._roots[:, None]
+        return column * gram.matmul(column * vectors) + self.alpha * vectors
+
+    def _contrasts(self, vectors: Floats) -> Floats:
+        """Less their part along the root weights, which the intercept takes up."""
+        return np.asarray(vectors - np.outer(self._unit, self._unit @ vectors))
+
+    def _iterate(
+        self, right: Floats, start: Floats | None, tol: float, most: int, checked: bool
+    ) -> tuple[Floats, Floats, Plan]:
+        """If it is `checked`, only a residual from float64 tiles counts."""
+        solved, residual, scale = np.zeros_like(right), right, norms(right)
+        double, iterations, error = self._gram.in_double(), 0, 1.0
+
+        def relative(residual: Floats) -> float:
+            return float((np.linalg.norm(self._contrasts(residual), axis=0) / scale).max())
+
+        if start is not None:
+            begun = self._contrasts(start / self._roots[:, None])
+            if relative(left := right - self._product(self._tiles, begun)) < 1:
+                solved, residual = begun, left
+        with self.runtime.progress("Solving") as report:
+            while error > tol and iterations < most:
+                single, before = self._tiles.arrays.single, error
+                try:
+                    found = conjugate_gradients(
+                        lambda vectors: self._product(self._tiles, vectors),
+                        lambda vectors: self._kept_inverse()(self._contrasts(vectors)),
+                        residual,
+                        relative,
+                        max(0.7 * tol, _SINGLE_REDUCTION * error * single) if checked else tol,
+                        most - iterations,
+                        lambda error: report(share_done(error, tol)),
+                    )
+                except Indefinite:
+                    if not single:
+                        raise
+                else:
+                    solved += found.solution
+                    iterations += max(1, found.iterations)
+                    residual = right - self._product(double, solved) if checked else found.residual
+                    error = relative(residual)
+                if error > max(tol, 0.1 * before) and iterations < most:
+                    if not single:
+                        break
+                    self._tiles = remembering(double, self._tile_room)
+        used = precision(self._tiles.arrays.single)
+        plan = Plan("conjugate gradients", used, error <= tol, iterations)
+        return solved, self._unit @ residual, plan

@@ -91,14 +91,14 @@ class Scatter:
     """
 
     def __init__(self, shards: Shards, basis: Basis, centred: bool, single: bool) -> None:
-        self._shards, self._basis, self._single = shards, basis.unwhitened(), single
+        self._shards, self._basis, self.single = shards, basis.unwhitened(), single
         self.target_mean = _target_mean(shards) * centred
         self._weight, pulled = shards.total(_pull_targets, self._basis, single, self.target_mean)
         self.mean = pulled[:, 0] * (centred / self._weight)
         self.pulled = pulled[:, 1:]
 
     def __call__(self, vectors: Floats) -> Floats:
-        product: Floats = self._shards.total(_normal, self._basis, self._single, vectors)[0]
+        product: Floats = self._shards.total(_normal, self._basis, self.single, vectors)[0]
         product -= np.outer(self._weight * self.mean, self.mean @ vectors)
         return product
 

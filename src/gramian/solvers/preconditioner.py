@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.gram import Gram
-from gramian.runtime import Floats, Indices
+from gramian.runtime import Array, Floats, Indices
 from gramian.runtime.spans import spans
+from gramian.solvers.inverses import Inverse
 from gramian.solvers.pivoting import Indefinite, pivoted_cholesky
 
 LARGEST_WIDTH = 512
@@ -29,6 +30,37 @@ def bytes_needed(size: int, width: int) -> int:
     return 3 * 8 * size * width
 
 
+def width_for(bytes_per_row: int, rough: bool) -> int:
+    """Making it takes time in the square of the width, which a `rough` solve does not repay."""
+    most = LARGEST_WIDTH // 2 if rough else LARGEST_WIDTH
+    return max(SMALLEST_WIDTH, min(most, bytes_per_row // bytes_needed(1, 1)))
+
+
+class Layout:
+    """The factor and the clusters, which serve any weights and any penalty.
+
+    Attributes:
+        groups: For each cluster, its neighbours and its members.
+    """
+
+    def __init__(self, gram: Gram, roots: Floats, width: int) -> None:
+        rng, self.gram, self.diagonal = np.random.default_rng(0), gram.in_double(), gram.diag()
+        self.features = features = pivoted_cholesky(self.gram, width, rng).features
+        members = _clusters(features[:, :_CLUSTER_COLUMNS], width // 4, rng)
+        order, ends = np.concatenate(members), np.cumsum([len(rows) for rows in members])
+        # A good neighbour is much like some member, and has variance that the factor leaves.
+        left = (self.diagonal - np.einsum("ij,ij->i", features, features)).clip(0) * roots**2
+        scale = np.where(self.diagonal > 0, self.diagonal, 1.0)
+        appeal = ((left / scale) ** (1 / 8) / np.sqrt(scale))[order]
+        ordered = gram.take(order)
+
+        def group(index: int) -> tuple[Indices, Indices]:
+            own = slice(ends[index] - len(members[index]), ends[index])
+            return order[_neighbours(ordered, own, appeal, width // 2)], members[index]
+
+        self.groups = gram.runtime.map(group, range(len(members)))
+
+
 class _Cluster(NamedTuple):
     """`whitener` takes the values at `rows`, neighbours first, to one for each member."""
 
@@ -37,44 +69,44 @@ class _Cluster(NamedTuple):
     factor: Floats
 
 
-class Preconditioner:
+class Preconditioner(Inverse):
     """The inverse of F F' + R by Woodbury's identity, with a sparse G such that G'G R is near I."""
 
-    def __init__(self, gram: Gram, roots: Floats, alpha: float, width: int) -> None:
-        self._runtime = runtime = gram.runtime
-        rng, double, diagonal = np.random.default_rng(0), gram.in_double(), gram.diag()
-        features = pivoted_cholesky(double, width, rng).features
-        members = _clusters(features[:, :_CLUSTER_COLUMNS], width // 4, rng)
-        order, ends = np.concatenate(members), np.cumsum([len(rows) for rows in members])
-        # A good neighbour is much like some member, and has variance that the factor leaves.
-        left = (diagonal - np.einsum("ij,ij->i", features, features)).clip(0) * roots**2
-        scale = np.where(diagonal > 0, diagonal, 1.0)
-        appeal = ((left / scale) ** (1 / 8) / np.sqrt(scale))[order]
-        ordered, invert = gram.take(order), runtime.arrays().invert_lower
-        features *= roots[:, None]
+    def __init__(self, layout: Layout, roots: Floats, alpha: float, unit: Floats) -> None:
+        super().__init__(unit)
+        self._runtime = runtime = layout.gram.runtime
+        invert = runtime.arrays().invert_lower
         # Keeps the blocks definite when the penalty is smaller than their rounding.
-        alpha = max(alpha, 1e-12 * float((diagonal * roots**2).max()))
+        alpha = max(alpha, 1e-12 * float((layout.diagonal * roots**2).max()))
 
-        def whiten(index: int) -> _Cluster:
-            own = slice(ends[index] - len(members[index]), ends[index])
-            neighbours = _neighbours(ordered, own, appeal, width // 2)
-            rows = np.r_[order[neighbours], order[own]]
-            factor, part = features[rows], double.take(rows)
+        def whiten(group: tuple[Indices, Indices]) -> _Cluster:
+            rows = np.concatenate(group)
+            factor, part = layout.features[rows] * roots[rows, None], layout.gram.take(rows)
             block = part.tile(*[slice(0, len(rows))] * 2) * np.outer(roots[rows], roots[rows])
             block -= factor @ factor.T
             block.flat[:: len(rows) + 1] += alpha
             try:
-                whitener = invert(np.linalg.cholesky(block))[len(neighbours) :].copy()
+                whitener = invert(np.linalg.cholesky(block))[len(group[0]) :].copy()
             except np.linalg.LinAlgError:
                 raise Indefinite from None
             return _Cluster(rows, whitener, whitener @ factor)
 
-        clusters = runtime.map(whiten, range(len(members)))
+        self._clusters = clusters = runtime.map(whiten, layout.groups)
         self._jobs = [clusters[span] for span in spans(len(clusters), _CLUSTERS_PER_JOB)]
         (inner,) = runtime.total(lambda part: [part.factor.T @ part.factor], clusters)
         self._core = invert(np.linalg.cholesky(inner + np.eye(len(inner))))
 
-    def __call__(self, vectors: Floats) -> Floats:
+    def _diagonal(self) -> Floats:
+        out, smooth = np.zeros(len(self.unit)), np.zeros((len(self.unit), len(self._core)))
+
+        def add(part: _Cluster, term: Floats) -> None:
+            out[part.rows] += np.einsum("ij,ij->j", part.whitener, part.whitener)
+            smooth[part.rows] += term
+
+        self._runtime.run(lambda p: p.whitener.T @ (p.factor @ self._core.T), self._clusters, add)
+        return np.asarray(out - np.einsum("ij,ij->i", smooth, smooth))
+
+    def _times(self, vectors: Floats) -> Floats:
         def forward(job: list[_Cluster]) -> tuple[list[Floats], Floats]:
             whitened: list[Floats] = [part.whitener @ vectors[part.rows] for part in job]
             return whitened, np.sum([p.factor.T @ w for p, w in zip(job, whitened, strict=True)], 0)
@@ -100,8 +132,13 @@ def _neighbours(gram: Gram, own: slice, appeal: Floats, count: int) -> Indices:
         return np.arange(own.start)
     runs = spans(own.start, 4 * gram.arrays.tile_side)
     strips = (gram.take(own, run).strip(slice(0, own.stop - own.start)) for run in runs)
-    likeness = np.concatenate([gram.arrays.get(strip).max(0) for strip in strips])
+    likeness = np.concatenate([_column_maxima(strip, gram) for strip in strips])
     return np.argpartition(likeness * appeal[: own.start], -count)[-count:]
+
+
+def _column_maxima(strip: Array, gram: Gram) -> Floats:
+    """Taken on the back end, so that only they cross to the host."""
+    return gram.arrays.get(strip.max(0) if gram.arrays.on_host else strip.amax(0))
 
 
 def _clusters(points: Floats, largest: int, rng: np.random.Generator) -> list[Indices]:

@@ -20,6 +20,7 @@ def kernel_estimator(
 
 TYPES: dict[str, Record] = {
     "Function": Record("rkhs.function.Function", "kernel centers coef intercept weights single"),
+    "Variance": Record("estimators.variance.Variance", "function", ()),
     "Mercer": Record("rkhs.distributions.Mercer", "eigenvalues eigenfunctions"),
     "Plan": Record("solvers.plan.Plan", "solver precision converged iterations rank trace_error"),
     "KernelRidge": kernel_estimator(

@@ -1,0 +1,152 @@
+"""Ways to hold P, the inverse of a matrix A on the vectors that are orthogonal to a `unit` vector.
+
+For ridge regression A is K + alpha I, and `unit` is the direction of the intercept, or 0 without
+one. P = inv(A) - inv(A) unit unit' inv(A) / (unit' inv(A) unit), and the coefficients are P y.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Self
+
+import numpy as np
+import scipy.linalg
+
+from gramian.runtime import Arrays, Floats, Runtime
+
+# Below this size a triangular factor is inverted in one call.
+_LEAF = 64
+
+
+class Inverse:
+    """A subclass gives products with inv(A) and its diagonal, and P follows."""
+
+    def __init__(self, unit: Floats) -> None:
+        self.unit = unit
+
+    def _times(self, vectors: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _diagonal(self) -> Floats:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _along(self) -> tuple[Floats, float]:
+        along = self._times(self.unit[:, None])[:, 0] if self.unit.any() else self.unit
+        return along, float(self.unit @ along) or 1.0
+
+    def __call__(self, vectors: Floats) -> Floats:
+        solved, (along, total) = self._times(vectors), self._along
+        return solved - np.outer(along, self.unit @ solved / total)
+
+    def diagonal(self) -> Floats:
+        along, total = self._along
+        return self._diagonal() - along**2 / total
+
+    def shift(self, vectors: Floats) -> Floats:
+        """The c for which A P v + c unit = v."""
+        along, total = self._along
+        return along @ vectors / total
+
+
+class CholeskyInverse(Inverse):
+    """Raises `numpy.linalg.LinAlgError` unless the matrix is positive definite beyond rounding."""
+
+    def __init__(self, matrix: Floats, unit: Floats, runtime: Runtime) -> None:
+        super().__init__(unit)
+        self._runtime, self._lower = runtime, runtime.cholesky(matrix)
+        if self._lower.diagonal().min() ** 2 < 1e-14 * np.abs(matrix.diagonal()).max():
+            raise np.linalg.LinAlgError
+
+    def _times(self, vectors: Floats) -> Floats:
+        return np.asarray(
+            scipy.linalg.cho_solve((self._lower.T, False), vectors, check_finite=False)
+        )
+
+    def _diagonal(self) -> Floats:
+        root = self._runtime.arrays().invert_lower(self._lower)
+        return np.asarray(np.einsum("ij,ij->j", root, root))
+
+
+class SpectralInverse(Inverse):
+    """For any symmetric matrix, which it overwrites. A singular one gets its pseudo-inverse."""
+
+    def __init__(self, matrix: Floats, unit: Floats, runtime: Runtime) -> None:
+        super().__init__(unit)
+        self._image, noise = matrix @ unit, 1e-14 * np.abs(matrix).sum(1).max()
+        half = self._image - unit * (unit @ self._image) / 2
+        matrix -= np.outer(half, unit)
+        matrix -= np.outer(unit, half)
+        self._values, vectors = runtime.eigh(matrix)
+        self._vectors = vectors - np.outer(unit, unit @ vectors)
+        self._gains = 1 / np.where(np.abs(self._values) > noise, self._values, np.inf)
+
+    def plus(self, alpha: float) -> Self:
+        """That of the matrix plus alpha I."""
+        shifted = copy.copy(self)
+        shifted._gains = 1 / (self._values + alpha)
+        return shifted
+
+    def __call__(self, vectors: Floats) -> Floats:
+        return self._vectors @ (self._gains[:, None] * (self._vectors.T @ vectors))
+
+    def diagonal(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij,j->i", self._vectors, self._vectors, self._gains))
+
+    def shift(self, vectors: Floats) -> Floats:
+        return self.unit @ vectors - self._image @ self(vectors)
+
+
+class ExplicitInverse(Inverse):
+    """P as a `matrix`, in the precision of A: derivatives by A need all of it, as dP = -P dA P.
+
+    It is made on one thread, for the sizes that a search for a kernel works with.
+
+    Attributes:
+        log_determinant: Of A on the vectors that are orthogonal to `unit`.
+
+    Raises:
+        numpy.linalg.LinAlgError: If A is not positive definite.
+    """
+
+    def __init__(self, matrix: Floats, unit: Floats) -> None:
+        super().__init__(unit)
+        root = inverse_factor(matrix)
+        self.log_determinant = -2 * float(np.log(root.diagonal()).sum())
+        if unit.any():
+            along = root @ unit.astype(root.dtype)
+            norm = np.linalg.norm(along)
+            self.log_determinant += 2 * float(np.log(norm))
+            # Projecting the root, not P itself, keeps P semi-definite in spite of rounding.
+            root -= np.outer(along / norm, along / norm @ root)
+        self.matrix = root.T @ root
+
+    def __call__(self, vectors: Floats) -> Floats:
+        return self.matrix @ vectors
+
+    def diagonal(self) -> Floats:
+        return self.matrix.diagonal()
+
+
+def inverse_factor(matrix: Floats) -> Floats:
+    """The inverse of the lower Cholesky factor, in the matrix's own precision."""
+    root = np.zeros(matrix.shape, matrix.dtype)
+    _invert_factor(matrix, root)
+    return root
+
+
+def _invert_factor(matrix: Floats, out: Floats) -> None:
+    """The upper triangle of `out` stays zero.
+
+    Halving turns the work into matrix products. For some hundreds of rows they are quicker than
+    LAPACK's own routines, and they release the GIL.
+    """
+    if len(matrix) <= _LEAF:
+        out[:] = Arrays().invert_lower(np.linalg.cholesky(matrix))
+        return
+    top, bottom = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
+    _invert_factor(matrix[top, top], out[top, top])
+    below = matrix[bottom, top] @ out[top, top].T
+    _invert_factor(matrix[bottom, bottom] - below @ below.T, out[bottom, bottom])
+    out[bottom, top] = -out[bottom, bottom] @ (below @ out[top, top])

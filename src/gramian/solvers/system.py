@@ -1,0 +1,112 @@
+"""The linear system of ridge regression, as an object that keeps what is dear to make.
+
+With weights W, it minimises sum w_i (y_i - f(x_i) - b)^2 + alpha ||f||^2, with b unpenalised. The
+same system gives a Gaussian process its variance, and logistic regression each Newton step.
+`DualSystem` has a coefficient for each row, and `PrimalSystem` one for each function of a basis.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gramian.data.rows import Rows
+from gramian.runtime import Floats, Indices
+from gramian.solvers.plan import Plan
+from gramian.solvers.shards import Shards
+
+
+class Solution(NamedTuple):
+    """It has a column for each target.
+
+    Attributes:
+        explained: The weighted products of the centred targets with the fitted values.
+        singular: Whether alpha was too small to decide it, so that it is the smallest of many.
+    """
+
+    coef: Floats
+    intercept: Floats
+    explained: Floats
+    plan: Plan
+    singular: bool = False
+
+
+class Limits(NamedTuple):
+    """When iterating stops: `tol` is a share of the error of f = 0. None is the default."""
+
+    tol: float | None = None
+    max_iterations: int | None = None
+
+
+DEFAULTS = Limits()
+
+
+class Path(NamedTuple):
+    """Fits for several penalties. The last axis of the arrays goes with the penalties."""
+
+    solutions: list[Solution]
+    residuals: Floats
+    unexplained: Floats
+
+
+class RidgeSystem:
+    """K + alpha / W on the rows of `shards`. Its factor or preconditioner is made once."""
+
+    def __init__(self, shards: Shards, alpha: float, intercept: bool) -> None:
+        self.shards, self.alpha, self.intercept = shards, alpha, intercept
+        self.runtime = shards.runtime
+
+    def solve(
+        self, targets: Floats | None = None, start: Floats | None = None, limits: Limits = DEFAULTS
+    ) -> Solution:
+        """The fit to these targets, or to the rows' own. Iterating begins at the `start` coef."""
+        raise NotImplementedError
+
+    def step(self, residuals: Floats, coef: Floats, tol: float) -> Solution:
+        """The change from `coef`, whose fit leaves these residuals, to the solution.
+
+        It is for an outer iteration that mends what it leaves, so `tol` is a share of the error
+        at `coef`, and may be missed.
+        """
+        raise NotImplementedError
+
+    def path(self, alphas: Floats) -> Path:
+        """The fits to the rows' targets for other penalties, from one eigendecomposition."""
+        raise NotImplementedError
+
+    def reweighted(self, weights: Floats, alpha: float) -> Self:
+        """The system of the same rows and kernel, sharing all that depends on them alone."""
+        raise NotImplementedError
+
+    def values(self, coef: Floats) -> tuple[Floats, Floats]:
+        """f at each row, without b, and the G for which ||f||^2 = coef' G."""
+        raise NotImplementedError
+
+    def residuals(self, solution: Solution, positions: Indices) -> Floats:
+        """Target less fitted value at these rows, for a fit to the rows' own targets."""
+        raise NotImplementedError
+
+    def unexplained(self, positions: Indices) -> Floats:
+        """1 - leverage, with all its digits. A system that iterates gives a close estimate."""
+        raise NotImplementedError
+
+    def variance(self, rows: Rows) -> Floats:
+        """The posterior variance of f + b, if f has covariance k and rows have noise alpha / w."""
+        raise NotImplementedError
+
+    def leverage(self, positions: Indices) -> Floats:
+        """How far each row's fitted value follows its own target, from 0 to 1."""
+        return 1 - self.unexplained(positions)
+
+
+def left_out(residuals: Floats, unexplained: Floats, copies: Floats | float = 1.0) -> Floats:
+    """The residuals that the rows would have if one of their `copies` had not been fitted."""
+    errors: Floats = residuals / np.expand_dims((copies - 1 + unexplained) / copies, 1)
+    return errors
+
+
+def norms(vectors: Floats) -> Floats:
+    """Of the columns, with 1 in place of 0 so that they can be divided by."""
+    lengths: Floats = np.linalg.norm(vectors, axis=0)
+    return np.where(lengths > 0, lengths, 1.0)
