@@ -17,11 +17,11 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 
 from gramian.bounds.overlap import DIGESTS_KEPT
+from gramian.data.cautions import warn
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy
 from gramian.data.table import Table
 from gramian.estimators import choice, inputs
-from gramian.estimators.cautions import warn
 from gramian.estimators.cluster import read_shards
 from gramian.estimators.footprint import SAMPLE, Footprint
 from gramian.estimators.training import Training

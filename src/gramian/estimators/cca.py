@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from gramian.data.cautions import warn
 from gramian.data.rows import Rows, as_rows, digests, is_lazy
 from gramian.estimators import choice, inputs, lazy
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.cautions import warn
 from gramian.estimators.signs import leading_signs
 from gramian.estimators.training import Training, feature_basis, function_in
 from gramian.kernels.base import Kernel

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
+from gramian.data.cautions import warn
 from gramian.data.rows import (
     MatrixRows,
     Rows,
@@ -17,7 +18,6 @@ from gramian.data.rows import (
     object_array,
     require_local,
 )
-from gramian.estimators.cautions import warn
 from gramian.runtime import Floats
 from gramian.runtime.spans import spans
 

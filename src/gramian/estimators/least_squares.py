@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.estimators.cautions import warn
+from gramian.data.cautions import warn
 from gramian.estimators.training import Training
 from gramian.rkhs import Function
 from gramian.runtime import Floats

@@ -13,7 +13,7 @@ def kernel_estimator(
         "kernel gamma degree coef0 rank landmarks n_jobs memory_limit device random_state verbose "
         + arguments,
         steps,
-        "n_features_in_ feature_names_in_? kernel_ kernel_from_data_ gamma_ training_digests_ "
+        "n_features_in_? feature_names_in_? kernel_ kernel_from_data_ gamma_ training_digests_ "
         "function_ plan_ " + fitted,
     )
 
