@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import importlib
@@ -19,7 +20,7 @@ from sklearn.utils import check_random_state
 from gramian.bounds.overlap import DIGESTS_KEPT
 from gramian.data.cautions import warn
 from gramian.data.hashing import Hashes
-from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy
+from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy, read_rows
 from gramian.data.table import Table
 from gramian.estimators import choice, inputs
 from gramian.estimators.cluster import read_shards
@@ -37,6 +38,17 @@ from gramian.solvers.shards import Batch, Shards
 # Beyond this many rows, a whole permutation is too dear a way to draw a sample.
 _PERMUTED_ROWS = 2_000_000
 MOST_LANDMARKS = 10**6
+_warning = contextvars.ContextVar("warning", default=True)
+
+
+@contextlib.contextmanager
+def unwarned() -> Iterator[None]:
+    """Fits in this thread give no ConvergenceWarning. The process's filters stay as they are."""
+    token = _warning.set(False)
+    try:
+        yield
+    finally:
+        _warning.reset(token)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -167,7 +179,7 @@ class KernelEstimator(BaseEstimator):
             first = shards.take(np.zeros(1, np.intp)).rows
             self._note_columns(X if is_lazy(X) else first, first)
             return shards, None
-        rows = inputs.read_rows(X)
+        rows = read_rows(X)
         self._note_columns(X, rows)
         size = rows.shape[0]
         if choice.is_precomputed(self.kernel):
@@ -248,7 +260,7 @@ class KernelEstimator(BaseEstimator):
     def _record(self, plan: Plan, remedy: str = "Raise max_iter or tol.") -> None:
         """The last step of every fit."""
         self.plan_ = plan
-        if not plan.converged:
+        if not plan.converged and _warning.get():
             message = f"{type(self).__name__} did not converge ({plan}). {remedy}"
             warn(message, ConvergenceWarning)
 
@@ -259,7 +271,7 @@ class KernelEstimator(BaseEstimator):
     def _rows(self, X: Any) -> Rows:
         """New rows, with their columns in the order of training."""
         self._require_fitted()
-        rows = inputs.read_rows(inputs.like(self.function_.centers, X))
+        rows = read_rows(inputs.like(self.function_.centers, X))
         precomputed = choice.is_precomputed(self.kernel_)
         if isinstance(rows, Table) and hasattr(self, "feature_names_in_"):
             rows = rows.select(self.feature_names_in_)

@@ -13,33 +13,16 @@ from gramian.data.cautions import warn
 from gramian.data.rows import (
     MatrixRows,
     Rows,
-    as_rows,
     dense_numbers,
     object_array,
     require_local,
 )
+from gramian.data.rows import read_rows as read_rows
 from gramian.runtime import Floats
 from gramian.runtime.spans import spans
 
 # Sums of the squares of larger targets would overflow.
 _LARGEST_TARGET = 1e100
-
-
-def read_rows(X: Any, name: str = "X") -> Rows:
-    """At least one row. A flat list of numbers is refused, since it may be a row or a column."""
-    rows = as_rows(X)
-    if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.shape[1] == 1 and np.ndim(X) == 1:
-        raise ValueError(
-            f"Expected a 2D array for {name}, got a 1D array instead. Reshape your data with "
-            f"{name}.reshape(-1, 1) if it is one column, or {name}.reshape(1, -1) if it is one row."
-        )
-    for count, what in zip(rows.shape, ("sample", "feature"), strict=False):
-        if count == 0:
-            raise ValueError(
-                f"Found {name} with 0 {what}(s) (shape={rows.shape}) while a minimum of 1 is "
-                "required."
-            )
-    return rows
 
 
 def like(known: Rows, X: Any) -> Any:
