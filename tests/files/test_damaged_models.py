@@ -190,8 +190,8 @@ REFUSALS = {
     "nested too deeply": lambda: holding("[" * 10**5 + "]" * 10**5),
     "lists and objects": lambda: holding("[" + "[]," * 10**6 + "0]"),
     "exceeds 32,000,000 bytes": lambda: holding("0" + " " * 32 * 10**6),
-    "2,000,000 characters": lambda: holding(
-        [{"kernel": f"RBF({n})" + " " * 800_000} for n in "123"]
+    "16,000,000 characters": lambda: holding(
+        [{"kernel": f"RBF({n})" + " " * 8_000_000} for n in "12"]
     ),
     "keys of one hash": lambda: holding({"set": [n * (2**61 - 1) for n in range(5000)]}),
 }

@@ -26,10 +26,12 @@ from gramian.files.schema import TYPES
 from gramian.files.writing import MAX_DEPTH
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
+from gramian.kernels.internals import is_resolved
 from gramian.kernels.text import MAX_CHARACTERS, NUMPY_FUNCTIONS, parse
+from gramian.kernels.words import Vocabulary
 
 # For the different kernels of one file together.
-MAX_KERNEL_TEXT = 2 * MAX_CHARACTERS
+MAX_KERNEL_TEXT = MAX_CHARACTERS
 _MOST_EQUAL_HASHES = 16
 _PLAIN = {type(None), bool, int, float, str}
 
@@ -42,7 +44,7 @@ class Reader:
     ) -> None:
         self._archive, self._written_in = archive, written_in
         self._functions = {**NUMPY_FUNCTIONS, **functions}
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[str | int, Kernel] = {}
         self._kernel_text = 0
 
     def decode(self, node: Any, depth: int = 0) -> Any:
@@ -99,6 +101,13 @@ class Reader:
                 return Precomputed()
             case {"kernel": str(text)}:
                 return self._kernel(text)
+            case {"kernel": [int(number), {"array": int(text)}, list(weights)]}:
+                # The text finds its vocabularies by name, for as long as they are held.
+                _held = [Vocabulary(*each(pair)) for pair in weights]
+                self._kernels[number] = self._kernel(self._archive.array(text).tobytes().decode())
+                return self._kernels[number]
+            case {"kernel": int(number)} if number in self._kernels:
+                return self._kernels[number]
             case {"function": str(name)} if name in self._functions:
                 return self._functions[name]
             case {"object": [str(name), dict(state)]} if name in TYPES:
@@ -162,9 +171,7 @@ def _graph(attributes: list[Any], arcs: list[Any]) -> PlainGraph:
 
 
 def _is_resolved(kernel: Any) -> bool:
-    return isinstance(kernel, Kernel) and all(
-        getattr(node, "lengthscale", None) != "auto" for node in kernel._walk()
-    )
+    return isinstance(kernel, Kernel) and is_resolved(kernel)
 
 
 def _build(name: str, fields: dict[str, Any]) -> Any:

@@ -23,8 +23,10 @@ from gramian.files.schema import TYPES, stored_name
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed, function_name
 from gramian.kernels.text import is_built_in, is_spellable, user_code
+from gramian.kernels.words import vocabularies
 
 MAX_DEPTH = 32
+_LONGEST_KERNEL_IN_PLACE = 10_000
 
 
 class Writer:
@@ -39,6 +41,7 @@ class Writer:
         self.arrays: list[NDArray[Any]] = []
         self.functions: dict[str, Callable[..., Any]] = {}
         self._places: list[str] = []
+        self._kernels: dict[tuple[str, Kernel], int] = {}
 
     def encode(self, value: Any, place: str = "") -> Any:
         """The JSON for a value. `place` is the attribute that holds it, for error messages."""
@@ -84,9 +87,7 @@ class Writer:
             case Precomputed():
                 return {"kernel": None}
             case Kernel():
-                for code in user_code(value):
-                    self._name(code)
-                return {"kernel": str(value)}
+                return {"kernel": self._kernel(value)}
             case _ if sp.issparse(value):
                 return self._sparse(value)
             case _ if is_graph(value):
@@ -97,6 +98,20 @@ class Writer:
             case _ if callable(value) and not isinstance(value, type):
                 return {"function": self._name(value)}
         raise self._refusal(f"a value of type {type(value).__name__}")
+
+    def _kernel(self, kernel: Kernel) -> Any:
+        """Its text. A large one goes into arrays once, and is then known by its number."""
+        for code in user_code(kernel):
+            self._name(code)
+        key = self._places[0], kernel  # The notes are also read without the model.
+        if key in self._kernels:
+            return self._kernels[key]
+        text, needed = str(kernel), vocabularies(kernel)
+        if len(text) <= _LONGEST_KERNEL_IN_PLACE and not needed:
+            return text
+        self._kernels[key] = number = len(self._kernels)
+        weights = [[self._array(own.terms), self._array(own.idf)] for own in needed]
+        return [number, self._array(np.frombuffer(text.encode(), np.uint8)), weights]
 
     def _each(self, values: Any) -> list[Any]:
         return [self.encode(value) for value in values]
