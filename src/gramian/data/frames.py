@@ -102,6 +102,9 @@ def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Sour
     labels = X.columns.tolist() if is_pandas else column_labels(X)
     require_filled((len(X), len(labels)))
     found = places(labels)
+    # The quickest way to a row, but among numbers alone it would turn long integers into floats.
+    if is_pandas and len(X) == 1 and (row := X.iloc[0]).dtype == object:
+        return _of_cells(row.to_numpy()[None], found)
     if is_pandas and len(X) <= _FEW_ROWS:
         return _of_cells(X.to_numpy(dtype=object), found)
     import narwhals as nw
