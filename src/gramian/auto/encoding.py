@@ -19,6 +19,7 @@ from gramian.kernels import (
     Sigmoid,
     Spectrum,
     Subsequence,
+    Tfidf,
     WeightedDegree,
 )
 from gramian.kernels.algebra import Sum
@@ -84,7 +85,7 @@ class Encoder(TableEncoder):
         if parts(kernel) and not isinstance(kernel, Warped):
             return with_parts(kernel, [self._translated(k, scope, chosen) for k in parts(kernel)])
         views: tuple[View, ...] = ("raw", "level", "vector")
-        if isinstance(kernel, Spectrum | WeightedDegree | Subsequence):
+        if isinstance(kernel, Spectrum | WeightedDegree | Subsequence | Tfidf):
             views = STRINGS
         elif isinstance(kernel, Linear | Polynomial | Sigmoid) or (
             getattr(kernel, "lengthscale", None) == "auto"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -156,6 +156,21 @@ def level(cell: Cell, literal: Container[str] = ()) -> str:
     text = fold(as_text(cell))
     whole = _WHOLE_NUMBER.fullmatch(text)
     return str(int(whole[1])) if whole else text
+
+
+def levels_of(values: NDArray[Any], literal: frozenset[str]) -> NDArray[Any]:
+    """The `level` of each cell, or None for a gap."""
+    if len(values) == 1 and type(cell := values[0]) is str and len(cell) < 100:
+        return _level_of_one(cell, literal).copy()
+    cells = Cells.of("", values, GAPS - literal)
+    return cells.map(lambda cell: level(cell, literal), None, object)
+
+
+@lru_cache(4096)
+def _level_of_one(cell: str, literal: frozenset[str]) -> NDArray[Any]:
+    """A model that serves one row at a time meets the same few cells again and again."""
+    cleaned = _clean(cell, GAPS - literal)
+    return np.array([cleaned and level(cleaned, literal)], object)
 
 
 def spelling(cell: Cell) -> str:

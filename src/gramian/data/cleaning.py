@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.data.cautions import warn
-from gramian.data.cells import GAPS, Cells, as_text, level
+from gramian.data.cells import Cells, as_text, level, levels_of
 from gramian.data.dates import read_dates, seconds_of
 from gramian.data.faults import CellErrors, Fault, shorten
 from gramian.data.numbers import decimal_marks, plain_numbers, read_numbers
@@ -64,9 +64,7 @@ class Cleaner:
                 self.note(cells)
                 return matrix
             case "category":
-                literal = column.literal_set
-                cells = Cells.of(column.name, values, GAPS - literal if literal else GAPS)
-                return cells.map(lambda cell: level(cell, literal), None, object)
+                return levels_of(values, column.literal_set)
             case "boolean":
                 return _booleans(Cells.of(column.name, values))
             case "sequence":

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.data.bands import are_levels
-from gramian.data.cells import EMPTY, Cells, as_text, level, literal_spellings, with_gaps
+from gramian.data.cells import EMPTY, Cells, as_text, level, levels_of, literal_spellings, with_gaps
 from gramian.data.cleaning import BOOLEANS, Cleaner
 from gramian.data.dates import DAY, moments_of, mostly_clocks, mostly_dates, read_dates, seconds_of
 from gramian.data.numbers import CLOCK, mostly_numbers, read_numbers, unit_of
@@ -200,7 +200,7 @@ def _of_words(name: str, values: NDArray[Any], cells: Cells | None = None) -> Co
         return Column(name, kind)
     written = Cells.of(name, values, EMPTY)
     column = Column(name, "category", literal=literal_spellings(written, declared=cells is None))
-    levels = Cleaner(Table({})).read(column, np.array(written.distinct, object))
+    levels = levels_of(np.array(written.distinct, object), column.literal_set)
     return column if len(set(levels)) > 1 else Column(name, "constant")
 
 

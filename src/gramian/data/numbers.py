@@ -55,7 +55,7 @@ _QUANTITY = re.compile(
 )
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mm": 6, "mn": 6, "million": 6}
 _POWERS |= {"b": 9, "bn": 9, "billion": 9, "t": 12, "trillion": 12}
-_MAGNITUDE = re.compile(rf"(.*\d)[{_SPACES}]?((?i:{'|'.join(_POWERS)}))( ?[{_UNITS}]?\)?)")
+_POWER = re.compile(rf"(?aim)(?<=\d)[{_SPACES}]?({'|'.join(_POWERS)})(?= ?[{_UNITS}]?\)?$)")
 # Without a currency, "5m" may be metres and "2B" a flat.
 _BARE_MAGNITUDE = re.compile(r"[+-]?(?:[\d.,]+[kKM]|\d+[.,]\d+B)|.*llion")
 _PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.int64}
@@ -74,9 +74,9 @@ def _parse(cell: Cell, mark: str) -> float:
         except ValueError:
             pass
     power = ""
-    large = _MAGNITUDE.fullmatch(cell)
+    large = _POWER.search(cell)
     if large and (set(cell) & set(_UNITS) or _BARE_MAGNITUDE.fullmatch(cell)):
-        cell, power = large[1] + large[3], f"e{_POWERS[large[2].lower()]}"
+        cell, power = _POWER.sub("", cell), f"e{_POWERS[large[1].casefold()]}"
     if not _NUMBER[mark].fullmatch(cell):
         return math.nan
     try:
@@ -91,7 +91,7 @@ def is_number(cell: Cell) -> bool:
 
 def decimal_marks(cells: Iterable[object]) -> Counter[str]:
     """How many cells prove each decimal mark: "1,5" proves the comma, "1,500" proves nothing."""
-    text = re.sub(r"(?m)(?<=\d) ?[kKMB]$", "", joined(cells))
+    text = _POWER.sub("", joined(cells))
     return +Counter({mark: len(proof.findall(text)) for mark, proof in _ONLY_WITH.items()})
 
 

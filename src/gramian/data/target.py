@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.data.bands import are_levels
-from gramian.data.cells import EMPTY, SURE_GAPS, Cells, as_text, level, literal_spellings
+from gramian.data.cells import EMPTY, GAPS, SURE_GAPS, Cells, as_text, level, literal_spellings
 from gramian.data.cleaning import Cleaner
 from gramian.data.columns import Column, describe
 from gramian.data.dates import mostly_clocks, mostly_dates
@@ -73,7 +73,7 @@ def read_target(
     """
     name = find_column(name, table.columns)
     values, classes = table.columns[name], list(classes)
-    cells = Cells.of(name, values)
+    cells = Cells.of(name, values, GAPS - _literal_labels(values, classes) if classes else GAPS)
     if not cells.present.any():
         if may_be_empty and task:
             return Target(name, task, np.zeros(len(values), bool), np.empty(0))

@@ -83,7 +83,6 @@ def _encoding_remedy(reading: Reading) -> str:
 def delimited_rows(
     head: list[Line], rest: Iterator[Line], reading: Reading, cells: int | None
 ) -> Iterator[Table]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     separator = reading.flags.separator or _separator(head, reading)
     return grid_rows(_records(chain(head, rest), separator), reading, cells, separator=separator)
 
@@ -129,12 +128,16 @@ def _records(lines: Iterable[Line], separator: str) -> Iterator[Record]:
             continue
         waiting.appendleft(line)
         taken.clear()
+        # The limit belongs to the whole process, so it is raised only while a row is read.
+        limit = csv.field_size_limit(MAX_LINE_CHARACTERS)
         try:
             row = next(
                 csv.reader(supply(), delimiter=separator, strict=True, skipinitialspace=True)
             )
         except csv.Error:
             row = None
+        finally:
+            csv.field_size_limit(limit)
         # Tab-separated files often do no quoting, and two stray marks would swallow whole rows.
         tabs = {text.count("\t") for _, text in taken}
         if row is None or (
