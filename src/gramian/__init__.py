@@ -59,6 +59,7 @@ _HOMES = {
     "certify": "bounds",
     "check_psd": "stats",
     "explain": "explanation",
+    "export_onnx": "files.onnx",
     "GaussianProcessRegressor": "estimators.gaussian_process",
     "KernelLogisticRegression": "estimators.logistic",
     "learn_kernel": "learning",
