@@ -1,4 +1,4 @@
-"""A release may add names, attributes, optional arguments and flags. It may not remove or change any.
+"""A release may add names, attributes, optional arguments and flags, but remove or change none.
 
 `python tests/test_public_interface.py` records the present interface as the one to keep.
 """

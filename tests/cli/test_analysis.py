@@ -121,7 +121,6 @@ def test_check_against_the_gram_matrix(tmp_path):
         (lambda frame: frame, None),
         (lambda frame: frame.sort_values("mass"), None),
         (lambda frame: pd.concat([frame, frame[:50]]), "50 rows (25%) repeat"),
-        (lambda frame: frame.assign(id=frame.index), "'id' only identifies"),
         (lambda frame: frame.assign(plot_id=frame.index % 30), "--group plot_id"),
         (lambda frame: frame.assign(grams=frame["mass"] ** 3), "--drop grams"),
         (lambda frame: frame.assign(day=pd.date_range("2024", periods=150)), "time order"),

@@ -30,12 +30,13 @@ class Picture:
 
 @dataclass(frozen=True)
 class Listing:
-    """A table, with its most important rows first."""
+    """A table, with its most important rows first. One that `leads` opens the report."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     legend: str = ""
+    leads: bool = False
 
 
 @dataclass(frozen=True)

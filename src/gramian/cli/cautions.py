@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,13 +31,8 @@ def cautions(
 ) -> Iterator[str]:
     """Each sign, with its remedy. `table` has the rows that have a target, in the file's order."""
     cleaned = read_columns(table, columns).columns
-    ranks = {name: _ranks(values) for name, values in cleaned.items()}
+    ranks = {name: _ranks(values) for name, values in cleaned.items() if values.ndim == 1}
     answers = _ranks(target.values)
-    if names := [column.name for column in columns if column.kind == "identifier"]:
-        yield (
-            f"{listed(names)} only {'identifies' if len(names) == 1 else 'identify'} the rows and "
-            "went unused, since an identifier can give away the answer. --drop silences this."
-        )
     if not grouped:
         yield from _repeats([*ranks.values(), answers])
         yield from _repeated_identifiers(ranks, columns)
@@ -52,7 +46,7 @@ def stated(certificate: Certificate) -> str:
     """The certificate's sentence alone. Its notes become warnings."""
     for note in certificate.notes:
         warnings.warn(note, stacklevel=2)
-    return str(replace(certificate, notes=(), per_class={}))
+    return certificate.sentence
 
 
 def _ranks(values: NDArray[Any]) -> NDArray[Any]:

@@ -13,88 +13,132 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian import bounds
-from gramian.bounds.overlap import inspect_rows
+from gramian.bounds.overlap import trained_on
 from gramian.cli import inputs
 from gramian.cli.answer import Answer, Listing
 from gramian.cli.cautions import stated
+from gramian.cli.examples import Roles
+from gramian.cli.fit import store
 from gramian.cli.run import Run
 from gramian.cli.words import counted, file_name, flag, listed
 from gramian.data.cells import level
-from gramian.data.target import Task, read_target
+from gramian.data.table import Table
+from gramian.data.target import Target, Task, read_target
 
 
 def certify(
     run: Run,
     model_file: Path,
     source: Path,
-    name: str | None,
-    group: str | None,
+    roles: Roles,
     renamings: Sequence[str],
     per_class: bool,
     options: dict[str, Any],
+    out: Path | None,
 ) -> Answer:
     predictor = inputs.Predictor.load(run, model_file)
-    model = predictor.model
-    name, group = name or predictor.notes.get("target"), group or predictor.notes.get("group")
-    if not name:
+    model, notes = predictor.model, predictor.notes
+    group, weight = roles.group or notes.get("group"), roles.weight or notes.get("weight")
+    roles = Roles(roles.target or notes.get("target", ""), group, weight)
+    if not roles.target:
         raise ValueError("The model file does not name its target. Give it with --target.")
     if (per_class or renamings) and not predictor.classifies:
         raise ValueError(
             "--per-class and --label are for classes, and this model predicts amounts."
         )
-    classes = model.classes_.tolist() if predictor.classifies else []
-    task: Task = "classification" if classes else "regression"
-    # Labels that are words must not be read as numbers or dates, even if those in this file could.
-    codes = [group, name if any(isinstance(label, str) for label in classes) else None]
-    extra = [name, *filter(None, [group])]
-    table = inputs.read(run, source, codes, columns=predictor.columns, extra=extra)
+    if out and not hasattr(model, "recalibrate"):
+        raise ValueError(f"--out renews an Auto model, and this is a {type(model).__name__}.")
+    renewed_file = out and run.output(out)
+    table, target = _labelled(run, source, predictor, roles)
     with inputs.about(source):
-        target = read_target(table, name, task, classes)
-    table, y = inputs.rows_with(target, table), target.values
-    unknown: Counter[str] = Counter()
-    if classes:
-        known, y, unknown = _as_classes(y, classes, renamings)
-        table = table[known]
-
+        of_rows = roles.of_rows(table)
     X = table.select(column.name for column in predictor.columns if column.used)
+    known, y, unknown = np.ones(len(X), bool), target.values, Counter[str]()
+    if predictor.classifies:
+        known, y, unknown = _as_classes(y, model.classes_.tolist(), renamings)
+
     with run.status("Predicting"):
-        if alarms := inspect_rows(model, X, "given")[0]:
-            raise ValueError(alarms[0].replace("This certificate is not valid", "No certificate"))
+        if seen := trained_on(model, X):
+            raise ValueError(
+                f"No certificate: the model was evidently trained on {seen:,} of these "
+                f"{len(X):,} rows. Use rows that it has never seen."
+            )
+        counting = {
+            n: of_rows[n][known] for n in ("groups", "sample_weight") if of_rows[n] is not None
+        }
         method = "per_class" if per_class else "held_out"
-        groups = inputs.groups_in(table, group)
-        certificate = bounds.certify(model, X, y, method=method, groups=groups, **options)
+        certificate = bounds.certify(
+            model, X[known], y[known], method=method, **counting, **options
+        )
+        if getattr(model, "timed_", False):
+            certificate = certificate.with_status("backtest")
+        renewed = None
+        if out or getattr(model, "positive_", None) is not None:
+            renewed = model.set_params(delta=options["delta"]).recalibrate(X, y, **of_rows)
     conclusion = stated(certificate)
     if unknown:
         conclusion += " This covers only rows whose label the model knows."
+    auc = getattr(renewed, "auc_certificate_", None)
+    rule = (
+        renewed.certificate_ if renewed and getattr(model, "threshold_", None) is not None else None
+    )
+    facts = {
+        "Model": str(model_file),
+        "Scored": f"{counted(known.sum(), 'row')} of {file_name(source)}",
+    }
+    if renewed_file:
+        store(renewed, renewed_file, notes)
+        facts["Saved"] = f"{out}, with the same predictions and with bounds from these rows"
     rows = [
-        (str(label), f"{c.rows:,}", c._figure(c.observed), c._figure(c.bound, up=True))
+        (str(label), f"{c.rows:,}", c.figure(c.observed), c.figure(c.bound, up=True))
         for label, c in certificate.per_class.items()
     ]
     data = {
-        "task": task,
+        "task": target.task,
         "target": target.name,
-        "rows": len(X),
+        "rows": known.sum(),
         "rows_without_target": int((~target.present).sum()),
         "unknown_labels": unknown,
         "certificate": certificate,
+        "auc_certificate": auc,
+        "threshold_certificate": rule,
     }
     return Answer(
         "How wrong can it be?",
-        conclusion,
+        " ".join(filter(None, [rule and rule.sentence, conclusion, auc and auc.sentence])),
         data,
-        {"Model": str(model_file), "Scored": f"{counted(len(X), 'row')} of {file_name(source)}"},
+        facts,
         [Listing("Classes", ("Class", "Rows", "Error", "At most"), rows)] if rows else [],
         certificate.assumptions,
     )
 
 
+def _labelled(
+    run: Run, source: Path, predictor: inputs.Predictor, roles: Roles
+) -> tuple[Table, Target]:
+    """The rows that have a target, and that target."""
+    classes = predictor.model.classes_.tolist() if predictor.classifies else []
+    task: Task = "classification" if classes else "regression"
+    # Labels that are words must not be read as numbers or dates, even if those in this file could.
+    codes = [
+        roles.group,
+        roles.target if any(isinstance(label, str) for label in classes) else None,
+    ]
+    extra = list(filter(None, [roles.target, roles.group, roles.weight]))
+    table = inputs.read(run, source, codes, predictor, extra=extra)
+    with inputs.about(source):
+        target = read_target(table, roles.target, task, classes)
+    return inputs.rows_with(target, table), target
+
+
 def _as_classes(
     labels: NDArray[Any], classes: list[Any], renamings: Sequence[str]
 ) -> tuple[NDArray[np.bool_], NDArray[Any], Counter[str]]:
-    """Which rows have a label that the model knows, those labels, and the count of each other."""
-    meaning = {level(label): label for label in classes}
+    """Which labels the model knows, all labels as it spells them, and each other one's count."""
+    # Classes such as "007" and "7" are told apart by their exact spelling.
+    meaning = {level(label): label for label in classes} | {str(label): label for label in classes}
     meaning |= dict(_renaming(text, meaning) for text in renamings)
-    levels = [level(label) for label in labels.tolist()]
+    levels = [str(label) if str(label) in meaning else level(label) for label in labels.tolist()]
     known = np.array([text in meaning for text in levels])
     unknown = Counter(map(str, labels[~known]))
     if unknown:
@@ -107,7 +151,7 @@ def _as_classes(
             raise ValueError(f"Every row has a label that {problem} {remedy}")
         message = f"Left out {counted(unknown.total(), 'row')} with a label that {problem} {remedy}"
         warnings.warn(message, stacklevel=2)
-    return known, np.array([meaning[text] for text in levels if text in meaning], object), unknown
+    return known, np.array(list(map(meaning.get, levels, labels.tolist())), object), unknown
 
 
 def _renaming(text: str, meaning: dict[str, Any]) -> tuple[str, Any]:

@@ -22,6 +22,8 @@ from gramian.cli.flags import (
     Keep,
     KernelText,
     Model,
+    Time,
+    Weight,
     analysis,
     argument,
     option,
@@ -56,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Files and pipes get UTF-8 whatever the locale, as the readers expect.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
-    app(arguments, prog_name="gramian")
+    app(arguments, prog_name="gramian", obj=sys.argv[1:] if arguments is None else arguments)
 
 
 def _command(*groups: Callable[..., None], examples: Sequence[str]) -> Callable[[Command], Command]:
@@ -91,6 +93,8 @@ def _gramian(
     reading,
     examples=[
         "gramian fit penguins.csv --target species --out penguins.gram --report penguins.html",
+        "gramian fit loans.csv --target defaulted --recall 0.8 --out loans.gram",
+        "gramian fit sales.csv --target price --time sold_on --refit --out prices.gram",
         "gramian fit visits.xlsx --target cost --group patient --drop notes",
         "gramian fit trips/ --target fare --scheduler tcp://127.0.0.1:8786 --out fares.gram",
     ],
@@ -109,15 +113,47 @@ def fit(
     scheduler: Annotated[
         str | None, option("ADDRESS", "Fit a folder of Parquet files on this Dask cluster.")
     ] = None,
+    time: Time = None,
+    weight: Weight = None,
+    positive: Annotated[
+        str | None, option("LABEL", "Of two classes, the one to find; by default the rarer.")
+    ] = None,
+    recall: Annotated[
+        float | None,
+        option(
+            "SHARE", "Flag rows so as to catch this share of that class.", callback=flags.chance
+        ),
+    ] = None,
+    precision: Annotated[
+        float | None,
+        option(
+            "SHARE", "Flag rows so that this share of the flags is right.", callback=flags.chance
+        ),
+    ] = None,
+    cost: Annotated[
+        float | None,
+        option("N", "Flag rows as if a miss cost N false alarms.", callback=flags.above_zero),
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        option("SECONDS", "Search less, so as to end near this.", callback=flags.above_zero),
+    ] = None,
+    refit: Annotated[
+        bool, option(None, "Then fit on all rows. The bound becomes an estimate.", "--refit")
+    ] = False,
 ) -> Answer:
     """What predicts this column?
 
     Holds out some rows, learns a kernel and a model from the others, and bounds its error.
     """
-    from gramian.cli.fit import fit
+    from gramian.cli.examples import Roles
+    from gramian.cli.fit import Wishes, fit
+    from gramian.cli.rule import Rule
 
-    options = {"model": model.value, "kernel": kernel, "delta": delta}
-    return fit(run, data, target, out, drop or (), group, task and task.value, options, scheduler)
+    options = {"model": model.value, "kernel": kernel, "delta": delta, "time_limit": time_limit}
+    wishes = Wishes(options, Rule(positive, recall, precision, cost), refit, out)
+    roles = Roles(target, group, weight, time, drop or ())
+    return fit(run, data, roles, task and task.value, wishes, scheduler)
 
 
 @_command(
@@ -150,7 +186,12 @@ def predict(
 
 
 @_command(
-    resources, reading, examples=["gramian certify penguins.gram next-season.csv --per-class"]
+    resources,
+    reading,
+    examples=[
+        "gramian certify penguins.gram next-season.csv --per-class",
+        "gramian certify prices.gram last-month.csv --out renewed.gram",
+    ],
 )
 def certify(
     run: Run,
@@ -164,15 +205,35 @@ def certify(
     per_class: Annotated[bool, option(None, "Bound each class's error.", "--per-class")] = False,
     delta: Delta = 0.05,
     coverage: Coverage = 0.9,
+    out: Annotated[
+        Path | None, option("FILE.gram", "Save the model with intervals and bounds from DATA.")
+    ] = None,
+    weight: Weight = None,
 ) -> Answer:
     """How wrong can it be, judged on these fresh rows?
 
     DATA has the true answers, and played no part in making the model.
     """
     from gramian.cli.certify import certify
+    from gramian.cli.examples import Roles
 
     options = {"delta": delta, "coverage": coverage}
-    return certify(run, model, data, target, group, label or (), per_class, options)
+    return certify(
+        run, model, data, Roles(target or "", group, weight), label or (), per_class, options, out
+    )
+
+
+@_command(examples=["gramian export penguins.gram --out penguins.onnx"])
+def export(
+    run: Run, model: Model, out: Annotated[Path, option("FILE.onnx", "Write the model here.")]
+) -> Answer:
+    """How does the model run without Python?
+
+    Writes it as ONNX, with its encoding, calibration and threshold. It needs the extra [onnx].
+    """
+    from gramian.cli.export import export
+
+    return export(run, model, out)
 
 
 @_command(examples=["gramian show penguins.gram"])

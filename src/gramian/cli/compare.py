@@ -148,9 +148,11 @@ def _pooled(a: Table, b: Table) -> Table:
 
 
 def _shown(column: Column, values: NDArray[Any]) -> NDArray[Any]:
-    """A cleaned column as numbers, dates or categories. Strings count by their length."""
+    """A cleaned column as numbers, dates or categories. Strings and vectors count by length."""
     if column.kind in ("text", "sequence"):
         return np.array([len(text) for text in values])
+    if column.kind == "vector":
+        return np.asarray(np.linalg.norm(values, axis=1))
     if column.kind == "boolean":
         return np.array([{1: "true", 0: "false"}.get(value) for value in values], object)
     if column.kind == "number" and len(np.unique(values)) <= 2:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.stats import rankdata
 
-from gramian.auto.encoding import STANDARD, Encoder
+from gramian.auto.encoding import Encoder
+from gramian.data.features import STANDARD
 from gramian.data.table import Table
 from gramian.runtime import Floats
 

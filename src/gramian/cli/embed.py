@@ -21,9 +21,9 @@ from gramian.cli.rows_out import beside, rows_file, write_csv
 from gramian.cli.run import Run
 from gramian.cli.words import brief, counted, file_name, flag, listed
 from gramian.data.cells import fold
-from gramian.data.columns import find_column
+from gramian.data.columns import parsed
 from gramian.data.dates import seconds_of
-from gramian.data.table import Table
+from gramian.data.table import Table, find_column
 from gramian.data.target import read_target
 from gramian.estimators import KernelFDA, KernelPCA
 from gramian.kernels import Kernel
@@ -156,7 +156,8 @@ def _discriminants(
 
 def _colours(table: Table, name: str) -> NDArray[Any]:
     """Floats for a scale, with dates in years, or else the names of classes."""
-    values = table.columns[find_column(name, table.columns)]
+    table = parsed(table.select([find_column(name, table.columns)]))
+    (values,) = table.columns.values()
     if values.dtype.kind == "M":
         return 1970 + seconds_of(values) / _SECONDS_A_YEAR
     shade = read_target(table, name)

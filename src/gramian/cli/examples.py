@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.auto.division import held_out_positions
 from gramian.auto.holdout import drawn_units
+from gramian.bounds.baseline import Targets
 from gramian.cli import inputs
 from gramian.cli.run import Run
 from gramian.cli.words import file_name
+from gramian.data.cells import fold
 from gramian.data.table import Table
-from gramian.data.target import Target, read_target
+from gramian.data.target import Target, guess_task, read_amounts, read_target, read_times
 from gramian.files.shards import read_folder, with_target
 from gramian.runtime import Indices, Runtime
 from gramian.solvers.cluster import ClusterShards
@@ -26,47 +29,109 @@ _SECONDS_TO_CONNECT = 10
 
 
 @dataclasses.dataclass(frozen=True)
+class Roles:
+    """The columns that the flags name."""
+
+    target: str
+    group: str | None = None
+    weight: str | None = None
+    time: str | None = None
+    drop: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        others = {
+            "drop": self.drop,
+            "group": [self.group],
+            "weight": [self.weight],
+            "time": [self.time],
+        }
+        for flag, names in others.items():
+            if fold(self.target) in map(fold, filter(None, names)):
+                raise ValueError(
+                    f"{self.target!r} is the target, so it cannot also be in --{flag}."
+                )
+
+    def of_rows(self, table: Table) -> dict[str, Any]:
+        """The arguments of `fit` that have a value for each row."""
+        weights = None if self.weight is None else read_amounts(table, self.weight)
+        if weights is not None and (weights.min(initial=0) < 0 or not weights.any()):
+            raise ValueError(
+                f"--weight {self.weight!r} must be 0 or more, and above 0 in some row."
+            )
+        return {
+            "groups": inputs.groups_in(table, self.group),
+            "sample_weight": weights,
+            "time": None if self.time is None else read_times(table, self.time),
+        }
+
+
+@dataclasses.dataclass(frozen=True)
 class Examples:
-    """The rows that have a target. With `shards`, `X` and `target` are only a sample of them."""
+    """The rows that have a target. With `shards`, `X` and `target` are only a sample of them.
+
+    Attributes:
+        of_rows: As `Roles.of_rows` gives it.
+    """
 
     X: Table
     target: Target
     rows: int
     without_target: int
-    group: str | None = None
-    groups: NDArray[Any] | None = None
+    roles: Roles
+    of_rows: dict[str, Any] = dataclasses.field(default_factory=dict)
     shards: ClusterShards | None = None
 
     @classmethod
-    def of(cls, table: Table, target: Target, group: str | None) -> Examples:
-        kept = inputs.rows_with(target, table)
-        X, groups = inputs.without(kept, target.name, group), inputs.groups_in(kept, group)
-        return cls(X, target, len(kept), len(table) - len(kept), group, groups)
+    def of(cls, table: Table, roles: Roles, task: Any, seed: int) -> Examples:
+        def held_out(present: NDArray[np.bool_]) -> Indices:
+            rows = table[present]
+            return held_out_positions(rows, **roles.of_rows(rows), random_state=seed)
 
-    def take(self, positions: Indices) -> tuple[Table, NDArray[Any]]:
+        target = inputs.learnable(read_target(table, roles.target, task, held_out=held_out))
+        kept = inputs.rows_with(target, table)
+        X = inputs.without(kept, target.name, roles.group, roles.weight, *roles.drop)
+        of_rows = roles.of_rows(kept)
+        if roles.time and fold(roles.time) in map(fold, X.names):
+            of_rows["time"] = roles.time
+        return cls(X, target, len(kept), len(table) - len(kept), roles, of_rows)
+
+    def targets(self, positions: Indices | slice = slice(None)) -> Targets:
+        columns = self.target.values, self.of_rows.get("groups"), self.of_rows.get("sample_weight")
+        return Targets(*(None if values is None else values[positions] for values in columns))
+
+    def take(self, positions: Indices) -> tuple[Table, Targets]:
         if self.shards is None or not len(positions):
-            return self.X[positions], self.target.values[positions]
+            return self.X[positions], self.targets(positions)
         batch = self.shards.take(positions)
-        return batch.rows, batch.targets
+        return batch.rows, Targets(batch.targets)
 
 
 @contextlib.contextmanager
-def on_cluster(
-    run: Run, address: str, folder: Path, name: str, drop: Sequence[str], task: Any
-) -> Iterator[Examples]:
+def on_cluster(run: Run, address: str, folder: Path, roles: Roles, task: Any) -> Iterator[Examples]:
     if not folder.is_dir():
         raise ValueError(f"--scheduler needs a folder of Parquet files, and {folder} is not one.")
     with _connected(address) as client:
         with run.status(f"Reading {file_name(folder)}"), inputs.about(folder):
             options, runtime = inputs.read_options(run), Runtime.from_options(**run.resources)
-            shards = read_folder(client, folder, options, drop, runtime)
+            shards = read_folder(client, folder, options, roles.drop, runtime)
             rng, total = np.random.default_rng(run.seed), shards.size
             table = shards.take(drawn_units(total, min(total, _SAMPLE), rng)).rows
-            target = inputs.learnable(read_target(table, name, task))
+            target = inputs.learnable(read_target(table, roles.target, task))
             shards = with_target(shards, target)
+            if not task:
+                _require_task_of_training_rows(shards, target, run.seed)
         inputs.warn_of_left_out(total - shards.size, target)
         X = inputs.without(table[target.present], target.name)
-        yield Examples(X, target, shards.size, total - shards.size, shards=shards)
+        yield Examples(X, target, shards.size, total - shards.size, roles, shards=shards)
+
+
+def _require_task_of_training_rows(shards: ClusterShards, target: Target, seed: int) -> None:
+    """The task was guessed before the held-out rows could be known, and must not rest on them."""
+    if target.task == "regression":
+        training = shards.without(held_out_positions(shards, random_state=seed))
+        drawn = drawn_units(training.size, min(training.size, _SAMPLE), np.random.default_rng(seed))
+        if guess_task(training.take(drawn).targets) != target.task:
+            raise ValueError(f"{target.name!r} could be classes or amounts. Say which with --task.")
 
 
 def _connected(address: str) -> Any:

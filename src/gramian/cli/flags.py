@@ -21,9 +21,15 @@ def argument(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help, show_default=False)
 
 
-def _chance(value: float) -> float:
-    if not 0 < value < 1:
+def chance(value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
         raise typer.BadParameter("give a number between 0 and 1.")
+    return value
+
+
+def above_zero(value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise typer.BadParameter("give a number above 0.")
     return value
 
 
@@ -37,10 +43,14 @@ Group = Annotated[
     str | None,
     option("COLUMN", "Rows with one value here belong together, as a patient's visits do."),
 ]
+Weight = Annotated[str | None, option("COLUMN", "How much each row counts.")]
+Time = Annotated[
+    str | None, option("COLUMN", "The model is for later rows: backtest it on the latest.")
+]
 KernelText = Annotated[str | None, option("TEXT", "A kernel, such as 'Matern(nu=2.5) + Linear()'.")]
-Delta = Annotated[float, option("CHANCE", "The chance that the bound is wrong.", callback=_chance)]
+Delta = Annotated[float, option("CHANCE", "The chance that the bound is wrong.", callback=chance)]
 Coverage = Annotated[
-    float, option("SHARE", "For amounts: the share of rows to cover.", callback=_chance)
+    float, option("SHARE", "For amounts: the share of rows to cover.", callback=chance)
 ]
 
 
@@ -88,13 +98,14 @@ def with_flags(command: Command, *groups: Callable[..., None]) -> Callable[..., 
     own = list(inspect.signature(command).parameters.values())[1:]
     shared = [flag for group in groups for flag in inspect.signature(group).parameters.values()]
 
-    def invoke(**values: Any) -> None:
+    def invoke(context: typer.Context, **values: Any) -> None:
         flags = {flag.name: values.pop(flag.name) for flag in shared}
         inputs = [v for name, v in values.items() if isinstance(v, Path) and name != "out"]
-        run = Run(flags, inputs)
+        run = Run(flags, inputs, context.obj or ())
         run.execute(lambda: command(run, **values))
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
+    context = inspect.signature(invoke).parameters["context"]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (context, *own, *shared)]
     invoke.__dict__["__signature__"] = inspect.Signature(parameters)
     invoke.__annotations__ = {p.name: p.annotation for p in parameters}
     invoke.__name__, invoke.__doc__ = command.__name__, command.__doc__

@@ -14,7 +14,7 @@ import numpy as np
 from gramian.cli import inputs
 from gramian.cli.rows_out import Columns, beside, rows_file, write_csv, write_json
 from gramian.cli.run import Run
-from gramian.data.cells import shorten
+from gramian.data.faults import shorten
 from gramian.data.readers.tables import read_batches
 from gramian.data.table import Table
 
@@ -37,7 +37,7 @@ def predict(
         raise ValueError("This model gives no intervals. For classes, use --probabilities.")
     names = ["prediction", *["lower", "upper"] * bool(coverage)]
     names += [f"probability_{label}" for label in model.classes_] if probabilities else []
-    options = inputs.read_options(run)
+    options = predictor.options(run)
 
     def batches() -> Generator[Columns]:
         done, encoder = 0, getattr(model, "encoder_", None)

@@ -16,8 +16,8 @@ from gramian.cli.components import correlations, followed, in_words, method, ran
 from gramian.cli.run import Run
 from gramian.cli.words import brief, chance, file_name, flag, listed
 from gramian.data.cells import Cells, fold, level
-from gramian.data.columns import describe_columns, find_column
-from gramian.data.table import Table
+from gramian.data.columns import describe_columns
+from gramian.data.table import Table, find_column
 from gramian.estimators import KernelCCA
 from gramian.runtime import Floats
 from gramian.stats import hsic_test

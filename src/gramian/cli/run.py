@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import signal
 import sys
 import warnings
@@ -27,10 +28,12 @@ class Run:
     Attributes:
         flags: The values of the shared flags that this command has.
         inputs: The files that it reads, and so must not write.
+        arguments: As they were typed, for a message that suggests more.
     """
 
     flags: dict[str, Any]
     inputs: Sequence[Path]
+    arguments: Sequence[str] = ()
     warnings: list[str] = field(default_factory=list)
     _files: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     _outputs: list[Path] = field(default_factory=list)
@@ -86,7 +89,7 @@ class Run:
             _abandon_stdout()
             raise typer.Exit(141) from None
         except (ValueError, OSError, MemoryError) as error:
-            _complain("Error", self._explained(error), "red")
+            _complain("Error", "red", *self._explained(error))
             _abandon_stdout()
             raise typer.Exit(1) from None
 
@@ -108,7 +111,7 @@ class Run:
             answer.print_text()
         sys.stdout.flush()
         for warning in self.warnings:
-            _complain("Warning", warning, "yellow")
+            _complain("Warning", "yellow", warning)
 
     def _commit(self) -> None:
         """Put the files in place. Ctrl-C comes too late now: it would leave only some of them."""
@@ -121,14 +124,22 @@ class Run:
         if str(message) not in self.warnings:
             self.warnings.append(str(message))
 
-    def _explained(self, error: Exception) -> str:
+    def _explained(self, error: Exception) -> list[str]:
+        """In lines. Only the faults of a table, which quote every cell, take more than one."""
         if isinstance(error, OSError) and error.strerror:
             if error.filename in map(str, self.inputs):
-                return f"Cannot read {error.filename}: {error.strerror}."
+                return [f"Cannot read {error.filename}: {error.strerror}."]
             written = " and ".join(map(str, self._outputs)) or "the output"
-            return f"Cannot write {written}: {error.strerror}."
+            return [f"Cannot write {written}: {error.strerror}."]
         message = str(error) or "There is not enough memory."
-        return message.replace("memory_limit", "--memory-limit")
+        if (remedy := getattr(error, "flags", None)) is None:
+            return [message.replace("memory_limit", "--memory-limit")]
+        lines = message.split("\n")
+        if len(lines) > 1 and remedy:
+            lines[-1] = "If those are right, run: " + shlex.join(
+                ["gramian", *self.arguments, *remedy]
+            )
+        return lines
 
     @contextlib.contextmanager
     def _stopping_on_signals(self) -> Iterator[None]:
@@ -154,8 +165,9 @@ class Run:
                 signal.signal(number, handler)
 
 
-def _complain(label: str, message: str, colour: str) -> None:
-    typer.echo(f"{typer.style(label + ':', fg=colour, bold=True)} {printable(message)}", err=True)
+def _complain(label: str, colour: str, *lines: str) -> None:
+    message = "\n".join(map(printable, lines))
+    typer.echo(f"{typer.style(label + ':', fg=colour, bold=True)} {message}", err=True)
 
 
 def _abandon_stdout() -> None:

@@ -20,12 +20,16 @@ def show(path: Path) -> Answer:
     plan, certificate = getattr(model, "plan_", None), getattr(model, "certificate_", None)
     is_auto = hasattr(model, "encoder_")
     classes = getattr(model, "classes_", ())
+    threshold, auc = getattr(model, "threshold_", None), getattr(model, "auc_certificate_", None)
     facts = {
         "File": f"{format_size(summary['bytes'])}, format {summary['format']}, "
         f"written by Gramian {summary['version']}",
         "Model": summary["class"],
         "Target": notes.get("target"),
         "Classes": listed(classes, 10),
+        "Flags": threshold is not None
+        and f"{listed([model.positive_])} from a probability of {threshold:.3g}",
+        "Ranking": auc and auc.sentence,
         "Rows": isinstance(notes.get("rows"), int) and f"{notes['rows']:,}",
         "Columns": kinds_of(getattr(model, "columns_", {})),
         "Chose": " ".join(model.choices_) if is_auto else plan,

@@ -63,5 +63,10 @@ def size(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
 
 
+def share(value: float) -> str:
+    """In per cent, with a decimal where a whole number would hide much."""
+    return f"{value:.1%}" if 0 < min(value, 1 - value) < 0.095 else f"{value:.0%}"
+
+
 def chance(pvalue: float) -> str:
     return f"p = {pvalue:.2g}" if pvalue >= 1e-4 else "p < 0.0001"

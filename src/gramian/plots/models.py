@@ -42,7 +42,7 @@ def certificate(
         bars.append(("Guessing without the columns", baseline, "#cbd2d9"))
     names, values, colours = zip(*bars, strict=True)
     drawn = ax.barh(names, np.nan_to_num(values, posinf=0), color=colours, height=0.62)
-    texts = [certificate._figure(value, up=index == 1) for index, value in enumerate(values)]
+    texts = [certificate.figure(value, up=index == 1) for index, value in enumerate(values)]
     texts[1] = texts[1] if np.isfinite(certificate.bound) else "none: too few rows"
     ax.bar_label(drawn, texts, padding=4, color=INK)
     if texts[0].endswith("%"):

@@ -1,0 +1,40 @@
+"""`gramian export`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from gramian.cli.answer import Answer, Listing
+from gramian.cli.run import Run
+from gramian.cli.words import listed
+from gramian.files.models import load
+from gramian.files.onnx import export_onnx
+from gramian.runtime.memory import format_size
+
+
+def export(run: Run, model_file: Path, out: Path) -> Answer:
+    written = run.output(out)
+    export_onnx(load(model_file), written)
+    import onnx
+
+    def types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, str]:
+        name = onnx.TensorProto.DataType.Name
+        return {value.name: name(value.type.tensor_type.elem_type).lower() for value in values}
+
+    exported, size = onnx.load(written, "protobuf"), written.stat().st_size
+    inputs, outputs = types(exported.graph.input), types(exported.graph.output)
+    notes = {note.key: json.loads(note.value) for note in exported.metadata_props}
+    legend = 'A gap is NaN, or "" among strings. Dates are seconds since 1970, and booleans 0 or 1.'
+    return Answer(
+        "How does the model run without Python?",
+        f"Wrote {out} ({format_size(size)}), which ONNX Runtime runs.",
+        {"inputs": inputs, "outputs": outputs, "bytes": size} | notes,
+        {"Outputs": listed(outputs)} | {key.title(): listed(notes[key], 10) for key in notes},
+        [
+            Listing(
+                "Inputs", ("Input", "Type"), list(inputs.items()), legend * ("columns" not in notes)
+            )
+        ],
+    )

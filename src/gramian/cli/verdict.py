@@ -1,0 +1,201 @@
+"""What `fit` concludes from the held-out rows, led by the measure that suits the target."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import mannwhitneyu
+
+from gramian.bounds import Certificate
+from gramian.bounds.baseline import Targets, guessing
+from gramian.bounds.counting import Counting
+from gramian.bounds.ranking import caught_by_top
+from gramian.bounds.thresholds import outcome
+from gramian.cli.answer import Listing
+from gramian.cli.cautions import stated
+from gramian.cli.words import listed, share
+from gramian.data.table import Table
+from gramian.runtime import Floats
+
+# Below this share of a class, the error rate mostly tells how common the other one is.
+_UNEQUAL = 0.4
+_FEW_CAUGHT = 0.25
+_FLAGGED = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
+
+
+@dataclass
+class Verdict:
+    """`model` has not been trained on the held-out rows `X`, and `final` is the one that is kept.
+
+    Attributes:
+        known: The targets of all rows.
+        asked: The class that the user named, if any.
+    """
+
+    model: Any
+    final: Any
+    X: Table
+    held: Targets
+    known: Targets
+    asked: Any = None
+
+    @functools.cached_property
+    def probabilities(self) -> Floats:
+        shares: Floats = self.model.predict_proba(self.X)
+        return shares
+
+    @functools.cached_property
+    def baseline(self) -> float:
+        return guessing(self.model.certificate_, self.known, self.held)
+
+    @property
+    def threshold(self) -> float | None:
+        return getattr(self.final, "threshold_", None)
+
+    @functools.cached_property
+    def positive(self) -> Any:
+        """The class to find, if the job is to rank the rows and some of it were held out."""
+        positive = getattr(self.final, "positive_", None) if self.asked is None else self.asked
+        if positive is None or not 0 < (self.held.y == positive).sum() < len(self.held.y):
+            return None
+        unequal = np.mean(self.known.y == positive) < _UNEQUAL
+        return positive if unequal or self.asked is not None or self.threshold is not None else None
+
+    @property
+    def ranking(self) -> tuple[NDArray[np.bool_], Floats]:
+        """Which held-out rows are of the positive class, and their probabilities of it."""
+        column = self.model.classes_.tolist().index(self.positive)
+        return self.held.y == self.positive, self.probabilities[:, column]
+
+    @functools.cached_property
+    def top_tenth(self) -> float | None:
+        if self.positive is None:
+            return None
+        members, scores = self.ranking
+        return caught_by_top(scores, members, 0.1, self.held.groups, self.held.sample_weight)
+
+    def conclusion(self) -> str:
+        if not self.final.certificate_:
+            return "No certificate: there are too few rows to hold any out."
+        if self.positive is not None:
+            rule = [stated(self.final.certificate_)] if self.threshold is not None else []
+            return " ".join([*rule, *self._ranked(), self._reliance()])
+        balanced = self._certificate("balanced")
+        if balanced and len(self.model.classes_) > 2 and not balanced.vacuous:
+            guess = balanced.figure(guessing(balanced, self.known, self.held))
+            return (
+                f"{balanced.sentence} That is the mean of the classes' error rates, for which "
+                f"guessing gives {guess}. {self.error()} {self._reliance()}"
+            )
+        return f"{self.error()} {self._reliance()}"
+
+    def error(self) -> str:
+        certificate = self.final.certificate_
+        if np.isnan(self.baseline):
+            return stated(certificate)
+        guess = certificate.figure(self.baseline)
+        return f"{stated(certificate)} Guessing without the columns gives {guess}."
+
+    def cautions(self) -> Iterator[str]:
+        if self.positive is None or self.threshold is not None:
+            return
+        rarer, label = self.model.positive_, listed([self.model.positive_])
+        flagged = self.model.classes_[self.probabilities.argmax(axis=1)] == rarer
+        caught = flagged[self.held.y == rarer].mean()
+        if caught < _FEW_CAUGHT:
+            does = (
+                f"catches only {share(caught)} of the {label} rows"
+                if flagged.any()
+                else f"flags nobody as {label}"
+            )
+            yield (
+                f"As it stands, predict {does}, since it gives each row its "
+                "likelier class. To act on the ranking, fit with --recall 0.8, --precision or "
+                "--cost, or sort by predict --probabilities."
+            )
+
+    def _certificate(self, kind: str) -> Certificate | None:
+        return getattr(self.final, f"{kind}_certificate_", None)
+
+    def _ranked(self) -> list[str]:
+        auc, caught = self._certificate("auc"), self.top_tenth or 0.0
+        ranks = (
+            f"The tenth of the held-out rows that the model ranks highest has {share(caught)} of "
+            f"all {listed([self.positive])} rows, where a random tenth has 10%."
+        )
+        if not auc:
+            return [ranks]
+        return [
+            f"AUC {1 - auc.observed:.2f}: t{ranks[1:]}",
+            stated(auc),
+            "Chance gives an AUC of 0.5.",
+        ]
+
+    def _reliance(self) -> str:
+        certificates = (
+            self.model.certificate_,
+            self._certificate("auc"),
+            self._certificate("balanced"),
+        )
+        if any(c and c.bound < guessing(c, self.known, self.held) for c in certificates):
+            shares = importance(self.model)
+            most = sorted(shares, key=shares.__getitem__, reverse=True)[:3]
+            leading = (name for name in most if 4 * shares[name] >= shares[most[0]])
+            return f"The model relies most on {listed(leading)}."
+        if self._ranks_better_than_chance():
+            return (
+                "It ranks the rows better than chance, but more rows are needed to say by how much."
+            )
+        return "The model is not shown to be better than that."
+
+    def _ranks_better_than_chance(self) -> bool:
+        """For some class. A test of that needs far fewer rows than a bound does."""
+        if not hasattr(self.model, "classes_") or self.held.groups is not None:
+            return False
+        pvalues = [
+            mannwhitneyu(scores[own], scores[~own], alternative="greater").pvalue
+            for label, scores in zip(self.model.classes_, self.probabilities.T, strict=True)
+            if 0 < (own := self.held.y == label).sum() < len(own)
+        ]
+        return bool(min(pvalues, default=1) * len(self.model.classes_) < self.model.delta)
+
+    @functools.cached_property
+    def thresholds(self) -> list[dict[str, float]]:
+        """What flagging the likeliest rows did on the held-out ones, for a few shares of them."""
+        if self.positive is None:
+            return []
+        members, scores = self.ranking
+        counting = Counting.of(len(scores), self.held.groups, self.held.sample_weight)
+        cuts = {float(counting.quantile(scores, 1 - flagged)) for flagged in _FLAGGED}
+        cuts |= {self.threshold} if self.threshold is not None else set()
+        return [
+            {"threshold": cut, **outcome(scores >= cut, members, counting)}
+            for cut in sorted(cuts, reverse=True)
+            if cut <= scores.max()
+        ]
+
+    def threshold_listing(self) -> Listing:
+        rows = [
+            (
+                f"{row['threshold']:.3g}" + " (chosen)" * (row["threshold"] == self.threshold),
+                *(share(row[name]) for name in ("flagged", "recall", "precision")),
+            )
+            for row in self.thresholds
+        ]
+        label, rate = listed([self.positive]), self.held.counting().mean(self.ranking[0])
+        legend = (
+            f"Flag each row whose probability of {label} is at least the threshold. Recall is the "
+            f"share of all {label} rows that are flagged, and precision the share of flags that "
+            f"are right ({share(rate)} at random). These are estimates from the held-out rows."
+        )
+        header = "Threshold", "Rows flagged", "Recall", "Precision"
+        return Listing("Where to draw the line", header, rows, legend, leads=True)
+
+
+def importance(model: Any) -> dict[str, float]:
+    return dict(zip(model.columns_, model.feature_importances_, strict=True))
