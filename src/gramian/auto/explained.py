@@ -1,0 +1,144 @@
+"""An Auto model as explanations see it. A column's features are always changed together."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.data.columns import Column, read_columns
+from gramian.data.dates import moments_of
+from gramian.data.features import STRINGS, Feature
+from gramian.data.frames import as_column, source_of
+from gramian.data.rows import object_array
+from gramian.data.table import Table, find_column
+from gramian.explanation import EffectCurve, effect_curve
+from gramian.explanation.background import BACKGROUND_ROWS, representatives
+from gramian.explanation.subject import (
+    MOST_LEVELS,
+    Matrix,
+    Subject,
+    as_matrix,
+    as_table,
+    thinned,
+    typical_numbers,
+)
+from gramian.runtime import Floats
+
+_WITHOUT_CURVES = (*STRINGS, "vector")
+
+
+def typical_rows(encoded: Table) -> Table:
+    """What a model keeps to be explained against, since its landmarks favour the unusual."""
+    rows = thinned(encoded)
+    return rows[representatives(as_matrix(rows), BACKGROUND_ROWS)]
+
+
+def leading_curves(model: Any, count: int) -> list[EffectCurve]:
+    """Those of the most important columns that have one."""
+    ranked = sorted(zip(-model.feature_importances_, model.columns_.items(), strict=True))
+    names = [name for share, (name, kind) in ranked if share and kind not in _WITHOUT_CURVES]
+    return [effect_curve(model, name) for name in names[:count]]
+
+
+class AutoSubject(Subject):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._encoder, self._centers = model.encoder_, model.estimator_.function_.centers
+        self.columns = tuple(column.name for column in self._encoder.columns)
+        features = {feature.name: feature for feature in self._encoder.features}
+        self._features: list[Feature] = [features[name] for name in self._centers.names]
+        places = {name: place for place, name in enumerate(self.columns)}
+        self.owners = np.array([places[feature.source] for feature in self._features])
+
+    def read(self, X: Any) -> tuple[Matrix, Matrix]:
+        encoder, who = self._encoder, type(self.model).__name__
+        named = hasattr(self.model, "feature_names_in_")
+        cleaned = encoder.read(X, named, who)
+        raw = source_of(X, encoder.columns, encoder.needed, named, who)[1](slice(None)).columns
+        data = np.full((len(cleaned), len(self.columns)), None)
+        for place, column in enumerate(encoder.columns):
+            if column.used:
+                data[:, place] = _in_own_units(column, cleaned.columns[column.name])
+            if column.kind == "category":
+                spelt = raw[find_column(column.name, raw)].tolist()
+                for row in np.flatnonzero(data[:, place] != None):  # noqa: E711
+                    data[row, place] = str(spelt[row])
+        return as_matrix(encoder.encode(cleaned).select(self._centers.names)), data
+
+    def stored(self) -> Matrix:
+        kept = getattr(self.model, "background_", None)
+        return as_matrix(
+            thinned(self._centers if kept is None else kept).select(self._centers.names)
+        )
+
+    def answers(self, matrix: Matrix) -> Floats:
+        scores = self.model._scores(as_table(matrix, self._centers))
+        if not self.labels:
+            return np.asarray(self.model.scale_.backward(scores))
+        shares = np.zeros((len(scores), len(self.model.classes_)))
+        shares[:, self.model._trained] = scores
+        return shares
+
+    def varied(self, column: int, grid: Any, background: Matrix) -> tuple[NDArray[Any], Matrix]:
+        own = self._encoder.columns[column]
+        places = np.flatnonzero(self.owners == column)
+        features = [feature for feature in self._encoder.features if feature.source == own.name]
+        if grid is not None:
+            cleaned = read_columns(Table({own.name: as_column(own.name, grid)}), [own])
+            values = cleaned.columns[own.name]
+        elif own.kind in _WITHOUT_CURVES:
+            raise ValueError(f"{own.name!r} is a {own.kind}. Give a grid of the values to compare.")
+        elif own.kind == "category":
+            values = object_array(_levels(features))
+        else:
+            seen = {self._features[place].view: background[:, place] for place in places}
+            values = typical_numbers(_numbers(features, seen))
+        names = [self._features[place].name for place in places]
+        encoded = self._encoder.only(names).encode(Table({own.name: values})).select(names)
+        shown = moments_of(values) if own.kind == "date" else _in_own_units(own, values)
+        return shown, as_matrix(encoded)
+
+
+def _levels(features: list[Feature]) -> list[str | None]:
+    """The commonest, in their own order if they have one."""
+    levels = list(dict.fromkeys(level for feature in features for level in feature.levels))
+    order = {
+        level: place
+        for feature in features
+        if feature.view == "order" and feature.numbers is not None
+        for level, place in zip(feature.levels, feature.numbers, strict=True)
+    }
+    return sorted(levels[:MOST_LEVELS], key=lambda level: order.get(level, np.inf))
+
+
+def _numbers(features: list[Feature], seen: dict[Any, NDArray[Any]]) -> Floats:
+    """A column's values, found again from whichever of its features the rows have."""
+    numbers: dict[str, Any] = {feature.view: feature.numbers for feature in features}
+    centre, spread = numbers["raw"]
+    if "raw" in seen:
+        return seen["raw"].astype(np.float64)
+    if "rank" in seen and "scaled" not in seen:
+        values = np.interp(seen["rank"].astype(np.float64), *numbers["rank"][::-1])
+    elif "scaled" in seen:
+        centre, spread = numbers["scaled"]
+        values = centre + 3 * spread * np.sinh(seen["scaled"].astype(np.float64) / 3)
+    else:
+        values = centre + spread * np.linspace(-2, 2, 100)
+    return np.asarray(values.round(9 - int(np.floor(np.log10(spread)))))
+
+
+def _in_own_units(column: Column, cleaned: NDArray[Any]) -> NDArray[Any]:
+    if column.kind == "vector":
+        return object_array(list(cleaned))
+    if column.kind not in ("boolean", "date", "time"):
+        return cleaned
+    shown, known = np.full(len(cleaned), None), ~np.isnan(cleaned)
+    if column.kind == "boolean":
+        shown[known] = (cleaned[known] > 0).tolist()
+    else:
+        moments = np.datetime_as_string(moments_of(cleaned[known]), "s").tolist()
+        texts = [text.removesuffix("T00:00:00").replace("T", " ") for text in moments]
+        shown[known] = texts if column.kind == "date" else [text[11:16] for text in moments]
+    return shown
