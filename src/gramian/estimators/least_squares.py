@@ -48,7 +48,7 @@ class Problem:
     ) -> Fit:
         """`start` is an earlier fit with the same kernel, to `units` times these targets."""
         system = training.system(self.alpha, self.intercept)
-        coef = None if start is None else training.coefficients(start) / units
+        coef = None if start is None else training.coefficients(start, self.intercept) / units
         solution = system.solve(None, coef, self.limits)
         if solution.singular and training.kernel.psd == "proven":
             warn(

@@ -28,7 +28,9 @@ from gramian.solvers.system import left_out
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _RidgeModel(KernelEstimator):
+class RidgeModel(KernelEstimator):
+    """What the estimators share that solve a `RidgeSystem`."""
+
     fit_intercept: bool = True
     kernel_params: Mapping[str, Any] | None = None
 
@@ -61,7 +63,7 @@ class _RidgeModel(KernelEstimator):
 
 
 @dataclass(repr=False, eq=False)
-class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
+class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
     """Minimises sum w_i loss(y_i - f(x_i) - b) + alpha ||f||^2, with b unpenalised.
 
     It solves for the kernel's explicit features if they are few, and for the rows otherwise. Above
@@ -144,7 +146,7 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, _RidgeModel):
 
 
 @dataclass(repr=False, eq=False)
-class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, _RidgeModel):
+class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, RidgeModel):
     """`KernelRidge` with the penalty that has the least leave-one-out squared error.
 
     One eigendecomposition gives that error for every penalty, in closed form. Its time grows with
@@ -210,7 +212,7 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, _RidgeModel):
 
 
 @dataclass(repr=False, eq=False)
-class KernelRidgeClassifier(ScoredClassifier, _RidgeModel):
+class KernelRidgeClassifier(ScoredClassifier, RidgeModel):
     """`KernelRidge` on targets that are +1 for a row's class and -1 for the others.
 
     Args:

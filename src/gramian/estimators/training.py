@@ -89,11 +89,13 @@ class Training:
             return Function(self.kernel, self.shards.whole.rows, coef, intercept)
         return function_in(basis, self.shards, coef, intercept, of_rows)
 
-    def coefficients(self, function: Function) -> Floats:
+    def coefficients(self, function: Function, intercept: bool) -> Floats:
         """Those in that form, a column for each output, of something near an earlier fit."""
         coef = function.coef.reshape(len(function.coef), -1)
         if (basis := self.basis()) is None:
-            return _carried_over(coef, function.centers, self.shards.whole.rows)
+            coef = _carried_over(coef, function.centers, self.shards.whole.rows)
+            # With an intercept, they must sum to 0.
+            return coef - np.abs(coef) * (intercept * coef.sum(0) / (np.abs(coef).sum(0) + 1e-300))
         if basis.landmarks is None:
             return features(self.kernel, function.centers).T @ coef
         values = KernelGram(self.kernel, basis.landmarks, function.centers, self.runtime).matmul(

@@ -38,6 +38,12 @@ TYPES: dict[str, Record] = {
         "fit_intercept kernel_params alpha class_weight tol max_iter",
         "classes_ n_iter_",
     ),
+    "KernelLogisticRegression": kernel_estimator(
+        "logistic.KernelLogisticRegression",
+        "fit_intercept kernel_params C class_weight tol max_iter",
+        "classes_ n_iter_",
+        (),
+    ),
     "KernelFDA": kernel_estimator(
         "fisher.KernelFDA",
         "n_components alpha tol max_iter kernel_params",

@@ -1,0 +1,176 @@
+"""Kernel logistic regression."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+from sklearn.base import clone
+
+from gramian.estimators import inputs
+from gramian.estimators.labels import best_class, class_factors, classes_of, encode_classes
+from gramian.estimators.lazy import ScoredClassifier, lazily
+from gramian.estimators.least_squares import combined
+from gramian.estimators.ridge import RidgeModel
+from gramian.estimators.solved import Solved
+from gramian.estimators.training import Training
+from gramian.rkhs import Function
+from gramian.runtime import Floats, Indices
+from gramian.runtime.arguments import positive, whole
+from gramian.solvers import logistic
+from gramian.solvers.shards import Batch
+from gramian.solvers.system import RidgeSystem
+
+# Below this tolerance, the rounding of float32 tiles would show.
+_SINGLE_TOL = 1e-5
+
+
+@dataclass(repr=False, eq=False)
+class KernelLogisticRegression(ScoredClassifier, RidgeModel):
+    """Class probabilities from a kernel: minimises C sum w_i log_loss_i + ||f||^2 / 2.
+
+    The intercept is not penalised. More than two classes share one multinomial model. With
+    `Linear()` it is scikit-learn's `LogisticRegression`. It takes damped Newton steps, each of
+    which is a ridge regression, and so needs no room for the Gram matrix.
+
+    Args:
+        C: The inverse of the penalty. A larger one follows the training rows more closely.
+        class_weight: A factor for each label, or "balanced" to give the classes equal weight.
+        tol: It stops after a step that moves the scores by about this much.
+        max_iter: The most Newton steps.
+        fit_intercept: Whether there is an intercept.
+
+    Attributes:
+        n_iter_: The number of Newton steps.
+
+    Examples:
+        >>> model = KernelLogisticRegression(C=10).fit([[0], [1], [5], [6]], list("aabb"))
+        >>> model.predict_proba([[3], [5.5]]).round(2)
+        array([[0.5 , 0.5 ],
+               [0.11, 0.89]])
+    """
+
+    C: float = 1.0
+    _: KW_ONLY
+    class_weight: Mapping[Any, float] | str | None = None
+    tol: float = 1e-4
+    max_iter: int = 200
+
+    _row_bytes: ClassVar[int] = 2 * logistic.BYTES_EACH
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight counts as repeats of its row."""
+        self._fit(X, y, sample_weight, None)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> SolvedLogistic:
+        alpha, tol, _ = self._settings()
+        with self._fitting(X, y, sample_weight, inputs.read_labels, self.fit_intercept) as training:
+            self.classes_, totals = classes_of(training.shards, logistic.BYTES_EACH)
+            factors = class_factors(self.class_weight, self.classes_, totals)
+            training = training.mapped(encode_classes, self.classes_, np.eye(len(totals)), factors)
+            batch = training.shards.whole
+            loss = logistic.Loss(batch.targets, batch.weights)
+            training = training.mapped(_with_outputs, len(totals) - 1)
+            intercept, single = bool(self.fit_intercept), tol >= _SINGLE_TOL
+            system = training.system(alpha, intercept, steps=True, single=single)
+            if start is None:
+                return self._minimise(training, system, loss, None)
+            back = _mixing(loss).reshape(len(totals) - 1, -1).T
+            begun = training.coefficients(start, intercept) @ back, np.ravel(start.intercept) @ back
+            return self._minimise(training, system, loss, begun)
+
+    def _settings(self) -> tuple[float, float, int]:
+        alpha = 0.0 if isinstance(self.C, float) and np.inf == self.C else 1 / positive("C", self.C)
+        return alpha, positive("tol", self.tol), whole("max_iter", self.max_iter, 1, 2**62)
+
+    def _minimise(
+        self,
+        training: Training,
+        system: RidgeSystem,
+        loss: logistic.Loss,
+        start: tuple[Floats, Floats] | None,
+    ) -> SolvedLogistic:
+        (alpha, tol, steps), basis = self._settings(), training.basis()
+        size = basis.size if basis else training.shards.size
+        found = logistic.minimise(system, loss, alpha, size, start, tol, steps)
+        of_rows = found.forces / alpha if alpha else None
+        function = training.function(found.point.coef, found.point.intercept, of_rows)
+        self.function_ = combined(function, _mixing(loss))
+        self.n_iter_ = found.plan.iterations
+        self._record(training.plan(found.plan), "Lower C, or raise max_iter or tol.")
+        return SolvedLogistic(training, found.system, found, loss)
+
+    @property
+    def coef_(self) -> Floats:
+        """If the kernel is linear: the weight of each column, in a row for each score."""
+        return np.atleast_2d(self._linear_weights())
+
+    @property
+    def intercept_(self) -> Floats:
+        return np.atleast_1d(self._intercept())
+
+    @lazily
+    def decision_function(self, X: Any) -> Floats:
+        """Each class's log probability, up to a constant. For two: the log odds of the second."""
+        return self._values(X)
+
+    @lazily
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of each class's probability."""
+        scores = self._values(X)
+        scores = scores if scores.ndim == 2 else np.column_stack([0 * scores, scores])
+        return np.asarray(log_softmax(scores, axis=1))
+
+    @lazily
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class."""
+        return np.exp(self.predict_log_proba(X))
+
+    @lazily
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class."""
+        return best_class(self._values(X), self.classes_)
+
+
+@dataclass
+class SolvedLogistic(Solved):
+    """Its left-out scores are approximate: one Newton step from the fit to all rows."""
+
+    optimum: logistic.Optimum
+    loss: logistic.Loss
+
+    def _left_out(self, positions: Indices) -> Floats:
+        return self.optimum.left_out(positions) @ _mixing(self.loss)
+
+
+def penalty_path(
+    model: KernelLogisticRegression, X: Any, y: Any, Cs: Iterable[float], sample_weight: Any = None
+) -> Iterator[tuple[KernelLogisticRegression, Solved]]:
+    """A fitted copy for each C. Each starts from the one before, and shares its kernel values."""
+    solved = None
+    for C in Cs:
+        if solved is None:
+            model = clone(model).set_params(C=C)
+            solved = model._fit(X, y, sample_weight, None)
+        else:
+            model, start = copy.copy(model).set_params(C=C), solved.optimum.point[:2]
+            with solved.system.runtime:
+                solved = model._minimise(solved.training, solved.system, solved.loss, start)
+        yield model, solved
+
+
+def _mixing(loss: logistic.Loss) -> Floats:
+    """From the solver's outputs to the model's scores."""
+    return loss.contrasts if len(loss.contrasts) > 1 else np.ones(1)
+
+
+def _with_outputs(batch: Batch, count: int) -> Batch:
+    """Each step brings its own targets. These only show the system how many there will be."""
+    return dataclasses.replace(batch, targets=batch.targets[:, :count])
