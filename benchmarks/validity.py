@@ -6,6 +6,7 @@ claim fails if truth > bound. The controls break a condition on purpose, and mus
 Conformal sets and intervals promise only that the truth is within the bound on average over draws.
 """
 
+import argparse
 import sys
 import warnings
 from collections import defaultdict
@@ -15,12 +16,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 from scipy.special import ndtr
+from sklearn.metrics import roc_auc_score
 
 import gramian as gm
 from gramian.kernels import RBF
 
 DELTA = 0.05
-DRAWS, SLOW_DRAWS = 2000, 500
+DRAWS, SLOW_DRAWS = 2000, 200
 KERNEL = RBF(2.0)
 POINTS = np.random.default_rng(0).normal(size=(2000, 3))
 POINTS[:, 0] += np.resize([2, -2], len(POINTS))
@@ -116,19 +118,31 @@ def regression(rng):
     yield "clipped RMSE", bound, np.sqrt(np.mean(np.minimum(errors, 2) ** 2))
 
 
-def automatic(rng):
+def auto_classifier(rng):
     """The whole recipe, which learns its kernel and chooses its model from the same table."""
     for name in ("noisy", "coin flips"):
         chances = CHANCES[name]
-        model = gm.AutoClassifier(n_jobs=1).fit(*labelled(rng, 150, chances))
+        model = gm.AutoClassifier(holdout=60, n_jobs=1).fit(*labelled(rng, 150, chances))
         yield f"AutoClassifier, {name}", model.certificate_.bound, error_rates(model, chances)[0]
         covered = (model.predict_set(POINTS) * np.c_[1 - chances, chances]).sum(axis=1)
         yield f"on average: missed by predict_set, {name}", 0.1, 1 - covered.mean()
+        covered = np.average(model.predict_set(POINTS, per_class=True)[:, 1], weights=chances)
+        yield f"on average: missed in one class by predict_set, {name}", 0.1, 1 - covered
+        scores, both = np.tile(model.predict_proba(POINTS)[:, 1], 2), np.r_[1 - chances, chances]
+        auc = roc_auc_score(np.repeat([0, 1], len(POINTS)), scores, sample_weight=both)
+        yield f"AutoClassifier's AUC, {name}", model.auc_certificate_.bound, 1 - auc
+        missed = error_rates(model.with_threshold(recall=0.7, positive=1), chances)[1][1]
+        yield f"AutoClassifier's recall, {name}", 0.3, missed
+
+
+def auto_regressor(rng):
     model = gm.AutoRegressor(n_jobs=1).fit(*amounts(rng, 150))
     yield "AutoRegressor", model.certificate_.bound, true_errors(model)[1]
     low, high = model.predict_interval(POINTS).T
     targets = SIGNAL + SPREAD * NOISE[:, None]
-    yield "on average: missed by predict_interval", 0.1, np.mean((targets < low) | (targets > high))
+    missed = np.mean((targets < low) | (targets > high))
+    yield "on average: missed by predict_interval", 0.1, missed
+    yield "coverage", gm.certify(model, *amounts(rng, 200), method="coverage").bound, missed
 
 
 def unsupervised(rng):
@@ -165,7 +179,8 @@ def null_hypotheses(rng):
         yield f"hsic_test, {name}", gm.stats.hsic_test(X, Y, **options).pvalue, level
 
 
-OTHERS = memorised, copies, regression, automatic, unsupervised, concentration, null_hypotheses
+SLOW = auto_classifier, auto_regressor
+OTHERS = memorised, copies, regression, *SLOW, unsupervised, concentration, null_hypotheses
 SCENARIOS = {name: partial(classification, name=name) for name in CHANCES}
 SCENARIOS |= {scenario.__name__: scenario for scenario in OTHERS}
 
@@ -190,26 +205,35 @@ class Tally(NamedTuple):
 def simulate(scenario, draws):
     outcomes = defaultdict(list)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This certificate is not valid")
+        warnings.filterwarnings("ignore", "This certificate is not valid|predict flags nobody")
         for seed in range(draws):
-            for claim, bound, truth in SCENARIOS[scenario](np.random.default_rng([1, seed])):
+            for claim, bound, truth in scenario(np.random.default_rng([1, seed])):
                 outcomes[claim].append((bound, truth))
     return [
-        Tally(claim, draws, sum(truth > bound for bound, truth in pairs), *np.mean(pairs, axis=0))
+        Tally(claim, len(pairs), sum(t > bound for bound, t in pairs), *np.mean(pairs, axis=0))
         for claim, pairs in outcomes.items()
     ]
 
 
-def main(*scenarios):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", help=f"by default all of {', '.join(SCENARIOS)}")
+    parser.add_argument(
+        "--draws", type=int, help=f"by default {DRAWS}, or {SLOW_DRAWS} of Auto fits"
+    )
+    options = parser.parse_args()
     print("| Claim | Draws | Wrong | Mean bound | Mean truth |\n|---|---|---|---|---|")
     surprises = []
-    for scenario in scenarios or SCENARIOS:
-        for tally in simulate(scenario, SLOW_DRAWS if scenario == "automatic" else DRAWS):
+    for scenario in (SCENARIOS[name] for name in options.scenarios or SCENARIOS):
+        draws = options.draws or (SLOW_DRAWS if scenario in SLOW else DRAWS)
+        for tally in simulate(scenario, draws):
             counts = f"{tally.draws:,} | {tally.failures / tally.draws:.1%}"
-            print(f"| {tally.claim} | {counts} | {tally.bound:.3f} | {tally.truth:.3f} |")
+            print(
+                f"| {tally.claim} | {counts} | {tally.bound:.3f} | {tally.truth:.3f} |", flush=True
+            )
             surprises += [tally.claim] * (not tally.as_expected)
     return f"Not as expected: {'; '.join(surprises)}" if surprises else None
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

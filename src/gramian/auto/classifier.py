@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
@@ -12,20 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from gramian.auto import rules
 from gramian.auto.base import AutoModel
 from gramian.auto.class_machine import choose_machine, decisions
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.unseen import Unseen, least_probabilities, least_probability
 from gramian.bounds import Certificate, claims, ranking
 from gramian.bounds.scoring import known_classes, positions_among, some
-from gramian.bounds.thresholds import Flagging
 from gramian.data.table import Table
 from gramian.estimators import inputs
 from gramian.estimators.labels import MOST_CLASSES, class_factors
 from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
-from gramian.runtime.arguments import positive as above_zero
 from gramian.runtime.arguments import probability
 
 _UNWEIGHTED = "Every row counts alike in the AUC, whatever its weight."
@@ -131,31 +129,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         """
         check_is_fitted(self)
         aims = {"recall": recall, "precision": precision, "cost": cost}
-        if len(given := [(name, aim) for name, aim in aims.items() if aim is not None]) != 1:
-            raise ValueError("Give exactly one of recall=, precision= and cost=.")
-        name, aim = given[0]
-        aim = above_zero(name, aim) if name == "cost" else probability(name, aim)
-        rule = copy.copy(self)
-        rule.positive_, rule.threshold_aim_ = self._flagged_label(positive), (name, aim)
-        # It was for other predictions, and the held-out rows can back only one claim about these.
-        rule.balanced_certificate_ = None
-        if name == "cost":
-            rule.threshold_ = 1 / (1 + aim)
-            rule.certificate_ = rule._threshold_certificate()
-            return rule
-        held = rule._flagging(self._held_out(f"A threshold for a {name}"))
-        if name == "recall":
-            rule.threshold_, found = held.for_recall(aim, self.delta)
-        elif self.out_of_fold_ is None:
-            raise ValueError(
-                "A threshold for a precision needs out-of-fold scores of both classes, which this "
-                "model did not keep. Fit it again, or use recall= or cost=."
-            )
-        else:
-            pilot = rule._flagging(self.out_of_fold_)
-            rule.threshold_, found = held.for_precision(aim, self.delta, pilot)
-        rule.certificate_ = self._stated(found)
-        return rule
+        return rules.thresholded(self, aims, positive)
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         model = super().refit(X, y, sample_weight)
@@ -200,37 +174,6 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             f"{need} comes from held-out rows, and this model was fitted without any. Fit it with "
             "holdout=0.2, or recalibrate it on new rows."
         )
-
-    def _flagged_label(self, positive: Any) -> Any:
-        classes = known_classes(self)
-        if len(classes) != 2:
-            raise ValueError(
-                f"A threshold is for two classes, and the model has {len(classes)} "
-                f"({some(classes)}). Fit it to one class against the rest, or use class_weight or "
-                "predict_set(X, per_class=True)."
-            )
-        label = self.positive_ if positive is None else positive
-        if label is None:
-            raise ValueError(f"Say which of {some(classes)} to flag, with positive=.")
-        if np.ndim(label) or label not in classes:
-            raise ValueError(f"positive={label!r} is not one of the classes, {some(classes)}.")
-        return classes[classes.index(label)]
-
-    def _flagging(self, rows: Unseen) -> Flagging:
-        assert rows.probabilities is not None
-        column = known_classes(self).index(self.positive_)
-        positive = rows.codes == self._trained[column]
-        return Flagging(rows.probabilities[:, column], positive, rows.counting(), self.positive_)
-
-    def _threshold_certificate(self) -> Certificate | None:
-        """For a threshold that the held-out rows did not choose."""
-        if self.holdout_ is None or self.threshold_ is None or self.threshold_aim_ is None:
-            return None
-        held, (name, aim) = self._flagging(self.holdout_), self.threshold_aim_
-        if name == "cost":
-            return self._stated(held.cost(self.threshold_, aim, self.delta))
-        measure = held.recall if name == "recall" else held.precision
-        return self._stated(measure(self.threshold_, self.delta))
 
     def _stated(self, found: Certificate, *notes: str) -> Certificate:
         assert self.holdout_ is not None
@@ -357,4 +300,4 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 found, *[_UNWEIGHTED] * (counting.weights is not None)
             )
         if self.threshold_ is not None and pair is not None:
-            self.certificate_ = self._threshold_certificate()
+            self.certificate_ = rules.measured(self)

@@ -45,7 +45,7 @@ def assumptions(counting: Counting, within_class: bool = False) -> tuple[str, ..
         weighted = _WEIGHTED.format("rows that weigh more")
     else:
         sampling = [_RANDOM_GROUPS] + [_CLASS_IN_GROUP] * within_class
-        weighted = _WEIGHTED.format("groups whose mean weight is larger")
+        weighted = _WEIGHTED.format("groups with a row that weighs more")
     return (*sampling, UNSEEN, *[weighted] * (counting.weights is not None))
 
 

@@ -7,11 +7,9 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtrc
 
 from gramian.bounds.checks import vector
 from gramian.bounds.counting import Counting
-from gramian.bounds.tails import log_wealth
 from gramian.runtime import Floats
 from gramian.runtime.arguments import probability
 
@@ -55,14 +53,10 @@ def quantile_bound(
 
     # Each test is monotone in the radius, so searching through the radii costs no confidence.
     def covers(index: int) -> bool:
-        if counting.plain:
-            if delta is None:
-                return index + 1 >= (size + 1) * coverage - _ROUNDING
-            return bool(bdtrc(index, size, coverage) <= delta)
-        missed, weights = counting.units(values > ordered[index])
-        if delta is None:
-            return bool(missed.sum() + 1 <= (len(missed) + 1) * (1 - coverage) + _ROUNDING)
-        return log_wealth(missed, weights, 1 - coverage) >= -math.log(delta)
+        if delta is not None:
+            return counting.shows(values > ordered[index], 1 - coverage, delta)
+        missed = counting.units(values > ordered[index])[0]
+        return bool(missed.sum() + 1 <= (len(missed) + 1) * (1 - coverage) + _ROUNDING)
 
     index = bisect.bisect_left(range(size), True, key=covers)
     return float(ordered[index]) if index < size else math.inf

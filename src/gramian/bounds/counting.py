@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtr
 
 from gramian.bounds.checks import group_codes, group_means, vector
+from gramian.bounds.tails import log_wealth
 from gramian.runtime import Floats, Indices
 
 
@@ -17,11 +20,15 @@ class Counting:
     """The independent units are the groups if there are any, and else the rows.
 
     A group counts as one row, whose weight is the mean of its own rows' weights.
+
+    Attributes:
+        heaviest: The largest weight of a row, and so the largest that a bound covers.
     """
 
     rows: int
     codes: Indices | None = None
     weights: Floats | None = None
+    heaviest: float = 1.0
 
     @classmethod
     def of(cls, rows: int, groups: Any = None, sample_weight: Any = None) -> Counting:
@@ -33,11 +40,21 @@ class Counting:
             raise ValueError(f"X has {rows:,} rows, but sample_weight has {len(weights):,}.")
         if weights.min() < 0 or not 0 < weights.max() < np.inf:
             raise ValueError("sample_weight must be finite, not negative, and not all 0.")
-        return cls(rows, codes, weights if np.ptp(weights) else None)
+        return cls(rows, codes, weights)._rescaled()
+
+    def _rescaled(self) -> Counting:
+        if self.weights is None or self.empty:
+            return self
+        uneven = self.weights if np.ptp(self.weights) else None
+        return Counting(self.rows, self.codes, uneven, float(self.weights.max()))
 
     def __getitem__(self, chosen: NDArray[np.bool_]) -> Counting:
+        return self.within(chosen)._rescaled()
+
+    def within(self, chosen: NDArray[np.bool_]) -> Counting:
+        """Some of the rows, for a bound that still covers every weight up to this `heaviest`."""
         codes, weights = (None if v is None else v[chosen] for v in (self.codes, self.weights))
-        return Counting(int(chosen.sum()), codes, weights)
+        return Counting(int(chosen.sum()), codes, weights, self.heaviest)
 
     @property
     def plain(self) -> bool:
@@ -54,7 +71,7 @@ class Counting:
 
     def shares(self) -> Floats:
         """What each row counts for. The largest is at most 1."""
-        weights = np.ones(self.rows) if self.weights is None else self.weights / self.weights.max()
+        weights = np.ones(self.rows) if self.weights is None else self.weights / self.heaviest
         return weights if self.codes is None else weights / np.bincount(self.codes)[self.codes]
 
     def mean(self, values: NDArray[Any]) -> float:
@@ -65,18 +82,26 @@ class Counting:
         return float(np.quantile(values, share, method="inverted_cdf", weights=weights))
 
     def units(self, losses: NDArray[Any]) -> tuple[Floats, Floats | None]:
-        """Each unit's loss and its weight, which is 1 for the heaviest."""
+        """Each unit's loss and its weight, as a share of `heaviest`."""
         if self.weights is None:
             return self._by_unit(losses), None
-        scaled = self.weights / self.weights.max()
+        scaled = self.weights / self.heaviest
         weights, sums = self._by_unit(scaled), self._by_unit(scaled * losses)
-        return sums / np.where(weights > 0, weights, 1), weights / weights.max()
+        return sums / np.where(weights > 0, weights, 1), weights
+
+    def shows(self, wrong: NDArray[np.bool_], limit: float, delta: float) -> bool:
+        """Whether these rows rule out that they are wrong more often than `limit`."""
+        if self.empty:
+            return False
+        if self.plain:
+            return bool(bdtr(wrong.sum(), self.rows, limit) <= delta)
+        return log_wealth(*self.units(wrong), limit) >= -math.log(delta)
 
     def details(self) -> dict[str, float]:
         """What a certificate records of the counting. Its sentence follows these keys."""
         found: dict[str, float] = {} if self.codes is None else {"groups": self.size}
-        if self.weights is not None and self.rows:
-            found["heaviest"] = float(self._by_unit(self.weights).max())
+        if self.weights is not None:
+            found["heaviest"] = self.heaviest
         return found
 
     def _by_unit(self, values: NDArray[Any]) -> Floats:

@@ -50,12 +50,13 @@ def clopper_pearson(errors: int, rows: int, delta: float = 0.05) -> float:
 def log_wealth(losses: Floats, weights: Floats | None, mean: float) -> float:
     """The log of what a unit stake becomes by betting that the losses' mean is below `mean`.
 
-    It rises with `mean` and falls with each loss, and at the true mean the wealth's expectation is
-    at most 1.
+    At the true mean the wealth's expectation is at most 1. It falls with each loss, and rises with
+    `mean` wherever it is large enough to matter.
 
-    `weights` are shares of the largest, W, and the mean is then E[w l] / E[w] over the rows with
-    w <= W. Each bet is fair given that no weight exceeds W. Given that one also reaches W, the
-    expected wealth is at most what such a row can win, 1 + stake * mean, which is divided out.
+    `weights` are shares of the largest weight of a held-out row, W. The mean is then E[w l] / E[w]
+    over what has no weight above W, and each bet is fair given that no weight exceeds W. Given that
+    one also reaches W, the expected wealth is at most the most that one bet can win,
+    1 + stake * mean, which is divided out.
     """
     gains = (mean - losses) / (1 - mean) if weights is None else weights * (mean - losses)
     with np.errstate(divide="ignore"):

@@ -77,13 +77,15 @@ class Flagging:
         """
         passed, fewest = None, max(math.log(delta) / math.log(precision), _FEWEST_HITS / precision)
         for threshold in pilot._surest_first(precision, fewest / len(self.scores)):
-            found = self.precision(threshold, delta)
-            if found.bound > 1 - precision:
+            flagged = self.scores >= threshold
+            if not self.counting.within(flagged).shows(
+                ~self.positive[flagged], 1 - precision, delta
+            ):
                 break
-            passed = threshold, _promising(found, precision)
+            passed = threshold
         if passed is None:
-            raise ValueError(self._why_not(threshold, found, precision))
-        return passed
+            raise ValueError(self._why_not(threshold, self.precision(threshold, delta), precision))
+        return passed, _promising(self.precision(passed, delta), precision)
 
     def recall(self, threshold: float, delta: float) -> Certificate:
         """For a threshold that was fixed without these rows, like `precision` and `cost`."""
@@ -94,7 +96,7 @@ class Flagging:
 
     def precision(self, threshold: float, delta: float) -> Certificate:
         flagged = self.scores >= threshold
-        found = claims.rate(~self.positive[flagged], delta, self.counting[flagged])
+        found = claims.rate(~self.positive[flagged], delta, self.counting.within(flagged))
         grouped = (_FLAGGED_IN_GROUP,) * (self.counting.codes is not None)
         assumptions = (*claims.assumptions(self.counting), *grouped)
         return self._described(replace(found, assumptions=assumptions), "false_flags", threshold)
@@ -143,7 +145,7 @@ class Flagging:
         return [float(cut) for cut in -(values[ends] + np.r_[values[1:], 0][ends]) / 2]
 
     def _why_not(self, threshold: float, found: Certificate, precision: float) -> str:
-        counting, seen = self.counting[self.scores >= threshold], found.details["precision"]
+        counting, seen = self.counting.within(self.scores >= threshold), found.details["precision"]
         flagged = f"{counting.rows:,} held-out row{'s' * (counting.rows != 1)}"
         if counting.rows:
             flagged += f", of which {found.figure(seen)} are labelled {self.label!r}"
