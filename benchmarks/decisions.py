@@ -10,6 +10,7 @@ import itertools
 import sys
 import warnings
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +27,7 @@ from gramian.bounds.thresholds import Flagging
 DELTA, RECALL, COST, COVERAGE = validity.DELTA, 0.8, 5, 0.9
 DRAWS, UNITS = 1000, 20_000
 # For each share of positives: how many rows or groups are held out, and the precision to ask for.
-SHARES = {0.01: (5000, 0.04), 0.05: (1500, 0.15), 0.3: (300, 0.5)}
+SHARES = {0.01: (6000, 0.02), 0.05: (1500, 0.1), 0.3: (300, 0.4)}
 FORMS = ("rows", "groups", "weights", "groups and weights")
 TABLES = ("lending_club", "bank_marketing", "hiva")
 
@@ -70,61 +71,71 @@ class Population:
         sizes = np.maximum(np.bincount(self.unit, among), 1)[self.unit]
         return among * (self.weights if weighted else 1) / sizes
 
-    def mean(self, losses, among=True, weighted=True):
-        return np.average(
-            losses, weights=self.counts(among | np.zeros_like(losses, bool), weighted)
-        )
+    def mean(self, losses, among=None):
+        among = np.ones(len(losses), bool) if among is None else among
+        return np.average(losses, weights=self.counts(among))
 
     @cached_property
-    def misranked(self):
-        counts = self.counts(self.positive, False) + self.counts(~self.positive, False)
-        return 1 - roc_auc_score(self.positive, self.scores, sample_weight=counts)
+    def fixed(self):
+        """The truths that do not depend on the draw."""
+        scores, positive = self.scores, self.positive
+        wrong = (scores >= 1 / (1 + COST)) != positive
+        counts = self.counts(positive, False) + self.counts(~positive, False)
+        return {
+            "Cost": self.mean(wrong * np.where(positive, COST, 1)),
+            "Error": self.mean(wrong),
+            "Balanced error": (self.mean(wrong, positive) + self.mean(wrong, ~positive)) / 2,
+            "AUC": 1 - roc_auc_score(positive, scores, sample_weight=counts),
+        }
+
+    @cached_property
+    def positives(self):
+        return self.scores[self.positive], self.counts(self.positive)[self.positive]
+
+    def missed(self, threshold):
+        scores, counts = self.positives
+        return np.average(scores < threshold, weights=counts)
 
     def claims(self, rng):
         """(claim, bound, truth). A refusal claims nothing."""
-        held, scores, positive = self.draw(rng), self.scores, self.positive
-        counting = held.counting
-        try:
+        held = self.draw(rng)
+        with suppress(ValueError):
             threshold, found = held.for_recall(RECALL, DELTA)
-            yield "Recall", found.bound, self.mean(scores < threshold, positive)
-        except ValueError:
-            pass
-        try:
+            yield "Recall", found.bound, self.missed(threshold)
+        with suppress(ValueError):
             threshold, found = held.for_precision(self.precision, DELTA, self.draw(rng))
-            yield "Precision", found.bound, self.mean(~positive, scores >= threshold)
-        except ValueError:
-            pass
-        threshold = 1 / (1 + COST)
-        wrong, seen = (scores >= threshold) != positive, (held.scores >= threshold) != held.positive
-        cost = self.mean(wrong * np.where(positive, COST, 1))
-        yield "Cost", held.cost(threshold, COST, DELTA).bound, cost
-        yield "Error", claims.rate(seen, DELTA, counting).bound, self.mean(wrong)
+            yield "Precision", found.bound, self.mean(~self.positive, self.scores >= threshold)
+        counting, threshold = held.counting, 1 / (1 + COST)
+        wrong = (held.scores >= threshold) != held.positive
         members = {True: held.positive, False: ~held.positive}
-        balanced = claims.balanced_error(seen, members, DELTA, counting)
-        both = self.mean(wrong, positive), self.mean(wrong, ~positive)
-        yield "Balanced error", balanced.bound, np.mean(both)
+        made = {
+            "Cost": held.cost(threshold, COST, DELTA),
+            "Error": claims.rate(wrong, DELTA, counting),
+            "Balanced error": claims.balanced_error(wrong, members, DELTA, counting),
+        }
         if not self.weighted:
-            found = ranking.auc(held.scores, *members.values(), DELTA, counting)
-            yield "AUC", found.bound, self.misranked
+            made["AUC"] = ranking.auc(held.scores, *members.values(), DELTA, counting)
             rows = Unseen(held.positive * 1, None, counting.codes, None)
             (least,) = least_probabilities(-held.scores, rows, {1: True}, COVERAGE)
-            missed = self.mean(scores < least, positive)
-            yield "on average: positives outside their set", 1 - COVERAGE, missed
+            yield "on average: positives outside their set", 1 - COVERAGE, self.missed(least)
+        yield from ((claim, found.bound, self.fixed[claim]) for claim, found in made.items())
 
 
 def simulation(draws):
     """Each cell is the worst of the three shares of positives, with and without ties."""
     cells, surprises = defaultdict(lambda: defaultdict(list)), []
     for form, share, tied in itertools.product(FORMS, SHARES, (False, True)):
-        for tally in validity.simulate(Population(share, tied, form).claims, draws):
+        tallies = validity.simulate(Population(share, tied, form).claims, draws)
+        for claim in ("Recall", "Precision"):
+            made = sum(tally.draws for tally in tallies if tally.claim == claim)
+            cells[f"{claim} refused"][form].append(1 - made / draws)
+        for tally in tallies:
             average = tally.claim.startswith("on average")
             cells[tally.claim][form].append(tally.truth if average else tally.failures / draws)
-            if tally.claim in ("Recall", "Precision"):
-                cells[f"{tally.claim}: refused"][form].append(1 - tally.draws / draws)
             if not tally._replace(draws=draws).as_expected:
                 surprises.append(f"{tally.claim} ({form}, {share:.0%}{', tied' * tied})")
     print(f"| Wrong, at worst, of {draws:,} draws | {' | '.join(FORMS)} |\n" + "|---" * 5 + "|")
-    for claim, forms in cells.items():
+    for claim, forms in sorted(cells.items()):
         worst = (f"{max(forms[form]):.1%}" if form in forms else "" for form in FORMS)
         print(f"| {claim} | {' | '.join(worst)} |")
     print("\nTargets: wrong in at most 5%, and at most 10% outside their set, up to chance.\n")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -18,6 +17,7 @@ from gramian.auto.sample import Labelled, Sample
 from gramian.auto.unseen import Unseen, least_probabilities, least_probability
 from gramian.bounds import Certificate, claims, ranking
 from gramian.bounds.scoring import known_classes, positions_among, some
+from gramian.data.cautions import warn
 from gramian.data.table import Table
 from gramian.estimators import inputs
 from gramian.estimators.labels import MOST_CLASSES, class_factors
@@ -192,13 +192,12 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             return
         chosen = self._trained[(rows.probabilities * self.class_weight_[self._trained]).argmax(1)]
         if self.positive_ not in self.classes_[chosen].tolist():
-            warnings.warn(
+            warn(
                 f"predict flags nobody: it gives {self.positive_!r} to none of {len(chosen):,} "
                 "rows that the model had not seen. predict_proba may still rank them well (see "
                 "auc_certificate_). To choose whom to flag, use with_threshold(recall=0.8), or its "
                 "precision= or cost=.",
                 FlagsNobodyWarning,
-                stacklevel=3,
             )
 
     def _note_targets(self, y: NDArray[Any]) -> None:
@@ -235,10 +234,9 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 + " The others were held out: pass holdout=0." * (len(self.classes_) > 1)
             )
         if lost := sorted(set(self.classes_.tolist()) - set(trained)):
-            warnings.warn(
+            warn(
                 f"Every row of {some(lost)} was held out, so the model never predicts that. Merge "
                 "rare classes, or pass holdout=0.",
-                stacklevel=7,
             )
 
     def _class_weights(self, trained: NDArray[Any], counts: Indices, sample: Sample) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +10,8 @@ import numpy as np
 from gramian.bounds import conformal_radius
 from gramian.bounds.counting import Counting
 from gramian.bounds.scoring import some
+from gramian.data.cautions import warn
 from gramian.runtime import Floats, Indices
-
-# Up to the caller of `predict_set`, which a wrapper for Dask calls.
-_CALLER = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +43,7 @@ def least_probability(misfits: Floats, groups: Indices | None, coverage: float) 
     if np.isinf(radius):
         enough = np.isfinite(conformal_radius(np.zeros(len(misfits)), coverage, groups=groups))
         lost = Counting.of(len(misfits), groups).mean(np.isinf(misfits))
-        _warn(
+        warn(
             f"coverage={coverage} is out of reach: {lost:.1%} of the held-out rows have a label "
             "that the model was never trained on, and no set holds those. The sets rule out no "
             f"other class, and cover about {1 - lost:.0%}. Lower coverage, or merge rare classes."
@@ -68,19 +65,15 @@ def least_probabilities(
         radii.append(conformal_radius(misfits[own], coverage, groups=groups))
     if short := [label for label, r in zip(labels.values(), radii, strict=True) if np.isinf(r)]:
         needed = int(np.ceil(coverage / (1 - coverage) - 1e-9))
-        _warn(
+        warn(
             f"Too few rows of {some(short)} were held out for coverage={coverage}, so every set "
             f"has {'it' if len(short) == 1 else 'them'}. It takes {needed:,} "
             f"{'rows' if held.groups is None else 'groups'} for each class. Lower coverage, or "
             "raise holdout."
         )
     if lost := int((held.codes < 0).sum()):
-        _warn(
+        warn(
             f"Coverage is out of reach for labels that the model was never trained on, as in "
             f"{lost:,} of the {len(held.codes):,} held-out rows: no set holds those."
         )
     return -np.array(radii)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=_CALLER)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,11 +28,10 @@ from gramian.bounds.scoring import (
     uncovered,
 )
 from gramian.bounds.tails import refit_bound
+from gramian.data.cautions import warn
 
 _FIXED_CLIP = "The cap was chosen without looking at the held-out rows."
 _UNCALIBRATED = "These rows played no part in setting the size of the intervals or sets."
-# Far enough up to name the caller of `certify`.
-_CALLER = 4
 
 
 @dataclass(frozen=True)
@@ -180,7 +178,7 @@ class HeldOut:
         """Add what the rows themselves reveal, and warn of whatever is serious."""
         voiding, remarks = inspect_rows(self.model, self.X, "held-out")
         for alarm in (*voiding, *alarms):
-            warnings.warn(alarm, UserWarning, stacklevel=_CALLER)
+            warn(alarm)
         remarks = remarks if self.groups is None else []
         notes = (*voiding, *alarms, *certificate.notes, *remarks)
         return dataclasses.replace(certificate, notes=notes)

@@ -50,19 +50,22 @@ def clopper_pearson(errors: int, rows: int, delta: float = 0.05) -> float:
 def log_wealth(losses: Floats, weights: Floats | None, mean: float) -> float:
     """The log of what a unit stake becomes by betting that the losses' mean is below `mean`.
 
-    At the true mean the wealth's expectation is at most 1. It falls with each loss, and rises with
-    `mean` wherever it is large enough to matter.
+    It rises with `mean` and falls with each loss. At the true mean its expectation is at most 1.
 
     `weights` are shares of the largest weight of a held-out row, W. The mean is then E[w l] / E[w]
     over what has no weight above W, and each bet is fair given that no weight exceeds W. Given that
-    one also reaches W, the expected wealth is at most the most that one bet can win,
-    1 + stake * mean, which is divided out.
+    one also reaches W, the expected wealth is at most the most that one bet can win, which is
+    divided out.
     """
-    gains = (mean - losses) / (1 - mean) if weights is None else weights * (mean - losses)
+    if weights is not None and weights @ (1 - losses) < 1:
+        # The bets cannot win back what is divided out, and the wealth might not rise with `mean`.
+        return -math.inf
+    gains = (mean - losses) / (1 - mean) * (1 if weights is None else weights)
+    gains, counts = np.unique(np.maximum(gains, -1), return_counts=True)
     with np.errstate(divide="ignore"):
-        logs = np.array([np.log1p(np.maximum(stake * gains, -1)).sum() for stake in _STAKES])
+        logs = np.array([(np.log1p(stake * gains) * counts).sum() for stake in _STAKES])
     if weights is not None:
-        logs -= np.log1p(_STAKES * mean)
+        logs -= np.log1p(_STAKES * mean / (1 - mean))
     return float(np.logaddexp.reduce(logs)) - math.log(len(_STAKES))
 
 
@@ -74,9 +77,9 @@ def mean_bound(losses: Floats, weights: Floats | None, delta: float) -> float:
 
 def flawless_units(weights: Floats | None, mean: float, delta: float) -> int:
     """How many losses of 0, with weights like these, let the boldest bet alone rule out `mean`."""
-    gains = np.array([mean / (1 - mean)]) if weights is None else weights * mean
-    goal = math.log(len(_STAKES) / delta) + math.log1p(mean) * (weights is not None)
-    return math.ceil(goal / np.log1p(gains).mean())
+    odds = mean / (1 - mean)
+    goal = math.log(len(_STAKES) / delta) + math.log1p(odds) * (weights is not None)
+    return math.ceil(goal / np.mean(np.log1p(odds * (1 if weights is None else weights))))
 
 
 def pairs_bound(rate: float, pairs: int, delta: float) -> float:
