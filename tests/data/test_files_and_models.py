@@ -36,7 +36,7 @@ def later(encoder, path, **flags):
 
 
 def test_one_message_lists_every_bad_column_with_flags_that_work(write):
-    rows = [f'{i / 7:.2f},{i / 3:.2f},"{i + 1},500",0{i % 9 + 1}/02/2024,{i}' for i in range(60)]
+    rows = [f'{7 * i},{3 * i},"{i + 1},500",0{i % 9 + 1}/02/2024,{i}' for i in range(60)]
     rows += ['about 59.3,tbd,"1,500",01/02/2024,inf', "1,n.d.,1,01/02/2024,1"]
     path = write("\n".join(["a,b,c,d,e", *rows]))
     with pytest.raises(CellErrors, match=r"(?s)data.csv: 5 columns.*Line 62, column 'a'") as caught:

@@ -59,6 +59,8 @@ def assert_expected(source, **options):
         CLEAN.replace(",", " , ").upper(),
         CLEAN.replace("Bern", ' "Bern" ').replace("1200", '"1,200"'),
         "Sizes by town\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("1.5", "\uff11\uff0e\uff15"),
         "Sizes by town,,\n,,\n" + CLEAN,
         "Sizes, by town\n\n" + CLEAN,
         CLEAN.replace("\n,", "\nN/A,").replace(",\n", ",null\n"),
@@ -93,7 +95,8 @@ def test_the_message_names_the_line_and_a_flag_that_works(write, content, messag
     [
         ('x,y\n"1,500",a\n', "--decimal", {"decimal": "."}, 1500),
         ("x;y\n1.500;a\n", "--decimal", {"decimal": "."}, 1.5),
-        ("x;y\n1.500;2,5\n", "--decimal", {"decimal": ","}, 1500),
+        ("x;y\n1,500;2.5\n", "--decimal", {"decimal": ","}, 1.5),
+        ('x,y\n1.500,"1,2"\n', "--decimal", {"decimal": "."}, 1.5),
         ("x\n01/02/2024\n", "--date-order", {"date_order": "dmy"}, FEBRUARY),
         ("5.1,a\n4.9,b\n", "--header-line 0", {"header_line": 0}, 5.1),
     ],
@@ -104,6 +107,11 @@ def test_nothing_ambiguous_is_guessed(write, content, flag, options, expected):
     table = read_table(write(content), ReadOptions(**options))
     table = read_columns(table, [Column(table.names[0], "date" if "date" in flag else "number")])
     assert table.columns[table.names[0]][0] == expected
+
+
+@pytest.mark.parametrize("content", ['x,y\n"1,500",2.5\n2,1\n', "x;y\n1.500;2,5\n2;1\n"])
+def test_other_columns_can_settle_a_thousands_mark(write, content):
+    assert parsed(read_table(write(content))).columns["x"].tolist() == [1500, 2]
 
 
 def test_a_declared_category_stays_one_and_a_dropped_column_is_not_checked(write):

@@ -79,6 +79,15 @@ class Cleaner:
         numbers = None if values.dtype.kind == "M" else plain_numbers(values)
         return None if numbers is None or np.isinf(numbers).any() else numbers
 
+    def read_numbers(
+        self, cells: Cells, decimal: str | None, unit: str | None
+    ) -> tuple[Floats, str | None]:
+        # A proof counts for the whole file unless the separator speaks against it: it may come
+        # from a code such as "1,2" or a version such as "1.2".
+        separator = self.table.origin and self.table.origin.separator
+        sure = len(self._proven) == 1 and separator != {".": ";", ",": ","}[min(self._proven)]
+        return read_numbers(cells, decimal, self.likely_decimal, unit, sure)
+
     @property
     def decimal(self) -> str | None:
         return self.reading.flags.decimal
@@ -119,9 +128,7 @@ class Cleaner:
                 self._settled[column.name] = "."
             return numbers
         cells = Cells.of(column.name, values)
-        numbers, self._settled[column.name] = read_numbers(
-            cells, decimal, self.likely_decimal, column.unit
-        )
+        numbers, self._settled[column.name] = self.read_numbers(cells, decimal, column.unit)
         self.note(cells)
         return numbers
 

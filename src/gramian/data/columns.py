@@ -15,7 +15,7 @@ from gramian.data.bands import are_levels
 from gramian.data.cells import EMPTY, Cells, as_text, level, levels_of, literal_spellings, with_gaps
 from gramian.data.cleaning import BOOLEANS, Cleaner
 from gramian.data.dates import DAY, moments_of, mostly_clocks, mostly_dates, read_dates, seconds_of
-from gramian.data.numbers import CLOCK, mostly_numbers, read_numbers, unit_of
+from gramian.data.numbers import CLOCK, mostly_numbers, unit_of
 from gramian.data.table import Table, is_declared
 from gramian.data.table import find_column as find_column
 from gramian.data.vectors import width_of
@@ -157,7 +157,7 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
     cells = Cells.of(name, values)
     if (clocks := mostly_clocks(cells)) or (mostly_numbers(cells) and not are_levels(cells)):
         unit = CLOCK if clocks else unit_of(cells)
-        numbers, decimal = read_numbers(cells, cleaner.decimal, cleaner.likely_decimal, unit)
+        numbers, decimal = cleaner.read_numbers(cells, cleaner.decimal, unit)
         in_one_day = clocks and np.nanmax(numbers) <= DAY and not cells.where(_has_days).any()
         column = Column(name, "time" if in_one_day else "number", decimal, unit=unit)
     elif mostly_dates(cells):

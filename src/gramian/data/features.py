@@ -107,7 +107,8 @@ def in_blocks(features: Sequence[Feature]) -> tuple[list[Feature], tuple[tuple[s
             vectors[feature.source].append(feature.name)
         elif feature.view == "scaled" and feature.source in continuous:
             runs[re.sub(r"\d+", "", feature.source)].append(feature)
-    blocks, changed = list(vectors.values()), {}
+    blocks = list(vectors.values())
+    changed: dict[str, Feature] = {}
     for run in (run for run in runs.values() if len(run) >= _FEWEST_IN_BLOCK):
         low, usual, high = np.quantile([f.numbers[1] for f in run], [0.1, 0.5, 0.9])
         if high <= _LIKE_SPREADS * low:

@@ -55,7 +55,7 @@ def as_column(name: object, values: Any) -> NDArray[Any]:
     if isinstance(values, str) or np.ndim(values) == 0:
         raise ValueError(f"The column {name!r} must be a list, with one value a row.")
     cells = as_rows(values)
-    return cells.ravel() if cells.size == len(cells) else object_array(cells)  # type: ignore[no-any-return]
+    return cells.ravel() if cells.size == len(cells) else object_array(cells)
 
 
 def source_of(

@@ -59,6 +59,8 @@ _POWER = re.compile(rf"(?aim)(?<=\d)[{_SPACES}]?({'|'.join(_POWERS)})(?= ?[{_UNI
 # Without a currency, "5m" may be metres and "2B" a flat.
 _BARE_MAGNITUDE = re.compile(r"[+-]?(?:[\d.,]+[kKM]|\d+[.,]\d+B)|.*llion")
 _PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.int64}
+# East Asian keyboards type digits and marks at full width.
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _LONGEST = 400
 
 
@@ -73,6 +75,8 @@ def _parse(cell: Cell, mark: str) -> float:
             return float(cell.replace(mark, "."))
         except ValueError:
             pass
+    if not cell.isascii() and (narrow := cell.translate(_NARROW)) != cell:
+        return _parse(narrow, mark)
     power = ""
     large = _POWER.search(cell)
     if large and (set(cell) & set(_UNITS) or _BARE_MAGNITUDE.fullmatch(cell)):
@@ -142,14 +146,19 @@ def unit_of(cells: Cells) -> str | None:
 
 
 def read_numbers(
-    cells: Cells, decimal: str | None = None, likely: str | None = ".", unit: str | None = None
+    cells: Cells,
+    decimal: str | None = None,
+    likely: str | None = ".",
+    unit: str | None = None,
+    sure: bool = False,
 ) -> tuple[NDArray[np.float64], str | None]:
     """The rows' values, and the decimal mark that they depend on, if any.
 
     The mark is ``decimal``, else the one that the column proves. Failing that, a cell such as
-    "1,500" is read only if its mark is the ``likely`` one, or if its currency settles it.
+    "1,500" is read only if its currency settles it, or if its mark is the ``likely`` one, or if
+    other columns make that one ``sure``.
     """
-    bare = [_without(unit, cell) for cell in cells.distinct] if unit else cells.distinct
+    bare = [_bare(cell, unit) if isinstance(cell, str) else cell for cell in cells.distinct]
     text = joined(bare)
     marks = {mark for mark in ".," if mark in text}
     if decimal is None and marks:
@@ -157,7 +166,7 @@ def read_numbers(
             decimal = max(sorted(proven), key=proven.__getitem__)
         elif re.search(r"[$£¥₹]\d|€\d+,", text):
             decimal = "."
-        elif marks == {likely} and "€" not in text:
+        elif sure or (marks == {likely} and "€" not in text):
             decimal = likely
         else:
             doubtful = [isinstance(c, str) and bool(set(c) & marks) and is_number(c) for c in bare]
@@ -181,8 +190,9 @@ def read_numbers(
     return numbers[cells.codes], decimal
 
 
-def _without(unit: str, cell: Cell) -> Cell:
-    if not isinstance(cell, str):
+def _bare(cell: str, unit: str | None) -> Cell:
+    cell = cell if cell.isascii() else cell.translate(_NARROW)
+    if unit is None:
         return cell
     if unit == CLOCK:
         return cell if math.isnan(seconds := clock_seconds(cell)) else seconds

@@ -29,6 +29,8 @@ Line = tuple[int, str]
 
 # On a tie the earlier wins: commas also occur inside numbers and sentences.
 _SEPARATORS = "\t;|,"
+# A table that was copied from Markdown keeps these lines around it.
+_FENCE = re.compile(r"```\w*\s*")
 _ENCODINGS = ("cp1252", "utf-16", "utf-8", "cp1250", "shift_jis")
 
 
@@ -124,7 +126,8 @@ def _records(lines: Iterable[Line], separator: str) -> Iterator[Record]:
     while line := waiting.popleft() if waiting else next(source, None):
         number, text = line
         if '"' not in text:
-            yield number, text.rstrip("\n").split(separator) if text.strip() else []
+            blank = not text.strip() or (text[0] == "`" and _FENCE.fullmatch(text))
+            yield number, [] if blank else text.rstrip("\n").split(separator)
             continue
         waiting.appendleft(line)
         taken.clear()
