@@ -35,6 +35,7 @@ def typed(table):
         [*map(str, range(18, 90)), "90+"] * 2,
         ["2013", "2014"] * 30 + ["2013FAIL"] * 5,
         [f"{1900 + i}{end}" for i in range(30) for end in ("FAIL", "PASS")] * 2,
+        ["2009-10", "2010-11", "2011-12", "2012-13"] * 5,
         ["2", "4"] * 20 + ["more"] * 10,
     ],
 )
@@ -81,10 +82,13 @@ def test_codes_have_no_order(levels):
     [
         (["$4.2M", "$310K", "($1.5bn)", "€0", "$7"], "number", [4.2e6, 310e3, -1.5e9, 0, 7]),
         (["1.2K", "950", "3 million"], "number", [1200, 950, 3e6]),
-        (["$24,427", "$900"], "number", [24427, 900]),
+        (["$ 24,427", "$900"], "number", [24427, 900]),
         (["4,2M €", "310k €"], "number", [4.2e6, 310e3]),
         ([f"{i}.5 kg" for i in range(30)], "number", np.arange(30) + 0.5),
         ([f"USD {i}" for i in range(30)], "number", np.arange(30)),
+        ([f"US${i},000" for i in range(1, 30)], "number", 1000 * np.arange(1, 30)),
+        ([f"{i}m" for i in range(30)], "number", np.arange(30)),
+        ([f"{i} day" + "s" * (i != 1) for i in range(30)], "number", np.arange(30)),
         (["14:35", "14:35:07", time(1), "2:35 PM"], "time", [52500, 52507, 3600, 52500]),
         (["12AM", "12 p.m.", None], "time", [0, 43200, NAN]),
         (["25:30", "1:00:01"], "number", [91800, 3601]),
@@ -175,12 +179,20 @@ def test_a_column_with_no_rules_of_its_own_reads_as_in_model_format_1():
 
 @pytest.mark.parametrize(
     "labels",
-    [["EU", "NA", "SA"], ["007", "020", "100"], ["007", "7"], ["0%", "1 - 10%"], ["50K", "100K"]],
+    [
+        ["EU", "NA", "SA"],
+        ["007", "020", "100"],
+        ["007", "7"],
+        ["NA", "EU"],
+        [2**60 + 1, 2**60 + 2],
+        ["0%", "1 - 10%"],
+        ["50K", "100K"],
+    ],
 )
 def test_classes_stay_as_written(labels):
     target = read_target(cells(*labels * 10), "x")
     assert (target.task, target.values.tolist()) == ("classification", labels * 10)
-    later = read_target(cells(labels[1].lower()), "x", "classification", labels)
+    later = read_target(cells(str(labels[1]).lower()), "x", "classification", labels)
     assert later.values.tolist() == [labels[1]]
 
 

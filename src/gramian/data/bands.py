@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from gramian.data.cells import Cells, as_text, fold
-from gramian.data.numbers import is_number
+from gramian.data.numbers import is_number, unit_of
 
 _UNITS = {"minute": 1 / 1440, "hour": 1 / 24, "week": 7, "month": 30.44, "year": 365.25}
 _AMOUNT = r"[$€£¥₹]? ?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:[.,]\d+)?)(k\b)? ?([%$€£]|[a-z°]{1,12}?\b)??"
@@ -57,7 +57,7 @@ def are_levels(cells: Cells) -> bool:
     """
     numeric = np.array([is_number(cell) for cell in cells.distinct], dtype=bool)
     words, counts = cells.present & ~numeric, cells.counts
-    if not words.any():
+    if not words.any() or unit_of(cells):
         return False
     share = counts[words].sum() / counts[cells.present].sum()
     few = numeric.sum() <= _FEW_NUMBERS and counts[numeric].sum() >= 3 * numeric.sum()

@@ -194,7 +194,7 @@ def literal_spellings(cells: Cells, declared: bool) -> tuple[str, ...]:
     if code := next((text for text in ("NA", "Na") if text in gaps), None):
         others = set(texts) - gaps
         like = sum(bool(re.fullmatch(_CODES[code], text)) for text in others)
-        if like >= max(2, 0.9 * len(others)) and not others <= {"YES", "NO", "TRUE", "FALSE"}:
+        if like >= 0.9 * len(others) and not others <= {"YES", "NO", "TRUE", "FALSE"}:
             kept.add("na")
     return tuple(sorted(kept))
 

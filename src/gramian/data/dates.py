@@ -117,9 +117,17 @@ def is_date(cell: Cell) -> bool:
     return isinstance(cell, str) and any(not math.isnan(_parse(cell, o)) for o in DATE_ORDERS)
 
 
+def _is_season(cell: str) -> bool:
+    """A school or financial year such as 2011-12, which is not a December."""
+    years = re.fullmatch(r"(\d{4})[-/](\d\d)", cell)
+    return years is not None and (int(years[1]) + 1) % 100 == int(years[2])
+
+
 def mostly_dates(cells: Cells) -> bool:
     """Whether the column is meant as dates, so that any other cell in it is a mistake."""
     cells = cells.sample()
+    if len(cells.distinct) > 1 and cells.where(_is_season).all():
+        return False
     return bool(2 * cells.counts[cells.where(is_date)].sum() > len(cells.codes))
 
 

@@ -49,15 +49,16 @@ _TO_PYTHON = {
 }
 # The look-ahead leaves out codes such as the seat "12A" or "2013FAIL", and dates.
 _QUANTITY = re.compile(
-    r"(?!\d+(?:[A-Za-z]|[A-Z]{3,})$|[\d.]+$)"
+    r"(?!\d+(?:[A-Z]|[A-Z]{3,})$|[\d.]+$)"
     r"[<>~≤≥=]* ?[+-]?\d[\d.,]*(?: ?(?P<after>[^\d\s]{1,12}))?"
-    r"|(?P<before>USD|EUR|GBP|CHF) ?[+-]?[\d.,]+"
+    r"|(?P<before>USD|EUR|GBP|CHF|[A-Z]{1,2}\$) ?[+-]?[\d.,]+"
 )
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mm": 6, "mn": 6, "million": 6}
 _POWERS |= {"b": 9, "bn": 9, "billion": 9, "t": 12, "trillion": 12}
 _POWER = re.compile(rf"(?aim)(?<=\d)[{_SPACES}]?({'|'.join(_POWERS)})(?= ?[{_UNITS}]?\)?$)")
 # Without a currency, "5m" may be metres and "2B" a flat.
 _BARE_MAGNITUDE = re.compile(r"[+-]?(?:[\d.,]+[kKM]|\d+[.,]\d+B)|.*llion")
+_MONEY_WITH_COMMA = re.compile(r"[$£¥₹€] ?-?\d+,")
 _PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.int64}
 # East Asian keyboards type digits and marks at full width.
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
@@ -140,9 +141,13 @@ def unit_of(cells: Cells) -> str | None:
     cells, units = cells.sample(), Counter[str]()
     for cell, count in zip(cells.distinct, cells.counts.tolist(), strict=True):
         if isinstance(cell, str) and not is_number(cell) and (match := _QUANTITY.fullmatch(cell)):
-            units[match["before"] or match["after"] or ""] += count
-    common = [unit for unit, count in units.items() if 2 * count > len(cells.codes)]
-    return (common[0] or None) if common else None
+            units[_singular(match["before"] or match["after"] or "")] += count
+    unit, count = units.most_common(1)[0] if units else ("", 0)
+    return unit if unit and 2 * count > len(cells.codes) and count >= 0.9 * units.total() else None
+
+
+def _singular(word: str) -> str:
+    return word.removesuffix("s") if len(word) > 2 else word
 
 
 def read_numbers(
@@ -164,9 +169,9 @@ def read_numbers(
     if decimal is None and marks:
         if proven := decimal_marks(bare):
             decimal = max(sorted(proven), key=proven.__getitem__)
-        elif re.search(r"[$£¥₹]\d|€\d+,", text):
+        elif "," in marks and (unit in ("USD", "US$", "GBP") or _MONEY_WITH_COMMA.search(text)):
             decimal = "."
-        elif sure or (marks == {likely} and "€" not in text):
+        elif sure or (marks == {likely} and "€" not in text and unit not in ("EUR", "R$")):
             decimal = likely
         else:
             doubtful = [isinstance(c, str) and bool(set(c) & marks) and is_number(c) for c in bare]
@@ -179,7 +184,8 @@ def read_numbers(
         works = not np.isnan([_parse(bare[i], other) for i in np.flatnonzero(readable)]).any()
         problem = f"is not a number with the decimal mark {mark!r}"
         cells.refuse(unread & readable, problem, "decimal", [other] * works)
-        cells.refuse(unread & ~readable, f"is not a number{f' in {unit}' * bool(unit)}", "stray")
+        expected = "a time" if unit == CLOCK else f"a number in {unit}" if unit else "a number"
+        cells.refuse(unread & ~readable, f"is not {expected}", "stray")
     signs = [sign for sign in _UNITS if sign in text]
     if len(signs) > 1 or signs == ["%"]:
         sign = max(signs, key=text.count)
@@ -196,4 +202,5 @@ def _bare(cell: str, unit: str | None) -> Cell:
         return cell
     if unit == CLOCK:
         return cell if math.isnan(seconds := clock_seconds(cell)) else seconds
-    return cell.lower().removeprefix(unit.lower()).removesuffix(unit.lower()).strip()
+    word = re.escape(unit)
+    return re.sub(rf"(?i)^{word}|{word}{'s?' * (len(unit) > 1)}$", "", cell).strip()

@@ -25,6 +25,7 @@ from gramian.runtime import Floats, Indices
 Task = Literal["classification", "regression"]
 
 _MOST_NUMBERED_CLASSES = 10
+_MARKED = re.compile(r"[^\d.,eE+-]")
 _PADDED = re.compile(r"0\d+")
 
 
@@ -84,7 +85,7 @@ def read_target(
 
     present = cells.present[cells.codes]
     rows = training(present)
-    shown = Cells.of(name, values[rows])
+    shown, literal = Cells.of(name, values[rows]), set[str]()
     if task != "classification" and (values.dtype.kind == "M" or mostly_dates(shown)):
         raise ValueError(f"The target {name!r} holds dates: predict a duration instead.")
     unit = CLOCK if mostly_clocks(shown) else None
@@ -95,24 +96,29 @@ def read_target(
         cleaner.finish()
         if (task or guess_task(numbers[rows])) == "regression":
             return Target(name, "regression", present, numbers[present])
-        if not (numbers[rows] % 1).any():
-            # A fraction would turn every label into text, and so reach the model.
-            fractions = np.zeros(len(cells.distinct), bool)
-            fractions[cells.codes[numbers % 1 > 0]] = True
-            problem = "is a fraction among whole classes (--task regression takes them as amounts)"
-            cells.refuse(fractions, problem, "stray")
-            cleaner.note(cells)
-            cleaner.finish()
-        # Labels such as "5%" or "50K" stay as they are written.
-        if not cells.where(re.compile(r"[^\d.,eE+-]").search).any():
-            cells = Cells.of(name, numbers)
-        return Target(name, "classification", present, _labels(cells, classes, (), rows))
-    literal = _literal_labels(values, classes)
-    cells = Cells.of(name, values, SURE_GAPS - literal)
-    present = cells.present[cells.codes]
-    labels = _labels(cells, classes, literal, training(present))
+        cells = _numbered(cells, numbers, rows, cleaner)
+    else:
+        literal = _literal_labels(values, classes)
+        cells = Cells.of(name, values, SURE_GAPS - literal)
+        present = cells.present[cells.codes]
+        rows = training(present)
     words = {as_text(cell) for cell in Cells.of(name, values[~present], EMPTY).distinct} - {""}
+    labels = _labels(cells, classes, literal, rows)
     return Target(name, "classification", present, labels, tuple(sorted(words)))
+
+
+def _numbered(cells: Cells, numbers: Floats, training: Indices, cleaner: Cleaner) -> Cells:
+    """Classes that are numbers, each in one spelling. Such as "5%" or "50K" stay as written."""
+    if not (numbers[training] % 1).any():
+        # A held-out fraction would turn every label into text, and so reach the model.
+        fractions = np.zeros(len(cells.distinct), bool)
+        fractions[cells.codes[numbers % 1 > 0]] = True
+        problem = "is a fraction among whole classes (--task regression takes them as amounts)"
+        cells.refuse(fractions, problem, "stray")
+        cleaner.note(cells)
+        cleaner.finish()
+    rounded = np.nanmax(np.abs(numbers)) > 2**53
+    return cells if rounded or cells.where(_MARKED.search).any() else Cells.of(cells.name, numbers)
 
 
 def _are_labels(cells: Cells, unit: str | None) -> bool:
@@ -157,7 +163,7 @@ def _labels(
 
 
 def _is_int64(text: str) -> bool:
-    return text.removeprefix("-").isdecimal() and len(text) < 19
+    return text.removeprefix("-").isdecimal() and len(text) < 21 and abs(int(text)) < 2**63
 
 
 def read_times(table: Table, time: Any) -> Floats:
