@@ -18,7 +18,7 @@ from gramian.data.dates import DAY, moments_of, mostly_clocks, mostly_dates, rea
 from gramian.data.numbers import CLOCK, mostly_numbers, unit_of
 from gramian.data.table import Table, is_declared
 from gramian.data.table import find_column as find_column
-from gramian.data.vectors import width_of
+from gramian.data.vectors import MAX_WIDTH, width_of
 from gramian.runtime import Floats, Indices
 
 Kind = Literal[
@@ -70,6 +70,13 @@ class Column:
     literal: tuple[str, ...] = ()
     unit: str | None = None
     width: int | None = None
+
+    def __post_init__(self) -> None:
+        if (self.width or 0) > MAX_WIDTH:
+            raise ValueError(
+                f"Column {self.name!r} holds vectors of {self.width:,} numbers, and the limit is "
+                f"{MAX_WIDTH:,}."
+            )
 
     @property
     def used(self) -> bool:
@@ -152,7 +159,7 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         column = replace(column, unit=CLOCK if values.dtype.kind == "m" else None)
         return _unless_constant(column, numbers[rows]), numbers
     values = values[rows]
-    if width := width_of(name, values):
+    if width := width_of(values):
         return Column(name, "vector", width=width), None
     cells = Cells.of(name, values)
     if (clocks := mostly_clocks(cells)) or (mostly_numbers(cells) and not are_levels(cells)):

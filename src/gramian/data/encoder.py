@@ -196,7 +196,8 @@ def _warn_of_unused(columns: Iterable[Column], from_file: bool) -> None:
         verb = "identifies" if len(identifiers) == 1 else "identify"
         warn(
             f"{', '.join(identifiers)} only {verb} the rows and went unused, since an identifier "
-            f"can give away the answer. {silence}. A number is used if it has another name."
+            f"can give away the answer. {silence}. To use one anyway, make it a category, or "
+            "rename it if it is a number."
         )
     if constants:
         verb = "is" if len(constants) == 1 else "are each"

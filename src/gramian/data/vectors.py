@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from gramian.data.cells import GAPS, Cells
 
 MAX_WIDTH = 10_000
 _SAMPLE = 200
+_GAPS = GAPS | {"[]"}
 
 
 def _vector(cell: object) -> NDArray[np.float64] | None:
@@ -31,20 +32,19 @@ def _vector(cell: object) -> NDArray[np.float64] | None:
     return vector if len(vector) else None
 
 
-def width_of(name: str, values: NDArray[Any]) -> int | None:
+def _is_gap(cell: object) -> bool:
+    if isinstance(cell, str):
+        return cell.strip()[:16].casefold() in _GAPS
+    return cell is None or (isinstance(cell, float) and cell != cell)
+
+
+def width_of(values: NDArray[Any]) -> int | None:
     """The usual length of the vectors, if that is what most cells of the column are."""
     if values.ndim > 1:
         return int(values.shape[1])
-    present = (cell for cell in values if cell is not None and not isinstance(cell, float))
-    sample = list(islice((c for c in present if not isinstance(c, str) or len(c) > 4), _SAMPLE))
+    sample = list(islice(filterfalse(_is_gap, values), _SAMPLE))
     widths = Counter(len(vector) for cell in sample if (vector := _vector(cell)) is not None)
-    if 2 * widths.total() <= len(sample):
-        return None
-    if (width := widths.most_common(1)[0][0]) > MAX_WIDTH:
-        raise ValueError(
-            f"Column {name!r} holds vectors of {width:,} numbers, and the limit is {MAX_WIDTH:,}."
-        )
-    return width
+    return widths.most_common(1)[0][0] if 2 * widths.total() > len(sample) else None
 
 
 def read_vectors(name: str, values: NDArray[Any], width: int) -> tuple[NDArray[np.float64], Cells]:
@@ -56,6 +56,6 @@ def read_vectors(name: str, values: NDArray[Any], width: int) -> tuple[NDArray[n
             matrix[row] = vector
         else:
             others[row] = cell
-    cells = Cells.of(name, others, GAPS | {"[]"})
+    cells = Cells.of(name, others, _GAPS)
     cells.refuse(cells.present, f"is not a vector of {width:,} finite numbers", "stray")
     return matrix, cells

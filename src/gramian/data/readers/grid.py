@@ -20,6 +20,7 @@ Record = tuple[int, list[Any]]
 """The line on which a row begins, and its cells."""
 
 HEAD_ROWS = 200
+_MOST_SHARED = 2**17
 
 
 def grid_rows(
@@ -48,6 +49,7 @@ def grid_rows(
     while True:
         lines: list[int] = []
         flat: list[Any] = []
+        seen: dict[str, str] = {}
         characters = 0
         for line, row in remaining:
             # Empty cells at the end are padding only if most rows have them. In one row they
@@ -59,7 +61,10 @@ def grid_rows(
                     "use --header-line or --separator."
                 )
             lines.append(line)
-            flat += row[:width]
+            # Most cells of a text file repeat an earlier one, and need no memory of their own.
+            flat += map(seen.setdefault, row[:width], row) if separator else row[:width]
+            if len(seen) > _MOST_SHARED:
+                seen.clear()
             if cells:
                 characters += sum(map(len, row)) if separator else 0
                 if len(flat) + width + characters // BYTES_IN_CELL > cells:
