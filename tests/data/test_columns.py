@@ -106,6 +106,11 @@ def test_date_spellings(spelling):
     assert_array_equal(read(cells(spelling, None)), [MARCH_13, NAN])
 
 
+def test_quarters_and_weeks_are_their_first_days():
+    first_days = cells("2024-04-01", "2023-10-01", "2024-03-11")
+    assert_array_equal(read(cells("2024Q2", "Q4 2023", "2024-W11")), read(first_days))
+
+
 def test_training_settles_what_one_row_leaves_open():
     dates = describe_columns(cells("03/25/2024", "01/02/2024"))
     assert read(cells("03/12/2024"), dates)[0] == MARCH_13 - 86400

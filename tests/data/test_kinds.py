@@ -172,6 +172,11 @@ def test_an_answer_is_not_a_gap(values, levels):
     assert typed(cells(*values * 5))[1].tolist() == levels * 5
 
 
+def test_spellings_that_lower_case_does_not_mend_are_kept_for_export():
+    (column,) = describe_columns(cells(*[" Private", "State", "Öl", "Zürich", "1.0", None] * 5))
+    assert column.spellings == (" Private", "1.0", "Öl")
+
+
 def test_a_column_with_no_rules_of_its_own_reads_as_in_model_format_1():
     old = read_columns(cells("None", "NA", "-", "01", "1.0", "m²"), [Column("x", "category")])
     assert old.columns["x"].tolist() == [None, None, None, "1", "1", "m2"]

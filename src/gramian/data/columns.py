@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,6 +45,7 @@ _SEQUENCE = re.compile(r"[acgtun-]{8,}|[ac-ik-np-tvwy]{8,}|[a-z*-]{30,}")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 # With fewer rows than this, distinct values are no sign of an identifier.
 _FEWEST_IDENTIFIERS = 10
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 # The start of a long cell shows its kind.
 _ENOUGH_CHARACTERS = 500
 
@@ -60,6 +62,8 @@ class Column:
             another level.
         unit: What stands beside each number, such as "kg".
         width: How many numbers a vector has.
+        spellings: A category's training cells that take more than lower-casing A to Z to become
+            their level, for an exported model, which can do no more than that and look them up.
     """
 
     name: str
@@ -70,6 +74,7 @@ class Column:
     literal: tuple[str, ...] = ()
     unit: str | None = None
     width: int | None = None
+    spellings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.width or 0) > MAX_WIDTH:
@@ -206,9 +211,14 @@ def _of_words(name: str, values: NDArray[Any], cells: Cells | None = None) -> Co
     if cells is not None and cells.present.any() and (kind := _kind_of_words(cells)) != "category":
         return Column(name, kind)
     written = Cells.of(name, values, EMPTY)
-    column = Column(name, "category", literal=literal_spellings(written, declared=cells is None))
-    levels = levels_of(np.array(written.distinct, object), column.literal_set)
-    return column if len(set(levels)) > 1 else Column(name, "constant")
+    literal = literal_spellings(written, declared=cells is None)
+    examples = values[np.unique(written.codes, return_index=True)[1]]
+    levels = levels_of(examples, frozenset(literal))
+    if len(set(levels)) < 2:
+        return Column(name, "constant")
+    pairs = zip(map(as_text, examples), levels, strict=True)
+    spellings = {text for text, found in pairs if found and text.translate(_LOWER) != found}
+    return Column(name, "category", literal=literal, spellings=tuple(sorted(spellings)))
 
 
 def _kind_of_words(cells: Cells) -> Kind:

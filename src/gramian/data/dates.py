@@ -25,7 +25,8 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
+_ISO = re.compile(r"\d{4}-(?:\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|W\d\d(?:-\d)?)")
+_QUARTER = re.compile(r"(?i)((?:19|20)\d\d)[ -]?Q([1-4])|Q([1-4])[ /-]?((?:19|20)\d\d)")
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
@@ -89,6 +90,8 @@ def _calendar_day(parts: list[str], mark: str, order: str) -> tuple[str, str, st
 def _parse(cell: Cell, order: str) -> float:
     """Seconds since 1970, or NaN where the cell is not a date in this order."""
     text = as_text(cell)
+    if quarter := _QUARTER.fullmatch(text):
+        text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2:02}-01"
     if _ISO.fullmatch(text) or (len(text) == 8 and text.isdigit()):
         try:
             moment = datetime.fromisoformat(text)

@@ -44,14 +44,14 @@ def as_table(data: Any) -> Table:
 
 def as_column(name: object, values: Any) -> NDArray[Any]:
     """A series, an array or a list as a column of a `Table`. Its cells may be vectors."""
-    import narwhals as nw
-
     require_local(values)
-    if isinstance(series := nw.from_native(values, series_only=True, pass_through=True), nw.Series):
-        return column_values(series)
     if isinstance(values, list | tuple):
         plain = set(map(type, values)) in ({float}, {int}, {int, float}, {bool})
         return np.array(values) if plain else object_array(values)
+    import narwhals as nw
+
+    if isinstance(series := nw.from_native(values, series_only=True, pass_through=True), nw.Series):
+        return column_values(series)
     if isinstance(values, str) or np.ndim(values) == 0:
         raise ValueError(f"The column {name!r} must be a list, with one value a row.")
     cells = as_rows(values)

@@ -9,8 +9,8 @@ TYPES: dict[str, Record] = {
     # agreed across all their spellings.
     "Column": Record(
         "data.columns.Column",
-        "name kind decimal date_order gaps literal unit width",
-        (adding(gaps=(), literal=(), unit=None, width=None),),
+        "name kind decimal date_order gaps literal unit width spellings",
+        (adding(gaps=(), literal=(), unit=None, width=None, spellings=()),),
     ),
     "Feature": Record(
         "data.features.Feature", "name source view numbers levels position", (adding(position=0),)
