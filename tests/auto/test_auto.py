@@ -1,5 +1,7 @@
 """The Auto models, on tables whose truth is known."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -124,25 +126,23 @@ def test_intervals_and_sets_cover_new_rows(regressor, classifier):
     assert sets.any(axis=1).all()
 
 
-def test_intervals_need_enough_held_out_rows(regressor):
+def test_one_row_may_be_a_series_a_dict_or_a_record(regressor):
+    X = numbers(3, seed=1)[0]
+    for row in (X.iloc[0], X.iloc[0].to_dict(), X[:1].to_dict("records"), X.iloc[:1, ::-1]):
+        assert regressor.predict(row) == pytest.approx(regressor.predict(X)[:1], abs=1e-5)
+
+
+def test_columns_are_found_by_integer_names_and_losses_are_warned_of():
     X, y, _ = numbers(40)
-    with pytest.warns(UserWarning, match="Too few rows"):
-        assert np.isinf(regressor.predict_interval(X, 0.999)).all()
-    with pytest.raises(ValueError, match="held-out"):
-        gm.AutoRegressor(holdout=0).fit(X, y).predict_interval(X)
-
-
-@pytest.mark.parametrize("kind", [gm.AutoRegressor, gm.AutoClassifier])
-def test_held_out_rows_have_no_say_in_the_model(kind):
-    X, amounts, labels = numbers(150)
-    y = amounts if kind is gm.AutoRegressor else labels
-    first, spoiled = kind().fit(X, y), X.copy()
-    spoiled.iloc[first.holdout_rows_] *= 50
-    y[first.holdout_rows_] = y[0]
-    second = kind().fit(spoiled, y)
-    assert second.kernel_ == first.kernel_
-    method = "predict" if kind is gm.AutoRegressor else "predict_proba"
-    assert (getattr(second, method)(X) == getattr(first, method)(X)).all()
+    X = X.set_axis([2021, 2022, 2023], axis=1)
+    X[2024], X[2025] = ["a", "b"] * 20, 1
+    filters = list(warnings.filters)
+    with pytest.warns(UserWarning, match="'2025'.*unused"):
+        model = gm.AutoRegressor().fit(X, y)
+    assert (model.predict(X.iloc[:, ::-1]) == model.predict(X)).all()
+    with pytest.warns(UserWarning, match="In 20 of 40 rows, '2024' has a value that no training"):
+        model.predict(X.replace("b", "c"))
+    assert warnings.filters == filters
 
 
 def test_a_fit_repeats_for_any_frame_library_and_thread_count(classifier):

@@ -1,4 +1,4 @@
-"""The scale on which a numeric target is fitted, and which of its values are believed."""
+"""The scale on which a numeric target is fitted."""
 
 from __future__ import annotations
 
@@ -6,15 +6,10 @@ import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import boxcox, inv_boxcox
 
 from gramian.runtime import Floats
 
 POWERS = {1.0: "the target", 0.5: "the target's square root", 0.0: "the target's logarithm"}
-# A value is far out beyond this many central 80% ranges from that range: 5.1 deviations, if normal.
-_FENCE = 1.5
-_FEWEST_TO_JUDGE = 20
 # Undoing a power magnifies a stray prediction, which may pass the training range by this share.
 _OVERSHOOT = 0.25
 
@@ -25,7 +20,8 @@ class Scale:
 
     Attributes:
         reach: The range of z that a power is undone over.
-        correction: The factor that makes such predictions right on average.
+        correction: The factor that makes predictions right in total.
+        floor: The least prediction: 0 for an amount that is never negative.
     """
 
     power: float
@@ -33,36 +29,67 @@ class Scale:
     spread: float
     reach: tuple[float, float]
     correction: float = 1.0
+    floor: float = -np.inf
 
     @classmethod
     def fit(cls, values: Floats, power: float) -> Scale:
-        raised = _raised(values, power)
-        centre = float(np.median(raised))
-        largest = float(np.abs(raised - centre).max())
-        spread = largest * float(((raised - centre) / largest).std()) if largest else 1.0
-        low, high = (float(end - centre) / spread for end in (raised.min(), raised.max()))
+        powers = raised(values, power)
+        centre = float(np.median(powers))
+        largest = float(np.abs(powers - centre).max())
+        spread = largest * float(((powers - centre) / largest).std()) if largest else 1.0
+        return cls(power, centre, spread, (np.inf, -np.inf), floor=0.0).reaching(values)
+
+    def reaching(self, values: Floats) -> Scale:
+        """The same scale, with the reach and the floor moved to allow for these values too."""
+        low, high = self.forward(np.array([values.min(), values.max()])).tolist()
         margin = _OVERSHOOT * (high - low)
-        return cls(power, centre, spread, (low - margin, high + margin))
+        reach = min(low - margin, self.reach[0]), max(high + margin, self.reach[1])
+        floor = self.floor if values.min() >= 0 else -np.inf
+        return dataclasses.replace(self, reach=reach, floor=floor)
 
     def forward(self, values: Floats) -> Floats:
-        return (_raised(values, self.power) - self.centre) / self.spread
+        return (raised(values, self.power) - self.centre) / self.spread
+
+    def inverse(self, scores: Floats) -> Floats:
+        return lowered(scores * self.spread + self.centre, self.power)
 
     def backward(self, scores: Floats) -> Floats:
-        if self.power == 1:
-            return scores * self.spread + self.centre
-        raised = scores.clip(*self.reach) * self.spread + self.centre
-        undone: Floats = np.exp(raised) if self.power == 0 else raised.clip(0) ** 2
-        return self.correction * undone
+        """The predictions for these scores."""
+        amounts = self.inverse(scores if self.power == 1 else scores.clip(*self.reach))
+        return np.asarray(self.correction * np.maximum(amounts, self.floor))
 
-    def corrected(self, scores: Floats, values: Floats) -> Scale:
-        """From the scores of unseen rows: a mean logarithm is less than the mean's logarithm."""
-        if self.power == 1 or not (total := self.backward(scores).sum()):
+    def corrected(
+        self, scores: Floats, values: Floats, weights: Floats | None, mean: float | None = None
+    ) -> Scale:
+        """From the scores of unseen rows, since undoing a power or cutting at 0 shifts the total.
+
+        `mean` is that of all values, if these are only some. One large value in or out of a sample
+        would otherwise decide the factor.
+        """
+        if self.power == 1 and self.inverse(scores).min() >= self.floor:
             return self
-        return dataclasses.replace(self, correction=self.correction * float(values.sum() / total))
+        unit = float(values.max()) or 1.0
+        predicted, values = self.backward(scores) / unit, values / unit
+        found, wanted = np.average([predicted, values], axis=1, weights=weights)
+        if mean is not None and np.ptp(values):
+            moments = np.cov(predicted, values, aweights=weights, ddof=0)
+            found += (mean / unit - wanted) * np.clip(moments[0, 1] / moments[1, 1], 0, 1)
+            wanted = mean / unit
+        if min(found, wanted) <= 0:
+            return self
+        return dataclasses.replace(self, correction=self.correction * float(wanted / found))
 
 
-def _raised(values: Floats, power: float) -> Floats:
+def raised(values: Floats, power: float) -> Floats:
     return np.asarray(values**power if power else np.log(values))
+
+
+def lowered(powers: Floats, power: float) -> Floats:
+    """The inverse of `raised`."""
+    if power == 1:
+        return powers
+    with np.errstate(over="ignore"):
+        return np.asarray(powers.clip(0) ** 2 if power else np.exp(powers))
 
 
 def usable_powers(values: Floats) -> list[float]:
@@ -71,7 +98,7 @@ def usable_powers(values: Floats) -> list[float]:
     ]
 
 
-def _bulk(values: Floats) -> Floats:
+def bulk_of(values: Floats) -> Floats:
     """The 10%, 50% and 90% points. No one value, such as 0, counts for over half of the rest."""
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.minimum(counts, max(1, (len(values) - counts.max()) // 2))
@@ -80,31 +107,13 @@ def _bulk(values: Floats) -> Floats:
     )
 
 
+def skew(bulk: Floats) -> float:
+    """From -1 to 1, and positive if the upper half of the bulk is the longer."""
+    low, middle, high = bulk
+    return float((high + low - 2 * middle) / ((high - low) or 1.0))
+
+
 def evenest_power(values: Floats) -> float:
     """The power under which the bulk of the values is most nearly symmetric."""
-    bulk = _bulk(values)
-
-    def skew(power: float) -> float:
-        low, middle, high = _raised(bulk, power)
-        return float(abs(high + low - 2 * middle) / ((high - low) or 1.0))
-
-    return min(usable_powers(values), key=skew)
-
-
-def fences(values: Floats, power: float) -> tuple[float, float]:
-    """The range outside which a value is far out."""
-    bulk = _bulk(values)
-    if len(values) < _FEWEST_TO_JUDGE or bulk[0] == bulk[2]:
-        return -np.inf, np.inf
-    low, _, high = bulk if power == 1 else boxcox(bulk, power)
-    ends = np.array([low, high]) + _FENCE * (high - low) * np.array([-1, 1])
-    if power != 1:
-        ends = np.nan_to_num(inv_boxcox(ends, power), posinf=np.inf)
-    return float(ends[0]), float(ends[1])
-
-
-def farthest_believed(far: Floats, explained: NDArray[np.bool_], fence: float) -> float:
-    """The fence, moved outwards as far as most of the values that it passes are explained."""
-    order = np.argsort(np.abs(far - fence))
-    balance = np.cumsum(np.r_[0, np.where(explained[order], 1, -1)])
-    return float(np.r_[fence, far[order]][balance.argmax()])
+    bulk = bulk_of(values)
+    return min(usable_powers(values), key=lambda power: abs(skew(raised(bulk, power))))

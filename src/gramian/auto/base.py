@@ -6,9 +6,8 @@ only `_certify` is given the held-out rows. `refit` repeats the second, and `rec
 
 from __future__ import annotations
 
+import contextlib
 import copy
-import dataclasses
-import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from time import monotonic
@@ -20,27 +19,28 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import division, steps
-from gramian.auto.division import Division
-from gramian.auto.encoding import Encoder, as_table
+from gramian.auto.division import Divider
+from gramian.auto.encoding import Encoder
+from gramian.auto.explained import AutoSubject, typical_rows
 from gramian.auto.importance import importances
+from gramian.auto.order import warn_of_order
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.sizing import choose_rank, sample_size
-from gramian.bounds import Certificate, certify, conformal_radius
-from gramian.bounds.overlap import inspect_rows
-from gramian.data.columns import read_columns
-from gramian.data.rows import column_labels
+from gramian.bounds import Certificate, certify
+from gramian.bounds.overlap import trained_on
 from gramian.data.table import Table
-from gramian.estimators import inputs
+from gramian.estimators import SVC, SVR, KernelFDA
+from gramian.estimators.solved import Solved, fit_solved
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
 from gramian.learning import diagnose
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import positive, probability
-from gramian.runtime.spans import spans
 from gramian.solvers.cluster import ClusterShards
 from gramian.solvers.shards import Shards
 
+_BATCH_BYTES = 2**26
 _RESOURCES = ("n_jobs", "memory_limit", "device", "verbose")
 
 
@@ -126,40 +126,35 @@ class AutoModel(BaseEstimator):
         with self._runtime() as runtime:
             if division.on_cluster(X):
                 self._require_distributable(exact=self.estimator_.rank is None)
-                shards = division.cluster_shards(X, y, sample_weight, self._read_target, runtime)
-                shards = shards.mapped(steps.cleaned, self.encoder_.columns)
             else:
-                cleaned, y = self._as_digested(X), self._read_target(y)
-                rows, _ = division.labelled(cleaned, y, None, sample_weight, None)
-                shards = division.as_shards(rows, runtime)
+                X = self.encoder_.read(X, *self._reading())
+            divide = self._divider(0, runtime, division.generator(0), self.encoder_)
+            _, shards, near, _, _ = divide(X, y, None, sample_weight, None)
+            model.choices_ += (f"Refitted on {shards.size:,} rows.",)
             model.estimator_ = clone(self._fitted_machine())
-            model._solve(shards)
-        model.choices_ += (f"Refitted on {shards.size:,} rows.",)
+            model._adapt(near.y)
+            model._solve(shards, self.estimator_.function_)
         model.holdout_status_ = "estimate"
         for name, value in vars(self).items():
             if isinstance(value, Certificate):
                 setattr(model, name, model._with_status(value))
         return model
 
-    def recalibrate(
-        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, time: Any = None
-    ) -> Self:
+    def recalibrate(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """A copy with the same predictions, and intervals, sets and a certificate from these rows.
 
-        The model must not have been trained on them. The arguments are those of `fit`. With `time`,
-        here or there, the result is a backtest.
+        The model must not have been trained on them. The arguments are those of `fit`. If that
+        was given `time`, the result is again a backtest.
         """
         check_is_fitted(self)
-        held, places = division.labelled(
-            self._named(X), self._read_target(y), groups, sample_weight, time
-        )
-        if inspect_rows(self, held.rows, "new")[0]:
+        cleaned = self.encoder_.read(X, *self._reading())
+        held, places = division.labelled(cleaned, self._read_target(y), groups, sample_weight, None)
+        if count := trained_on(self, held.rows):
             raise ValueError(
-                "The model was evidently trained on these rows, so they cannot show how wrong it "
-                "is. Recalibrate on rows that it has never seen."
+                f"The model was evidently trained on at least {count:,} of these rows, so they "
+                "cannot show how wrong it is. Recalibrate on rows that it has never seen."
             )
         model = copy.copy(self)
-        model.timed_ = self.timed_ or time is not None
         model.holdout_rows_ = places
         model._certify(held)
         return model
@@ -172,11 +167,17 @@ class AutoModel(BaseEstimator):
             self.kernel = as_kernel(self.kernel).replace(**inner)
         return self
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "plan_" in vars(self)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         accepted = tags.input_tags
         accepted.allow_nan = accepted.string = accepted.sparse = True
         return tags
+
+    def __gramian_subject__(self) -> AutoSubject:
+        return AutoSubject(self)
 
     def _fit(
         self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any, runtime: Runtime
@@ -187,36 +188,29 @@ class AutoModel(BaseEstimator):
         probability("delta", self.delta)
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
-        rng = division.generator(self.random_state)
-        shards, near, held, self.holdout_rows_ = self._divided(
-            X, y, groups, sample_weight, time, runtime, rng
-        )
-        self._note_columns(near.rows if isinstance(X, ClusterShards) else X, near.rows)
-        self._note_targets(np.concatenate([near.y, held.y]))
-        self.timed_ = time is not None
-        self.encoder_ = Encoder.fit(near.rows)
-        shards = shards.mapped(steps.cleaned, self.encoder_.columns)
-        sample = self._learn(shards, near, rng, deadline)
-        self._describe(sample, self._solve(shards))
-        self._certify(held)
-
-    def _divided(
-        self,
-        X: Any,
-        y: Any,
-        groups: Any,
-        sample_weight: Any,
-        time: Any,
-        runtime: Runtime,
-        rng: np.random.Generator,
-    ) -> Division:
         if division.on_cluster(X):
             self._require_distributable(self.rank is None, groups, time)
-            shards = division.cluster_shards(X, y, sample_weight, self._read_target, runtime)
-            return division.divide_on_cluster(shards, self.holdout, self._telling, rng)
-        table = division.read_table(X, runtime)
-        rows, places = division.labelled(table, self._read_target(y), groups, sample_weight, time)
-        return division.divide_here(rows, places, self.holdout, runtime, rng)
+        rng = division.generator(self.random_state)
+        divide = self._divider(self.holdout, runtime, rng)
+        self.encoder_, shards, near, held, self.holdout_rows_ = divide(
+            X, y, groups, sample_weight, time
+        )
+        self._note_columns(X)
+        self._note_targets(np.concatenate([near.y, held.y]))
+        self.timed_ = time is not None
+        if len(held) and not self.timed_:
+            amounts = None if is_classifier(self) else near.y
+            warn_of_order(near.rows, self.encoder_.columns, amounts)
+        with contextlib.ExitStack() as scope:
+            sample = self._learn(shards, near, rng, deadline, scope)
+            self._calibrate(sample, *self._solve(shards))
+            self._describe(sample)
+            self._certify(held)
+
+    def _divider(
+        self, holdout: Any, runtime: Runtime, rng: np.random.Generator, known: Encoder | None = None
+    ) -> Divider:
+        return Divider(holdout, self._read_target, self._telling, runtime, rng, known)
 
     def _require_distributable(self, exact: bool, groups: Any = None, time: Any = None) -> None:
         refused = {
@@ -232,14 +226,18 @@ class AutoModel(BaseEstimator):
                     "pass X.compute() to fit in this process."
                 )
 
-    def _note_columns(self, X: Any, table: Table) -> None:
-        self.n_features_in_ = table.shape[1]
-        names = column_labels(X)
-        if names and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
+    def _note_columns(self, X: Any) -> None:
+        self.n_features_in_ = len(self.encoder_.columns)
+        if division.has_names(X):
+            self.feature_names_in_ = np.array([c.name for c in self.encoder_.columns], dtype=object)
 
     def _learn(
-        self, shards: Shards, near: Labelled, rng: np.random.Generator, deadline: float | None
+        self,
+        shards: Shards,
+        near: Labelled,
+        rng: np.random.Generator,
+        deadline: float | None,
+        scope: contextlib.ExitStack,
     ) -> Sample:
         """Make every choice from the near rows, and leave `estimator_` ready to be fitted."""
         runtime, remote = shards.runtime, isinstance(shards, ClusterShards)
@@ -247,13 +245,9 @@ class AutoModel(BaseEstimator):
         runtime.require(8 * len(near) * shape[1], f"Encoding {len(near):,} rows")
         outputs = len(np.unique(near.y)) if is_classifier(self) else 1
         rank, sentence = choose_rank(self.rank, shape, outputs, runtime, remote)
-        drawn = np.sort(rng.permutation(len(near))[: sample_size(rank)])
-        chosen = near[drawn]
-        cleaned = (
-            read_columns(chosen.rows, self.encoder_.columns) if remote else shards.take(drawn).rows
-        )
+        chosen = near[np.sort(rng.permutation(len(near))[: sample_size(rank)])]
         sample = Sample(
-            self.encoder_.encode(cleaned),
+            self.encoder_.encode(chosen.rows),
             chosen.y,
             chosen.groups,
             None if chosen.weights is None else chosen.weights / chosen.weights.mean(),
@@ -263,47 +257,53 @@ class AutoModel(BaseEstimator):
             runtime=runtime,
             rng=rng,
             total=shards.size,
+            any_rank=self.rank == "auto",
             deadline=deadline,
+            scope=scope,
         )
         settings = {"rank": rank, "random_state": int(rng.integers(2**31)), **self._resources()}
         self.choices_: tuple[str, ...] = ()
         found = self._tune(sample, near.y, settings)
         self.kernel_ = found.kernel
         self.diagnosis_ = diagnose(found.kernel, sample.rows, found.alpha)
-        self.choices_ = (*self.choices_, sentence)
+        if self.estimator_.rank == rank:
+            self.choices_ += (sentence,)
         return sample
 
-    def _solve(self, cleaned: Shards) -> int:
-        """Fit `estimator_`, and say to how many of the rows."""
+    def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
+        """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
         self.training_digests_ = steps.smallest_digests(cleaned)
         # The copy is what travels to a cluster's workers, while this model goes on changing.
         hooks, unit = copy.copy(self), steps.mean_weight(cleaned)
         shards = cleaned.mapped(steps.encoded, self.encoder_, hooks._targets, hooks._weights, unit)
-        if isinstance(shards, ClusterShards):
-            self.estimator_.fit(shards, None)
+        data: tuple[Any, ...] = shards, None
+        if not isinstance(shards, ClusterShards):
+            data = shards.whole.rows, shards.whole.targets, shards.whole.weights
+        solved = None
+        if isinstance(self.estimator_, SVC | SVR | KernelFDA):
+            self.estimator_.fit(*data)
         else:
-            self.estimator_.fit(shards.whole.rows, shards.whole.targets, shards.whole.weights)
+            solved = fit_solved(self.estimator_, *data, start=start)
         self.plan_ = self.estimator_.plan_
-        return shards.size
+        return shards, solved
 
     def _given(self) -> Kernel | None:
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
             raise ValueError("An Auto model reads columns. SVC and KernelRidge take a matrix.")
         return None if self.kernel is None else self.encoder_.kernel_for(as_kernel(self.kernel))
 
-    def _describe(self, sample: Sample, fitted: int) -> None:
-        """`fitted` is the number of rows that `_weights` kept."""
+    def _describe(self, sample: Sample) -> None:
         self.columns_ = {column.name: column.kind for column in self.encoder_.columns}
         read = self.encoder_.read_by(self.kernel_)
-        shares = importances(self._scores, read, sample.rows, sample.runtime, sample.rng)
+        shares = importances(self._scores, read, sample)
         self.feature_importances_ = np.array([shares.get(name, 0.0) for name in self.columns_])
+        self.background_ = typical_rows(sample.rows)
 
     def _certify(self, held: Labelled) -> None:
         """Set all that comes from held-out rows, of which there may be none."""
         measured = "backtest" if self.timed_ else "certificate"
         self.holdout_status_ = measured if len(held) else "estimate"
         self.certificate_ = self._certificate(held) if len(held) else None
-        self.holdout_scores_ = self._misfits(held.rows, held.y) if len(held) else np.empty(0)
         self.holdout_groups_ = held.groups
 
     def _certificate(self, held: Labelled, **options: Any) -> Certificate:
@@ -313,43 +313,16 @@ class AutoModel(BaseEstimator):
         return self._with_status(found)
 
     def _with_status(self, certificate: Certificate) -> Certificate:
-        if self.holdout_status_ == "certificate":
-            return certificate
-        return dataclasses.replace(certificate, status=self.holdout_status_)
+        return certificate.with_status(self.holdout_status_)
 
-    def _radius(self, coverage: float) -> float:
-        check_is_fitted(self)
-        if not len(self.holdout_scores_):
-            raise ValueError(
-                "Intervals and sets come from held-out rows, and this model was fitted without "
-                "any. Fit it with holdout=0.2."
-            )
-        radius = conformal_radius(self.holdout_scores_, coverage, groups=self.holdout_groups_)
-        if np.isinf(radius):
-            warnings.warn(
-                f"Too few rows were held out for coverage={coverage}, so nothing is ruled out. "
-                "Lower coverage, or raise holdout.",
-                stacklevel=3,
-            )
-        return radius
+    def _reading(self) -> tuple[bool, str]:
+        """How the encoder finds the columns of new rows, and what it calls this model."""
+        return hasattr(self, "feature_names_in_"), type(self).__name__
 
     def _as_digested(self, X: Any) -> Table:
         """The cleaned columns."""
         check_is_fitted(self)
-        return read_columns(self._named(X), self.encoder_.columns)
-
-    def _named(self, X: Any) -> Table:
-        """Raw rows under the training names. Without names of their own they go by position."""
-        rows = inputs.read_rows(X)
-        if not (isinstance(rows, Table) and hasattr(self, "feature_names_in_")):
-            if (width := (*rows.shape, 1)[1]) != self.n_features_in_:
-                raise ValueError(
-                    f"X has {width} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input."
-                )
-            names = [column.name for column in self.encoder_.columns]
-            rows = Table(dict(zip(names, as_table(rows).columns.values(), strict=True)))
-        return rows
+        return self.encoder_.read(X, *self._reading(), warn=False)
 
     def _example(self) -> Table:
         """A row that the model can read: it has a gap in every column."""
@@ -357,10 +330,11 @@ class AutoModel(BaseEstimator):
         return Table({column.name: np.array([None]) for column in self.encoder_.columns})
 
     def _in_batches(self, X: Any, predict: Callable[[Table], Floats]) -> Floats:
-        cleaned = self._as_digested(X)
-        step = max(64, min(2**28, self._runtime().spare // 4) // (8 * len(self.encoder_.features)))
-        parts = spans(len(cleaned), step)
-        return np.concatenate([predict(self.encoder_.encode(cleaned[part])) for part in parts])
+        """`predict` takes encoded rows. Only the columns that it needs are read."""
+        check_is_fitted(self)
+        most_bytes = min(_BATCH_BYTES, self._runtime().spare // 4)
+        batches = self.encoder_.batches(X, most_bytes, *self._reading())
+        return np.concatenate([predict(self.encoder_.encode(cleaned)) for cleaned in batches])
 
     def _resources(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _RESOURCES}
@@ -370,7 +344,10 @@ class AutoModel(BaseEstimator):
 
     def _fitted_machine(self) -> Any:
         """`estimator_`, with the resources that this model has now."""
-        return copy.copy(self.estimator_).set_params(**self._resources())
+        machine, resources = self.estimator_, self._resources()
+        if all(getattr(machine, name) == value for name, value in resources.items()):
+            return machine
+        return copy.copy(machine).set_params(**resources)
 
     @staticmethod
     def _read_target(y: Any) -> NDArray[Any]:
@@ -388,17 +365,19 @@ class AutoModel(BaseEstimator):
         """Learn the kernel, and choose `estimator_` and whatever turns its scores into answers."""
         raise NotImplementedError
 
+    def _adapt(self, y: NDArray[Any]) -> None:
+        """Make ready to be refitted on rows with such targets."""
+
+    def _calibrate(self, sample: Sample, shards: Shards, solved: Solved | None) -> None:
+        """Learn what there is to learn from the fitted machine and the rows that it was given."""
+
     def _targets(self, y: NDArray[Any]) -> NDArray[Any]:
         """The targets as `estimator_` is fitted to them."""
-        return self._prepared(None, y)[1]  # type: ignore
+        raise NotImplementedError
 
     def _weights(self, y: NDArray[Any], weights: Floats) -> Floats:
         """The weights that `estimator_` is fitted with, from the user's, whose mean is 1."""
         return weights
 
     def _scores(self, rows: Table) -> Floats:
-        raise NotImplementedError
-
-    def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
-        """The conformal score of each row."""
         raise NotImplementedError

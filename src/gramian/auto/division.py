@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,15 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from gramian.auto import cluster
-from gramian.auto.encoding import as_table
+from gramian.auto import cluster, steps
+from gramian.auto.encoding import Encoder
 from gramian.auto.holdout import held_out_rows, held_out_size
 from gramian.auto.sample import Labelled
-from gramian.auto.times import read_times
 from gramian.bounds.checks import group_codes
-from gramian.data.rows import is_lazy
+from gramian.data.frames import as_table
+from gramian.data.rows import column_labels, is_lazy, read_rows, require_filled
 from gramian.data.table import Table
+from gramian.data.target import read_times
 from gramian.estimators import inputs
 from gramian.estimators.cluster import read_shards
 from gramian.runtime import Indices, Runtime
@@ -27,17 +29,17 @@ from gramian.solvers.shards import Batch, Shards
 MOST_COLUMNS = 10_000
 _FEWEST_ROWS = 3
 
-Reader = Callable[[Any], NDArray[Any]]
-
 
 class Division(NamedTuple):
-    """Raw rows, divided.
+    """Cleaned rows, divided.
 
     Attributes:
+        encoder: Made from the training rows alone.
         near: The training rows that are in this process: all, or a sample of a cluster's.
         positions: Those of the held-out rows in X.
     """
 
+    encoder: Encoder
     training: Shards
     near: Labelled
     held: Labelled
@@ -46,6 +48,19 @@ class Division(NamedTuple):
 
 def on_cluster(X: Any) -> bool:
     return is_lazy(X) or isinstance(X, ClusterShards)
+
+
+def has_names(X: Any) -> bool:
+    """Whether words name the columns, so that later rows must have the same."""
+    if isinstance(X, ClusterShards):
+        X = X.take(np.zeros(1, np.intp)).rows
+    X = X[0] if _are_records(X) else X
+    names = list(X) if isinstance(X, Mapping) else column_labels(X)
+    return bool(names) and all(isinstance(name, str) for name in names)
+
+
+def _are_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -71,18 +86,6 @@ def held_out_positions(
     return places[held_out_rows(len(rows), holdout, rows.groups, rng, rows.times)]
 
 
-def read_table(X: Any, runtime: Runtime) -> Table:
-    rows = inputs.read_rows(X)
-    if (width := (*rows.shape, 1)[1]) > MOST_COLUMNS:
-        raise ValueError(
-            f"X has {width:,} columns, and an Auto model learns a lengthscale for at most "
-            f"{MOST_COLUMNS:,}. Use SVC or KernelRidge, which take any number."
-        )
-    if sp.issparse(rows):
-        runtime.require(8 * rows.shape[0] * width, "Reading the sparse matrix as a table")
-    return as_table(rows)
-
-
 def labelled(
     table: Table, y: NDArray[Any], groups: Any, sample_weight: Any, time: Any
 ) -> tuple[Labelled, Indices]:
@@ -93,7 +96,7 @@ def labelled(
         y,
         None if groups is None else group_codes(groups, len(y)),
         None if sample_weight is None else inputs.read_weights(sample_weight, len(y)),
-        None if time is None else read_times(time, table),
+        None if time is None else read_times(table, time),
     )
     if rows.weights is None or rows.weights.all():
         return rows, np.arange(len(y))
@@ -104,38 +107,69 @@ def labelled(
     return rows, places
 
 
-def as_shards(rows: Labelled, runtime: Runtime) -> Shards:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    return Shards(Batch(rows.rows, rows.y, weights, runtime))
+@dataclass
+class Divider:
+    """`encoder` is that of a fitted model, if the rows are for it."""
 
+    holdout: Any
+    read_target: Callable[[Any], NDArray[Any]]
+    telling: cluster.Telling
+    runtime: Runtime
+    rng: np.random.Generator
+    encoder: Encoder | None = None
 
-def cluster_shards(X: Any, y: Any, sample_weight: Any, read: Reader, runtime: Runtime) -> Any:
-    return read_shards(X, y, sample_weight, read, runtime) if is_lazy(X) else X
+    def __call__(self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any) -> Division:
+        if is_lazy(X):
+            X = read_shards(X, y, sample_weight, self.read_target, self.runtime)
+        if isinstance(X, ClusterShards):
+            return self._on_cluster(X)
+        table = self._table(X)
+        return self._here(*labelled(table, self.read_target(y), groups, sample_weight, time))
 
+    def _here(self, rows: Labelled, places: Indices) -> Division:
+        held = held_out_rows(len(rows), self.holdout, rows.groups, self.rng, rows.times)
+        _require_enough(len(rows) - len(held))
+        kept = np.delete(np.arange(len(rows)), held) if len(held) else None
+        encoder, rows.rows = self._read(rows.rows, kept)
+        near = rows if kept is None else rows[kept]
+        weights = np.ones(len(near)) if near.weights is None else near.weights
+        training = Shards(Batch(near.rows, near.y, weights, self.runtime))
+        return Division(encoder, training, near, rows[held], places[held])
 
-def divide_here(
-    rows: Labelled, places: Indices, holdout: Any, runtime: Runtime, rng: np.random.Generator
-) -> Division:
-    held = held_out_rows(len(rows), holdout, rows.groups, rng, rows.times)
-    _require_enough(len(rows) - len(held))
-    training = rows[np.delete(np.arange(len(rows)), held)] if len(held) else rows
-    return Division(as_shards(training, runtime), training, rows[held], places[held])
+    def _on_cluster(self, shards: ClusterShards) -> Division:
+        cluster.require_few(held_out_size(self.holdout, shards.size, shards.size))
+        places = held_out_rows(shards.size, self.holdout, None, self.rng)
+        _require_enough(shards.size - len(places))
+        training = shards.without(places)
+        near = self._brought(cluster.sample_of(training, self.telling, self.rng))
+        encoder, near.rows = self._read(near.rows, None)
+        held = near[:0]
+        if len(places):
+            held = self._brought(shards.take(places))
+            held.rows = encoder.read(held.rows, warn=False)
+        training = training.mapped(steps.cleaned, encoder.columns)
+        return Division(encoder, training, near, held, places)
 
+    def _read(self, table: Table, training: Indices | None) -> tuple[Encoder, Table]:
+        if self.encoder is None:
+            return Encoder.fit_read(table, training)
+        return self.encoder, self.encoder.read(table)
 
-def divide_on_cluster(
-    shards: ClusterShards, holdout: Any, telling: cluster.Telling, rng: np.random.Generator
-) -> Division:
-    cluster.require_few(held_out_size(holdout, shards.size, shards.size))
-    held = held_out_rows(shards.size, holdout, None, rng)
-    _require_enough(shards.size - len(held))
-    training = shards.without(held)
-    near = _brought(cluster.sample_of(training, telling, rng))
-    return Division(training, near, _brought(shards.take(np.r_[0, held]))[1:], held)
+    def _brought(self, batch: Batch) -> Labelled:
+        weights = None if (batch.weights == 1).all() else batch.weights
+        return Labelled(self._table(batch.rows), batch.targets, weights=weights)
 
-
-def _brought(batch: Batch) -> Labelled:
-    weights = None if (batch.weights == 1).all() else batch.weights
-    return Labelled(read_table(batch.rows, batch.runtime), batch.targets, weights=weights)
+    def _table(self, X: Any) -> Table:
+        rows = as_table(X) if _are_records(X) or isinstance(X, Mapping) else read_rows(X)
+        require_filled(rows.shape)
+        if (width := (*rows.shape, 1)[1]) > MOST_COLUMNS:
+            raise ValueError(
+                f"X has {width:,} columns, and an Auto model learns a lengthscale for at most "
+                f"{MOST_COLUMNS:,}. Use SVC or KernelRidge, which take any number."
+            )
+        if sp.issparse(rows):
+            self.runtime.require(8 * rows.shape[0] * width, "Reading the sparse matrix as a table")
+        return as_table(rows)
 
 
 def _require_enough(rows: int) -> None:

@@ -6,25 +6,23 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gramian.auto.sample import Sample
 from gramian.data.features import Feature
 from gramian.data.table import Table
-from gramian.runtime import Floats, Runtime
+from gramian.runtime import Floats
 from gramian.runtime.spans import spans
 
 # Altered rows to predict over all columns, and the most for one column.
-_PROBES, _MOST_PROBES = 4096, 256
+_PROBES, _HURRIED_PROBES, _MOST_PROBES = 4096, 1024, 256
 # Testing every column of a wide table would take time in the square of their number.
 _MOST_TESTED = 256
 
 
 def importances(
-    predict: Callable[[Table], Floats],
-    features: Sequence[Feature],
-    rows: Table,
-    runtime: Runtime,
-    rng: np.random.Generator,
+    predict: Callable[[Table], Floats], features: Sequence[Feature], sample: Sample
 ) -> dict[str, float]:
     """Each column's share of the squared change in predictions when it comes from another row."""
+    rows, runtime, rng = sample.rows, sample.runtime, sample.rng
     sources: dict[str, list[str]] = {}
     for feature in features:
         sources.setdefault(feature.source, []).append(feature.name)
@@ -34,7 +32,7 @@ def importances(
     if len(blocks) > _MOST_TESTED:
         ranked = sorted(sources, key=lambda name: -_association(probes, sources[name], before))
         blocks = [[name] for name in ranked[: _MOST_TESTED - 1]] + [ranked[_MOST_TESTED - 1 :]]
-    size = min(_PROBES // len(blocks), _MOST_PROBES)
+    size = min((_HURRIED_PROBES if sample.late else _PROBES) // len(blocks), _MOST_PROBES)
     block_of = {f: place for place, block in enumerate(blocks) for s in block for f in sources[s]}
 
     changes = []

@@ -2,61 +2,141 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import amounts
-from gramian.auto.amounts import Scale
+from gramian.auto import amounts, outliers, shaping
+from gramian.auto.amount_machine import choose_machine
 from gramian.auto.base import AutoModel
-from gramian.auto.recipe import RIDGE_TOL, box, learn
-from gramian.auto.sample import Sample
-from gramian.auto.validation import folds, left_out_predictions, trial
+from gramian.auto.radius import estimated_radius, optimism
+from gramian.auto.sample import Labelled, Sample
+from gramian.auto.spread import Spread
+from gramian.bounds import conformal_radius
+from gramian.data.cautions import warn
 from gramian.data.table import Table
-from gramian.estimators import SVR, KernelRidge, inputs
+from gramian.estimators import inputs
 from gramian.estimators.lazy import ScoredRegressor, lazily
+from gramian.estimators.solved import Solved
+from gramian.estimators.variance import low_rank_variance
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
+from gramian.solvers.shards import Shards
 
-# If more than this share of the rows are outliers, the kernel is learned again without them.
-_DISTURBING = 0.002
-_MOST_JUDGED = 400
-# The support vector tube, as a share of the typical error.
-_TUBE = 0.3
+# Equal rows have equal scores, and all must stay inside an interval whose end is rounded.
+_ROUNDING = 1 + 1e-6
+# With fewer held-out rows, the training rows are the better guide to a standard deviation.
+_FEWEST_FOR_STD = 20
+_NO_ERRORS = (
+    "This model was saved by an earlier release, and has no held-out rows for error bars to come "
+    "from. Fit it again, or recalibrate it on new rows."
+)
 
 
 class AutoRegressor(ScoredRegressor, AutoModel):
-    """A regressor for a raw table, with a learned kernel and a bound on its errors.
+    """A regressor for a raw table, with a learned kernel, error bars and a bound on its errors.
 
     Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. A skewed
-    target is fitted as its root or logarithm if that predicts better. Training rows whose target
-    is far from the rest, for no reason that the columns show, are left out. The arguments and
-    attributes are those of `gramian.auto.base.AutoModel`.
+    target is fitted as its root or logarithm if that predicts better, and one that is never
+    negative is never predicted so. Training rows whose target is cut off from the rest, for no
+    reason that the columns show, are left out; a long tail is kept. The arguments and attributes
+    are those of `gramian.auto.base.AutoModel`.
 
     Examples:
         >>> x = np.linspace(0, 6, 200)[:, None]
-        >>> AutoRegressor().fit(x, np.sin(x[:, 0])).predict([[np.pi / 2]]).round(2)
+        >>> AutoRegressor(holdout=0).fit(x, np.sin(x[:, 0])).predict([[np.pi / 2]]).round(2)
         array([1.])
     """
 
     _models = ("auto", "ridge", "svm")
 
-    @lazily
-    def predict(self, X: Any) -> Floats:
-        """The expected target of each row."""
-        predicted: Floats = self.scale_.backward(self._in_batches(X, self._scores))
-        return predicted
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The expected target of each row.
 
-    @lazily
+        With `return_std`, also the standard deviation of the true target about it, noise included.
+        """
+        if not return_std:
+            return self._expected(X)
+        both = self._with_deviations(X)
+        return both[:, 0], both[:, 1]
+
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """The lower and the upper end of an interval for each row, as two columns.
 
-        They hold the true target for at least the share `coverage` of new rows, on average.
+        They hold the true target for at least the share `coverage` of new rows, on average, and
+        are wider where the noise is larger and away from the training rows. Every row counts
+        alike, whatever its weight. `interval_status` says how firm the promise is.
+
+        Warns:
+            UserWarning: If too few rows were held out, so that the intervals are estimates.
         """
-        radius = self._radius(coverage)
-        ends: Floats = self.predict(X)[:, None] + np.array([-radius, radius])
-        return ends
+        radius = self._held_out_radius(coverage)
+        return self._intervals(X, self._fallback_radius(coverage) if np.isinf(radius) else radius)
+
+    def interval_status(self, coverage: float = 0.9) -> str:
+        """Whether intervals of this coverage are a "certificate", a "backtest" or an "estimate"."""
+        return "estimate" if np.isinf(self._held_out_radius(coverage)) else self.holdout_status_
+
+    @lazily
+    def _expected(self, X: Any) -> Floats:
+        return self._in_batches(X, self._amounts)
+
+    @lazily
+    def _with_deviations(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        if (factor := self.std_factor_) is None:
+            raise ValueError(_NO_ERRORS)
+
+        def both(rows: Table) -> Floats:
+            predicted, sizes = self._amounts_and_sizes(rows).T
+            return np.column_stack([predicted, factor * self.spread_.widths(predicted, sizes)])
+
+        return self._in_batches(X, both)
+
+    @lazily
+    def _intervals(self, X: Any, radius: float) -> Floats:
+        predicted, sizes = self._in_batches(X, self._amounts_and_sizes).T
+        return self.spread_.ends(predicted, sizes, radius)
+
+    def _scores(self, rows: Table) -> Floats:
+        return np.asarray(self._fitted_machine().predict(rows))
+
+    def _amounts(self, rows: Table) -> Floats:
+        return self.scale_.backward(self._scores(rows))
+
+    def _amounts_and_sizes(self, rows: Table) -> Floats:
+        return np.column_stack([self._amounts(rows), self.spread_.sizes(rows, self._runtime())])
+
+    def _held_out_radius(self, coverage: float) -> float:
+        check_is_fitted(self)
+        return conformal_radius(self.holdout_scores_, coverage, groups=self.holdout_groups_)
+
+    def _fallback_radius(self, coverage: float) -> float:
+        scores = self.holdout_scores_
+        if not len(self.left_out_scores_):
+            if not len(scores):
+                raise ValueError(_NO_ERRORS)
+            warn(
+                f"Too few rows were held out for coverage={coverage}, so nothing is ruled out. "
+                "Lower coverage, or raise holdout."
+            )
+            return np.inf
+        cause = f"Too few rows were held out for coverage={coverage}"
+        if not len(scores):
+            cause = "No rows were held out"
+        elif lost := int(np.isinf(scores).sum()):
+            cause = (
+                f"No interval can hold {lost:,} of the {len(scores):,} held-out targets, which are "
+                "below all training targets, at or under 0"
+            )
+        warn(
+            f"{cause}, so these intervals are estimates from the training rows, each left out in "
+            "turn. They carry no guarantee. For one, recalibrate on new rows or raise holdout."
+        )
+        return estimated_radius(self.left_out_scores_, coverage)
 
     _read_target = staticmethod(inputs.read_column)
 
@@ -65,43 +145,24 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return np.array([y.argmin(), y.argmax()])
 
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
-        power = amounts.evenest_power(y)
-        fences = amounts.fences(y, power)
-        scale = Scale.fit(y.clip(*fences), power)
-        targets = scale.forward(sample.y.clip(*fences))
-        found = learn(sample, targets[:, None])
-        ridge = KernelRidge(found.alpha, kernel=found.kernel, tol=RIDGE_TOL, **settings)
-        self.believed_ = _believed(sample, found, targets, fences)
-        if not (inside := self._believes(sample.y)).all():
-            sample = sample[inside]
-            if inside.mean() < 1 - _DISTURBING:
-                found = learn(sample, scale.forward(sample.y)[:, None])
-                ridge.set_params(alpha=found.alpha, kernel=found.kernel)
+        chosen = choose_machine(sample, y, self.model, settings)
+        self.estimator_, self.scale_, self.believed_ = chosen[1:4]
+        self.spread_ = Spread(alpha=chosen.found.alpha)
+        self.choices_ += chosen.sentences
+        return chosen.found
 
-        believed = y[self._believes(y)]
-        self.believed_ = float(believed.min()), float(believed.max())
-        powers = amounts.usable_powers(believed) if power != 1 else [1.0]
-        scales = [Scale.fit(believed, power) for power in powers]
-        self.scale_, self.estimator_ = scales[0], ridge
-        if len(scales) > 1 or self.model == "svm":
-            self.scale_, error = _best_scale(sample, ridge, scales)
-        what = amounts.POWERS[self.scale_.power]
-        if self.model == "svm":
-            machine = SVR(C=box(found) * max(error, 0.01), epsilon=_TUBE * error, **settings)
-            self.estimator_ = machine.set_params(kernel=found.kernel)
-            self.choices_ += (f"Support vector regression on {what} with C={machine.C:.3g}.",)
-        else:
-            self.choices_ += (f"Ridge regression on {what} with alpha={found.alpha:.3g}.",)
-        return found
-
-    def _describe(self, sample: Sample, fitted: int) -> None:
-        super()._describe(sample, fitted)
-        if count := sample.total - fitted:
-            low, high = self.believed_
-            self.choices_ += (
-                f"Left out {count:,} training row{'s' * (count > 1)} with a target outside "
-                f"{low:.4g} to {high:.4g} that the columns do not explain.",
+    def _adapt(self, y: NDArray[Any]) -> None:
+        low, high = outliers.fences(y, amounts.evenest_power(y))
+        self.believed_ = min(low, self.believed_[0]), max(high, self.believed_[1])
+        believed, power = y[self._believes(y)], self.scale_.power
+        if power not in amounts.usable_powers(believed):
+            raise ValueError(
+                f"The model predicts {amounts.POWERS[power]}, but y goes down to "
+                f"{believed.min():g}. That takes a new fit."
             )
+        self.scale_ = self.scale_.reaching(believed)
+        self.spread_ = dataclasses.replace(self.spread_, floor=self.scale_.floor)
+        self.believed_ = float(believed.min()), float(believed.max())
 
     def _believes(self, y: Floats) -> NDArray[np.bool_]:
         return np.asarray((self.believed_[0] <= y) & (y <= self.believed_[1]))
@@ -112,46 +173,52 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _weights(self, y: NDArray[Any], weights: Floats) -> Floats:
         return weights * self._believes(y)
 
-    def _scores(self, rows: Table) -> Floats:
-        return np.asarray(self._fitted_machine().predict(rows))
+    def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
+        shards, solved = super()._solve(cleaned, start)
+        if count := cleaned.size - shards.size:
+            low, high = self.believed_
+            self.choices_ += (
+                f"Left out {count:,} training row{'s' * (count > 1)} with a target outside "
+                f"{low:.4g} to {high:.4g} that the columns do not explain.",
+            )
+        # A model from before the intervals had a shape keeps its one width.
+        if alpha := self.spread_.alpha:
+            variance = low_rank_variance(self.kernel_, shards, alpha, True)
+            self.spread_ = dataclasses.replace(self.spread_, variance=variance)
+        return shards, solved
 
-    def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
-        return np.asarray(np.abs(self.predict(table) - y))
+    def _calibrate(self, sample: Sample, shards: Shards, solved: Solved | None) -> None:
+        alpha = self.spread_.alpha
+        sample, trials = sample[self._believes(sample.y)], None
+        if solved is not None:
+            trials = shaping.left_out(shards, solved, self.scale_, alpha, self.plan_.rank, sample)
+        apart = trials
+        if trials is None or sample.groups is not None or sample.times is not None:
+            apart = shaping.out_of_fold(sample, self.estimator_, self.scale_, alpha)
+        trials = trials or apart
+        mean = shaping.mean_target(shards, self.scale_)
+        self.scale_ = self.scale_.corrected(trials.scores, trials.y, trials.weights, mean)
 
+        kernel, resources = shaping.noise_kernel(self.kernel_, sample), self._resources()
+        self.spread_, sizes = shaping.shaped(apart, self.scale_, self.spread_, kernel, resources)
+        predicted = self.scale_.backward(apart.scores)
+        scores = self.spread_.scores(apart.y, predicted, sizes)
+        # The outliers that were left out are misses too.
+        missed = np.full(round(len(scores) * (sample.total / shards.size - 1)), scores.max())
+        factor = optimism(len(sample), len(self.encoder_.read_by(self.kernel_)))
+        self.left_out_scores_ = np.r_[scores, missed] * factor * _ROUNDING
+        self.std_factor_ = factor * self.spread_.std_factor(apart.y, predicted, sizes)
 
-def _believed(
-    sample: Sample, found: Found, targets: Floats, fences: tuple[float, float]
-) -> tuple[float, float]:
-    """The fences, widened for far values that other rows predict. `targets` stop at the fences."""
-    far = (sample.y < fences[0]) | (sample.y > fences[1])
-    if not far.any():
-        return fences
-    rows = np.flatnonzero(far)
-    rows = np.union1d(
-        sample.rng.permutation(rows)[:_MOST_JUDGED],
-        rows[[sample.y[rows].argmin(), sample.y[rows].argmax()]],
-    )
-    predicted = left_out_predictions(found, sample.rows, targets, rows, sample.runtime, sample.rng)
-    # Targets are 0 at the median, so this is the share of the way to the fence.
-    explained = predicted / targets[rows] > 0.5
-    values = sample.y[rows]
-    low, high = (
-        amounts.farthest_believed(values[side], explained[side], fence)
-        for fence, side in zip(fences, (values < fences[0], values > fences[1]), strict=True)
-    )
-    return low, high
-
-
-def _best_scale(sample: Sample, ridge: Any, scales: list[Scale]) -> tuple[Scale, float]:
-    """The scale with the least squared error in the target's units, and its typical error in z."""
-    targets = np.column_stack([scale.forward(sample.y) for scale in scales])
-    parts = list(folds(sample))
-    new = np.concatenate([new for _, new in parts])
-    scores = np.concatenate(
-        [trial(ridge, sample.rows[s], targets[s]).predict(sample.rows[n]) for s, n in parts]
-    ).reshape(len(new), -1)
-    truth, unit = sample.y[new], scales[0].spread
-    scales = [scale.corrected(own, truth) for scale, own in zip(scales, scores.T, strict=True)]
-    errors = [(s.backward(own) - truth) / unit for s, own in zip(scales, scores.T, strict=True)]
-    best = int(np.square(errors).sum(axis=1).argmin())
-    return scales[best], float(np.std(scores[:, best] - targets[new, best]))
+    def _certify(self, held: Labelled) -> None:
+        super()._certify(held)
+        self.holdout_scores_ = np.empty(0)
+        if not len(held):
+            return
+        predicted, sizes = self._in_batches(held.rows, self._amounts_and_sizes).T
+        self.holdout_scores_ = self.spread_.scores(held.y, predicted, sizes) * _ROUNDING
+        if len(held) >= _FEWEST_FOR_STD or self.std_factor_ is None:
+            low, high = outliers.fences(held.y, amounts.evenest_power(held.y))
+            usual = self._believes(held.y) | ((low <= held.y) & (held.y <= high))
+            self.std_factor_ = self.spread_.std_factor(
+                held.y[usual], predicted[usual], sizes[usual]
+            )

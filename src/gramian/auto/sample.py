@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +15,8 @@ from gramian.auto.encoding import Encoder
 from gramian.data.table import Table
 from gramian.kernels import Kernel
 from gramian.runtime import Floats, Indices, Runtime
+
+_LAST_SECONDS = 1.0
 
 
 @dataclass
@@ -49,7 +53,9 @@ class Sample(Labelled):
 
     Attributes:
         given: The user's kernel, on the features.
+        any_rank: Whether the user left the number of landmarks open.
         deadline: The `time.monotonic()` by which the whole fit should be over.
+        scope: What is entered here stays open until the fit ends.
     """
 
     encoder: Encoder
@@ -57,4 +63,11 @@ class Sample(Labelled):
     runtime: Runtime
     rng: np.random.Generator
     total: int
+    any_rank: bool = False
     deadline: float | None = None
+    scope: ExitStack = field(default_factory=ExitStack)
+
+    @property
+    def late(self) -> bool:
+        """Whether time is so short that the remaining steps should do the least that serves."""
+        return self.deadline is not None and monotonic() > self.deadline - _LAST_SECONDS

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.encoding import Encoder, as_table
+from gramian.auto.encoding import Encoder
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.data.columns import Column, read_columns
+from gramian.data.frames import as_table
 from gramian.data.hashing import Hashes
 from gramian.runtime import Floats
 from gramian.solvers.shards import Batch, Shards

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from gramian.files.schema.stored import Estimator, Fields, Record, Step, adding, unchanged
 
 
@@ -17,7 +21,7 @@ def auto_model(
         (lambda fields: from_1(_shared_from_1(fields)), *later),
         "n_features_in_ feature_names_in_? encoder_ training_digests_ choices_ estimator_ kernel_ "
         "diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ holdout_scores_ "
-        "holdout_groups_ holdout_status_ timed_ " + fitted,
+        "holdout_groups_ holdout_status_ timed_ background_? " + fitted,
     )
 
 
@@ -28,7 +32,30 @@ def _shared_from_1(fields: Fields) -> Fields:
     return adding(holdout_status_=status, timed_=False)(fields)
 
 
+def _regressor_from_1(fields: Fields) -> Fields:
+    """Its intervals keep their one width, and its scores stay absolute errors."""
+    if "plan_" not in fields:
+        return fields
+    errors = np.asarray(fields.get("holdout_scores_", ()), np.float64)
+    # The width at a radius of 1 is 2.
+    factor = math.hypot(*errors) / math.sqrt(errors.size) / 2 if errors.size else None
+    one_width = TYPES["Spread"].kind()
+    return adding(spread_=one_width, left_out_scores_=np.empty(0), std_factor_=factor)(fields)
+
+
 TYPES: dict[str, Record] = {
-    "Scale": Record("auto.amounts.Scale", "power centre spread reach correction"),
-    "AutoRegressor": auto_model("regressor.AutoRegressor", "", "believed_ scale_"),
+    "Scale": Record(
+        "auto.amounts.Scale",
+        "power centre spread reach correction floor",
+        (adding(floor=-math.inf),),
+    ),
+    "Spread": Record(
+        "auto.spread.Spread", "power floor variance alpha noise knots below above", steps=()
+    ),
+    "AutoRegressor": auto_model(
+        "regressor.AutoRegressor",
+        "",
+        "believed_ scale_ spread_ left_out_scores_ std_factor_",
+        (_regressor_from_1,),
+    ),
 }

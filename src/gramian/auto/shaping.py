@@ -1,0 +1,180 @@
+"""Learning a `Spread` from the errors of models that had not seen the rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.auto.amounts import Scale
+from gramian.auto.sample import Sample
+from gramian.auto.spread import Spread
+from gramian.auto.validation import folds, trial
+from gramian.data.features import STANDARD
+from gramian.data.table import Table
+from gramian.estimators import KernelRidge, KernelRidgeCV
+from gramian.estimators.solved import Solved
+from gramian.estimators.variance import RANK, low_rank_variance
+from gramian.kernels import RBF, Kernel
+from gramian.rkhs import Function
+from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.shards import Batch, Shards
+
+_MOST_ROWS = 4000
+# With landmarks, leaving a row out costs the square of their number. This bounds that work.
+_MOST_WORK, _FEWEST_ROWS = 4e9, 500
+# The sizes of errors are noisy, so their regression is penalised heavily.
+_PENALTIES = tuple(np.geomspace(0.03, 100, 8).tolist())
+# This share of the median error is added to each, so that a lucky one has a finite logarithm.
+_CUSHION = 0.4
+# The cushion and the penalty both flatten the regression, so multiples of it are tried.
+_STRETCHES = 1.0, 0.7, 1.3, 1.6
+# Each side is fitted in so many ranges of the prediction, to miss this share of the rows there.
+_RANGES, _ROWS_IN_RANGE, _TAIL = 4, 50, 0.05
+# As many rows' worth of belief that the two sides are alike, and that all ranges are.
+_SYMMETRY, _EVENNESS = 100, 200
+_SHORTEST_SIDE = 0.1
+# Where this share of the targets lie on the floor, the intervals go down to it.
+_ON_FLOOR = 0.25
+
+
+class Trials(NamedTuple):
+    """Encoded training rows, each with what a model that had not seen it made of it.
+
+    Attributes:
+        variances: Of a new observation there, by the Gaussian process of that model.
+        half: Where rows resemble those of their group or time, a cut that keeps such rows together.
+    """
+
+    rows: Table
+    y: Floats
+    weights: Floats
+    scores: Floats
+    variances: Floats
+    half: NDArray[np.bool_] | None = None
+
+
+def left_out(
+    shards: Shards, solved: Solved, scale: Scale, alpha: float, rank: int | None, sample: Sample
+) -> Trials:
+    """From the last fit itself, in closed form."""
+    count = int(np.clip(_MOST_WORK / (rank or 1) ** 2, _FEWEST_ROWS, _MOST_ROWS))
+    count = _FEWEST_ROWS if sample.late else count
+    places = np.sort(sample.rng.choice(shards.size, min(count, shards.size), replace=False))
+    batch = shards.take(places)
+    unexplained = (1 - solved.leverage(places)).clip(1e-12)
+    # Less the row's own noise, alpha / weight, and with that of a row of weight 1.
+    variances = alpha * ((1 / unexplained - 1) / batch.weights + 1)
+    y = scale.inverse(batch.targets)
+    # The way to the scale and back must leave a target on the floor exactly there.
+    if scale.power and np.isfinite(scale.floor):
+        y[batch.targets <= scale.forward(np.zeros(1))] = 0.0
+    return Trials(batch.rows, y, batch.weights, solved.left_out(places), variances)
+
+
+def out_of_fold(sample: Sample, machine: Any, scale: Scale, alpha: float) -> Trials:
+    """From the folds, which keep groups apart and run forwards in time."""
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    targets, parts = scale.forward(sample.y), []
+    for seen, new in folds(sample):
+        fitted = trial(machine, sample.rows[seen], targets[seen], weights[seen])
+        shards = Shards(Batch(sample.rows[seen], None, weights[seen], sample.runtime))
+        variance = low_rank_variance(fitted.kernel_, shards, alpha, True)
+        rows = sample.rows[new]
+        parts.append((new, fitted.predict(rows), variance(rows, sample.runtime) + alpha))
+    new, scores, variances = map(np.concatenate, zip(*parts, strict=True))
+    units = sample.groups if sample.times is None else sample.times
+    half = None if units is None else units[new] > np.median(np.unique(units[new]))
+    return Trials(sample.rows[new], sample.y[new], weights[new], scores, variances, half)
+
+
+def mean_target(shards: Shards, scale: Scale) -> float:
+    """In the target's own units, by weight."""
+    total, weight = np.sum(shards.each(_totals, scale), axis=0)
+    return float(total / weight)
+
+
+def _totals(batch: Batch, scale: Scale) -> tuple[float, float]:
+    return float(batch.weights @ scale.inverse(batch.targets)), float(batch.weights.sum())
+
+
+def shaped(
+    trials: Trials, scale: Scale, plain: Spread, kernel: Kernel, settings: dict[str, Any]
+) -> tuple[Spread, Floats]:
+    """The spread, and the size that it would have given each row without having seen it.
+
+    `plain` has the variance alone. The noise is a function in the space of `kernel`.
+    """
+    runtime = Runtime.from_options(**settings)
+    spread = dataclasses.replace(plain, power=scale.power, floor=scale.floor)
+    predicted = scale.backward(trials.scores)
+    # The stored variance is the larger one, unless it rests on this very row.
+    sizes = np.maximum(spread.sizes(trials.rows, runtime), np.sqrt(trials.variances))
+    errors = np.abs(spread.errors(trials.y, predicted, sizes))
+    if not errors.any():
+        return spread, sizes
+    typical = float(np.median(errors) or errors.mean())
+    logs = np.log(errors / typical + _CUSHION)
+    noise, unseen = _regression(kernel, trials, logs, settings)
+
+    def stretched(power: float) -> tuple[Spread, Floats]:
+        own = sizes * np.exp(power * unseen)
+        signed = spread.errors(trials.y, predicted, own)
+        knots, below, above = _sides(signed, predicted, trials.y == scale.floor)
+        sides = dataclasses.replace(spread, knots=knots, below=below, above=above)
+        return dataclasses.replace(sides, noise=noise * power), own
+
+    def interval_score(candidate: tuple[Spread, Floats]) -> float:
+        low, high = candidate[0].ends(predicted, candidate[1], 1.0).T
+        return float(np.mean(high - low + np.abs(trials.y - trials.y.clip(low, high)) / _TAIL))
+
+    return min(map(stretched, _STRETCHES), key=interval_score)
+
+
+def noise_kernel(learned: Kernel, sample: Sample) -> Kernel:
+    """The noise may follow a column that the mean does not, and that `learned` thus ignores."""
+    rows = sample.rows[:_FEWEST_ROWS]
+    kernel = learned * (1 / float(learned.diag(rows).mean()))
+    if numbers := sample.encoder.names(STANDARD):
+        kernel = kernel + RBF().on(numbers).resolve(rows)
+    return kernel
+
+
+def _regression(
+    kernel: Kernel, trials: Trials, logs: Floats, settings: dict[str, Any]
+) -> tuple[Function, Floats]:
+    """The function, and its value at each row had it not seen that row, or that row's half."""
+    rows, half = trials.rows, trials.half
+    settings = settings | {"kernel": kernel, "rank": RANK, "random_state": 0}
+    if half is None or not half.any():
+        ridge = KernelRidgeCV(_PENALTIES, **settings).fit(rows, logs)
+        return ridge.function_, logs - ridge.loo_residuals_
+    penalties = _PENALTIES[1::2]
+    columns = np.tile(logs[:, None], len(penalties))
+    unseen = np.empty_like(columns)
+    for new in (half, ~half):
+        fitted = trial(KernelRidge(penalties, **settings), rows[~new], columns[~new])
+        unseen[new] = fitted.predict(rows[new])
+    best = np.square(unseen - columns).sum(axis=0).argmin()
+    return trial(KernelRidge(penalties[best], **settings), rows, logs).function_, unseen[:, best]
+
+
+def _sides(errors: Floats, predicted: Floats, on_floor: Any) -> list[tuple[float, ...]]:
+    """The knots, and the steepness below and above at each: 1 over how far the errors reach."""
+    either = float(np.quantile(np.abs(errors), 1 - 2 * _TAIL) or np.abs(errors).max())
+
+    def reaches(rows: Indices | slice, prior: Floats | float, belief: int) -> Floats:
+        own = errors[rows]
+        found = np.quantile([-own, own], 1 - _TAIL, axis=1).clip(_SHORTEST_SIDE * either)
+        return np.asarray((len(own) * found + belief * prior) / (len(own) + belief))
+
+    overall = reaches(slice(None), either, _SYMMETRY)
+    count = int(np.clip(len(errors) // _ROWS_IN_RANGE, 1, _RANGES))
+    table = {}
+    for rows in np.array_split(np.argsort(predicted), count):
+        below, above = (1 / (reaches(rows, overall, _EVENNESS) if count > 1 else overall)).tolist()
+        grounded = on_floor[rows].mean() >= _ON_FLOOR
+        table[float(np.median(predicted[rows]))] = 0.0 if grounded else below, above
+    return [tuple(table), *zip(*table.values(), strict=True)]

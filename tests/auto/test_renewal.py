@@ -1,0 +1,148 @@
+"""Time, weights, `recalibrate` and `refit`, for both Auto models."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gramian as gm
+from gramian.auto.division import held_out_positions
+from gramian.auto.holdout import held_out_rows
+
+KINDS = [gm.AutoRegressor, gm.AutoClassifier]
+
+
+def drawn(kind, rows, seed=0, noise=0.3):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["dose", "age"])
+    y = 2 * np.sin(X["dose"].to_numpy()) + noise * rng.normal(size=rows)
+    return X, y if kind is gm.AutoRegressor else np.where(y > 0, "high", "low")
+
+
+def answers(model, X):
+    return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
+
+
+def covered(model, X, y):
+    if hasattr(model, "classes_"):
+        return model.predict_set(X)[np.arange(len(y)), model.classes_.searchsorted(y)].mean()
+    low, high = model.predict_interval(X).T
+    return np.mean((low <= y) & (y <= high))
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def model(request):
+    return request.param(holdout=150).fit(*drawn(request.param, 250))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_latest_rows_are_held_out_for_a_backtest(kind):
+    X, y = drawn(kind, 100)
+    days = np.random.default_rng(1).permutation(100)
+    X["sold"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")).strftime("%d/%m/%Y")
+    model = kind().fit(X, y, time="sold")
+    assert sorted(days[model.holdout_rows_]) == list(range(70, 100))
+    assert (held_out_positions(X, time=days) == model.holdout_rows_).all()
+    assert str(model.certificate_).startswith("A backtest")
+    later, y = drawn(kind, 40, seed=1)
+    assert model.recalibrate(later.assign(sold="01/06/2024"), y).certificate_.status == "backtest"
+
+
+def test_rows_of_one_time_or_one_group_stay_together():
+    times, rng = np.repeat([3.0, 1, 2, 0], 5), np.random.default_rng(0)
+    assert held_out_rows(20, 7, None, rng, times).tolist() == [0, 1, 2, 3, 4]
+    groups = np.r_[0, 0, 1, 1, 1, np.repeat([2, 3], 5), np.full(5, 0)]
+    assert held_out_rows(20, 2, groups, rng, times).tolist() == [2, 3, 4, 10, 11, 12, 13, 14]
+    with pytest.raises(ValueError, match="Every group starts at the same time"):
+        held_out_rows(20, 2, np.arange(20) % 5, rng, times)
+
+
+def test_time_order_is_warned_of_unless_time_is_given():
+    rng = np.random.default_rng(0)
+    X, walk = pd.DataFrame({"dose": rng.normal(size=60)}), rng.normal(size=60).cumsum()
+    dated = X.assign(sold=pd.date_range("2024-01-01", periods=60))
+    with pytest.warns(UserWarning, match="in time order, by 'sold'.*time='sold'") as caught:
+        gm.AutoClassifier().fit(dated, X["dose"] > 0)
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="Neighbouring rows have like targets"):
+        gm.AutoRegressor().fit(X, walk)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        gm.AutoRegressor().fit(dated, walk, time="sold")
+        gm.AutoRegressor().fit(dated.sample(frac=1, random_state=0), rng.permutation(walk))
+
+
+def test_recalibrating_follows_a_change_in_the_noise_and_keeps_the_predictions(model):
+    kind, before = type(model), model.certificate_
+    recent, later = (drawn(kind, 1000, seed, noise=2) for seed in (1, 2))
+    renewed = model.recalibrate(*recent)
+    assert (answers(renewed, later[0]) == answers(model, later[0])).all()
+    assert covered(model, *later) < 0.8
+    assert covered(renewed, *later) == pytest.approx(0.9, abs=0.035)
+    assert renewed.certificate_ == gm.certify(model, *recent)
+    assert model.certificate_ is before
+
+
+def test_rows_that_were_trained_on_cannot_recalibrate(model):
+    X, y = drawn(type(model), 250)
+    with pytest.raises(ValueError, match="trained on"):
+        model.recalibrate(X, y)
+    held = model.holdout_rows_
+    with pytest.raises(ValueError, match="trained on"):
+        model.refit(X, y).recalibrate(X.iloc[held], y[held])
+
+
+def test_a_refit_is_the_same_machine_solved_on_all_rows(model):
+    X, y = drawn(type(model), 250)
+    before, refitted = answers(model, X), model.refit(X[["age", "dose"]], y)
+    assert (answers(model, X) == before).all()
+    assert refitted.kernel_ == model.kernel_
+    targets = model.scale_.forward(y) if type(model) is gm.AutoRegressor else y
+    rows = model.encoder_.transform(X)
+    cold = type(model.estimator_)(**model.estimator_.get_params(deep=False)).fit(rows, targets)
+    assert refitted.estimator_.function_(rows) == pytest.approx(cold.function_(rows), abs=0.05)
+    assert np.abs(answers(refitted, X) - before).max() > 0.05
+
+
+def test_after_a_refit_the_bound_is_an_estimate_until_new_rows_renew_it(model, tmp_path):
+    kind = type(model)
+    gm.save(model.refit(*drawn(kind, 250)), tmp_path / "refitted.gram")
+    refitted = gm.load(tmp_path / "refitted.gram")
+    bounds = [value for value in vars(refitted).values() if isinstance(value, gm.Certificate)]
+    assert {bound.status for bound in bounds} == {refitted.holdout_status_} == {"estimate"}
+    assert refitted.certificate_.bound == model.certificate_.bound
+    assert covered(refitted, *drawn(kind, 1000, seed=2)) > 0.85
+    assert refitted.recalibrate(*drawn(kind, 100, seed=1)).certificate_.status == "certificate"
+
+
+def test_a_refit_believes_larger_targets_and_refuses_those_off_its_scale():
+    X, y = drawn(gm.AutoRegressor, 200, noise=0.1)
+    y, small = np.exp(y), X["dose"] < 0.3
+    model = gm.AutoRegressor(holdout=0).fit(X[small], y[small])
+    assert model.scale_.power < 1
+    assert model.refit(X, y).score(X, y) > 0.9
+    with pytest.raises(ValueError, match="goes down to -"):
+        model.refit(X, y - 1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_heavier_rows_decide_the_model_and_the_certificate(kind):
+    X, y = drawn(kind, 450)
+    heavy = np.arange(450) % 3 == 0
+    X[~heavy] *= -1
+    model = kind(holdout=300).fit(X, y, sample_weight=np.where(heavy, 1500, 100))
+    assert model.score(*drawn(kind, 500, seed=1)) > 0.6
+    assert "counted by weight" in str(model.certificate_)
+
+
+def test_rows_of_no_weight_and_the_unit_of_weights_change_nothing():
+    X, y = drawn(gm.AutoRegressor, 80)
+    weights = np.arange(80) % 4
+    kept = np.flatnonzero(weights)
+    y[weights == 0] = 1e9
+    whole = gm.AutoRegressor().fit(X, y, sample_weight=weights * 1024)
+    part = gm.AutoRegressor().fit(X.iloc[kept], y[kept], sample_weight=weights[kept])
+    assert (whole.predict(X) == part.predict(X)).all()
+    assert (whole.holdout_rows_ == kept[part.holdout_rows_]).all()
+    assert (held_out_positions(X, sample_weight=weights) == whole.holdout_rows_).all()
