@@ -22,7 +22,9 @@ if TYPE_CHECKING:
         Nystroem,
         OneClassSVM,
     )
+    from gramian.explanation import explain
     from gramian.files.models import load, save
+    from gramian.files.onnx import export_onnx
     from gramian.learning import learn_kernel
     from gramian.stats import check_psd
 
@@ -45,12 +47,14 @@ __all__ = [
     "OneClassSVM",
     "certify",
     "check_psd",
+    "explain",
+    "export_onnx",
     "learn_kernel",
     "load",
     "save",
 ]
 
-_SUBPACKAGES = ("bounds", "kernels", "learning", "plots", "rkhs", "stats")
+_SUBPACKAGES = ("bounds", "explanation", "kernels", "learning", "plots", "rkhs", "stats")
 # Names that are not listed here are estimators.
 _HOMES = {
     "AutoClassifier": "auto",

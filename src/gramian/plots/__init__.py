@@ -13,6 +13,7 @@ Examples:
 
 from gramian.plots.data import distributions, embedding, gram, link, spectrum
 from gramian.plots.error_bars import coverage, intervals
+from gramian.plots.explanations import effect, effects, explanation
 from gramian.plots.models import calibration, certificate, confusion, importance, residuals
 from gramian.plots.rankings import gain, precision_recall
 
@@ -22,7 +23,10 @@ __all__ = [
     "confusion",
     "coverage",
     "distributions",
+    "effect",
+    "effects",
     "embedding",
+    "explanation",
     "gain",
     "gram",
     "importance",

@@ -89,4 +89,5 @@ def _curves(
 def _mark(ax: Axes, x: float, y: float, text: str, offset: tuple[int, int]) -> None:
     ax.scatter([x], [y], 45, color=ORANGE, zorder=3)
     side = "left" if x < 0.8 else "right"
-    ax.annotate(text, (x, y), offset, textcoords="offset points", color=INK, ha=side)
+    backing = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
+    ax.annotate(text, (x, y), offset, textcoords="offset points", color=INK, ha=side, bbox=backing)

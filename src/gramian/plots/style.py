@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 INK, GREY, FAINT = "#1f2933", "#7b8794", "#e4e7eb"
@@ -38,7 +38,8 @@ def axes(ax: Axes | None, x: str = "", y: str = "") -> Axes:
 def shares(ax: Axes) -> Axes:
     """With both axes in per cent."""
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     return ax
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 import gramian
 from gramian.auto.base import AutoModel
 from gramian.estimators.base import KernelEstimator
-from gramian.files.onnx import estimators
+from gramian.files.onnx import auto, estimators
 from gramian.files.onnx.graph import Graph, Value
 
 _OPSETS = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
@@ -27,10 +27,13 @@ def as_onnx(model: Any) -> onnx.ModelProto:
         )
     check_is_fitted(model)
     graph, notes = Graph(), {}
-    inputs = [Value(graph, "X", np.zeros((1, getattr(model, "n_features_in_", 1))))]
-    found = estimators.outputs(model, inputs[0])
-    if hasattr(model, "feature_names_in_"):
-        notes["columns"] = json.dumps(model.feature_names_in_.tolist())
+    if isinstance(model, AutoModel):
+        inputs, found = auto.ends(model, graph)
+    else:
+        inputs = [Value(graph, "X", np.zeros((1, getattr(model, "n_features_in_", 1))))]
+        found = estimators.outputs(model, inputs[0])
+        if hasattr(model, "feature_names_in_"):
+            notes["columns"] = json.dumps(model.feature_names_in_.tolist())
     if "probabilities" in found:
         found.pop("scores", None)
     if hasattr(model, "classes_"):

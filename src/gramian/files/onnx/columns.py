@@ -1,0 +1,118 @@
+"""An Auto model's columns as ONNX inputs, and its features as a graph. See `Feature`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gramian.data.cells import GAPS, levels_of
+from gramian.data.columns import Column
+from gramian.data.features import Feature
+from gramian.files.onnx.graph import Graph, Value, side_by_side, where
+
+
+def column_input(graph: Graph, column: Column) -> Value:
+    example = (
+        np.array([[""]], object) if column.kind == "category" else np.zeros((1, column.width or 1))
+    )
+    return Value(graph, column.name, example)
+
+
+def encoded(
+    features: Sequence[Feature], columns: Sequence[Column], inputs: Sequence[Value]
+) -> Value:
+    """A matrix with a column for each feature."""
+    of_source, of_view = defaultdict(list), defaultdict(list)
+    for feature in features:
+        of_source[feature.source].append(feature)
+    blocks: list[tuple[list[Feature], Value]] = []
+    numbers, starts, width = [], {}, 0
+    for column, cells in zip(columns, inputs, strict=True):
+        own = of_source[column.name]
+        if column.kind == "category":
+            blocks.append((own, _of_category(own, column, cells)))
+            continue
+        numbers.append(_with_gaps(column, cells))
+        starts[column.name], width = width, width + cells.shape[1]
+        for feature in own:
+            of_view[feature.view].append(feature)
+    matrix = side_by_side(numbers) if numbers else inputs[0]
+    # All features of a view share their nodes, since a wide table has thousands.
+    for own in of_view.values():
+        x = matrix.take([starts[feature.source] + feature.position for feature in own], 1)
+        blocks.append((own, _of_numbers(own, x)))
+    places = {f.name: place for place, f in enumerate(f for own, _ in blocks for f in own)}
+    return side_by_side([block for _, block in blocks]).take([places[f.name] for f in features], 1)
+
+
+def _with_gaps(column: Column, x: Value) -> Value:
+    for word in column.gaps:
+        with contextlib.suppress(ValueError):
+            x = where(np.equal(x, float(word.replace(",", "."))), np.nan, x)
+    return x
+
+
+def _of_numbers(features: list[Feature], x: Value) -> Any:
+    view, gaps = features[0].view, np.isnan(x)
+    if view == "missing":
+        return gaps.astype(float)
+    numbers: list[Any] = [feature.numbers for feature in features]
+    if view == "rank":
+        ranks = [_interpolated(x.take([place], 1), *own) for place, own in enumerate(numbers)]
+        return where(gaps, 0, side_by_side(ranks))
+    first, second = np.transpose(numbers)
+    if view == "raw":
+        return where(gaps, first, x)
+    if view == "cycle":
+        return where(gaps, 0, np.cos(2 * np.pi * (x / first - second)))
+    scores = where(gaps, 0, (x - first) / second)
+    return 3 * np.arcsinh(scores / 3) if view == "scaled" else scores
+
+
+def _interpolated(x: Value, knots: Any, values: Any) -> Any:
+    ramps = np.minimum(np.maximum((x - knots[:-1]) / np.diff(knots), 0), 1)
+    return ramps @ np.diff(values)[:, None] + values[0]
+
+
+def _of_category(features: list[Feature], column: Column, cells: Value) -> Value:
+    """A row of a table for each level, and a last one of zeros for the levels never seen."""
+    levels = dict.fromkeys([None, *(level for feature in features for level in feature.levels)])
+    places = {level: place for place, level in enumerate(levels)}
+    table = np.zeros((len(places) + 1, len(features)))
+    for own, feature in zip(table.T, features, strict=True):
+        marked = feature.levels[:1] if feature.numbers is None else feature.levels
+        own[[places[level] for level in marked]] = 1 if feature.numbers is None else feature.numbers
+
+    texts = list(_spellings(column, [level for level in levels if level]))
+    read = levels_of(np.array(texts, object), column.literal_set).tolist()
+    read += [None] * len(column.gaps)
+    # The "C" locale, which every machine has, lowers only the letters of ASCII.
+    keys = {
+        text.encode("utf-8", "replace").lower(): places.get(level, len(places))
+        for text, level in zip([*texts, *column.gaps], read, strict=True)
+    }
+    graph = cells.graph
+    lowered = graph.node(
+        "StringNormalizer", cells.reshape(-1), example=[""], case_change_action="LOWER", locale="C"
+    )
+    lookup = {"keys_strings": list(keys), "values_int64s": list(keys.values())}
+    rows = graph.node(
+        "LabelEncoder",
+        lowered,
+        example=[0],
+        domain="ai.onnx.ml",
+        default_int64=len(places),
+        **lookup,
+    )
+    return graph.constant(table).take(rows, 0)
+
+
+def _spellings(column: Column, levels: list[str]) -> Iterator[str]:
+    """ONNX can only look a string up, so it is told of each that the model is likely to meet."""
+    for text in [*sorted(GAPS), *levels]:
+        yield from (text, text.upper(), text.title(), text.capitalize(), f" {text}", f"{text} ")
+    yield from column.spellings
