@@ -61,10 +61,10 @@ class AutoSubject(Subject):
         for place, column in enumerate(encoder.columns):
             if column.used:
                 data[:, place] = _in_own_units(column, cleaned.columns[column.name])
-            if column.kind == "category":
+            if column.kind in ("category", "boolean"):
                 spelt = raw[find_column(column.name, raw)].tolist()
                 for row in np.flatnonzero(data[:, place] != None):  # noqa: E711
-                    data[row, place] = str(spelt[row])
+                    data[row, place] = spelt[row] if type(spelt[row]) is bool else str(spelt[row])
         return as_matrix(encoder.encode(cleaned).select(self._centers.names)), data
 
     def stored(self) -> Matrix:

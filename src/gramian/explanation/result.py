@@ -39,7 +39,7 @@ class Explanation:
         """For each row, the `count` columns that move its output most, in words.
 
         With several classes, they are for the row's likeliest one, and with several targets for the
-        first. A column that moves nothing is never a reason.
+        first. A column that moves next to nothing is never a reason.
         """
         count, found = whole("count", count, 1, 10**6), []
         for row in range(len(self.values)):
@@ -60,11 +60,18 @@ class Explanation:
         except ImportError:
             raise ImportError("to_shap needs the shap package: pip install shap") from None
         several = self.values.ndim == 3 and self.labels
+        numbers, shown = np.empty(self.data.shape), np.empty(self.data.shape, object)
+        for place, cells in enumerate(self.data.T):
+            if all(isinstance(cell, int | float | np.number | None) for cell in cells):
+                numbers[:, place] = shown[:, place] = cells.astype(np.float64)
+            else:  # Plots place and colour by a number, so words get their alphabetical position.
+                shown[:, place] = [cell_text(cell) for cell in cells]
+                numbers[:, place] = np.unique(shown[:, place], return_inverse=True)[1]
         return shap.Explanation(
             self.values,
             np.tile(self.base, (len(self.values), *(1,) * np.ndim(self.base))),
-            np.stack([_as_numbers(cells) for cells in self.data.T], axis=1),
-            display_data=self.data if self.data.dtype != object else _shown(self.data),
+            numbers,
+            display_data=shown,
             feature_names=list(self.columns),
             output_names=list(map(str, self.labels)) if several else None,
         )
@@ -96,9 +103,9 @@ def output_name(output: str, labels: tuple[Any, ...]) -> str:
 
 
 def leading(values: Floats) -> Indices:
-    """The positions of the values that are more than rounding, the largest first."""
+    """The positions of the values that are not negligible, the largest first."""
     order = np.argsort(-np.abs(values), kind="stable")
-    return order[np.abs(values[order]) > 1e-9 * np.abs(values).max()]
+    return order[np.abs(values[order]) > 1e-3 * np.abs(values).max()]
 
 
 def fact(why: Explanation, row: int, column: int) -> str:
@@ -112,7 +119,7 @@ def cell_text(cell: Any) -> str:
     if isinstance(cell, float) and cell == cell:
         # A year or a postcode has no commas, and an amount needs no more than its whole part.
         return f"{cell:.5g}" if abs(cell) < 1e4 or abs(cell) >= 1e15 else f"{cell:.0f}"
-    text = "(gap)" if cell is None or cell is np.nan or isinstance(cell, float) else str(cell)
+    text = "(gap)" if isinstance(cell, float | None) else str(cell)
     text = " ".join(text.split())
     return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "..."
 
@@ -121,14 +128,3 @@ def _amount(size: float, output: str) -> str:
     if output == "probability":
         return f"{100 * size:.1f} points" if size >= 0.001 else "under 0.1 points"
     return f"{size:.3g}" if size < 100 else f"{size:,.0f}"
-
-
-def _shown(data: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(np.frompyfunc(cell_text, 1, 1)(data))
-
-
-def _as_numbers(cells: NDArray[Any]) -> Floats:
-    """Plots place and colour points by a number, so words get that of their alphabetical order."""
-    if all(isinstance(cell, int | float | np.number | None) for cell in cells):
-        return cells.astype(np.float64)
-    return np.unique(_shown(cells), return_inverse=True)[1].astype(np.float64)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from gramian.explanation.result import cell_text, fact, leading, of_row, output_name
 from gramian.plots import style
@@ -35,11 +35,11 @@ def explanation(
         ax: Where to draw.
     """
     values, base, what = of_row(why, row, label)
-    order = leading(values)
-    shown = order if len(order) <= _MOST_BARS else order[: _MOST_BARS - 1]
+    shown = leading(values)
+    shown = shown if len(values) <= _MOST_BARS else shown[: _MOST_BARS - 1]
     names, steps = [fact(why, row, place) for place in shown], values[shown]
-    if rest := len(order) - len(shown):
-        names.append(f"{rest:,} other columns")
+    if rest := np.count_nonzero(values) - len(shown):
+        names.append(f"{rest:,} other column{'s' * (rest > 1)}")
         steps = np.append(steps, values.sum() - steps.sum())
     ends = base + np.cumsum([0, *steps])
     places, shares = np.arange(len(ends) + 1), why.output == "probability"
@@ -78,7 +78,7 @@ def effect(curve: EffectCurve, *, ax: Axes | None = None) -> Axes:
     values = curve.values.reshape(len(curve.grid), -1)[:, : len(PALETTE)]
     levels = curve.grid.dtype.kind not in "fiuM"
     x = np.arange(len(values)) if levels else curve.grid
-    look: dict[str, Any] = {"marker": "o", "markersize": 3}
+    look: dict[str, Any] = {"marker": "o", "markersize": 3 * (len(values) <= 12)}
     look |= {"markersize": 6, "linestyle": "none"} if levels else {}
     lines = [
         ax.plot(x, own, color=colour, **look)[0]
@@ -128,4 +128,4 @@ def effects(curves: Sequence[EffectCurve], *, figure: Figure | None = None) -> F
 def _number_axis(axis: Any, shares: bool) -> None:
     axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if shares:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
