@@ -140,11 +140,68 @@ def test_sparse_blocks(client):
     assert_allclose(remote.predict(rows), local.predict(rows), atol=1e-8)
 
 
-def test_rows_keep_their_targets_through_a_shuffle(client, tmp_path):
-    frame_of(FRAME.assign(y=X[:, 0], key=WEIGHTS)).to_parquet(tmp_path)
-    lazy = dd.read_parquet(tmp_path).shuffle("key", npartitions=3)
-    model = gm.KernelRidge(1e-9, kernel="linear", rank=3).fit(lazy[["a", "b", "c"]], lazy.y)
-    assert_allclose(model.coef_, [1, 0, 0], atol=1e-6)
+STEPS = {
+    "merge": lambda f: f.merge(dd.from_pandas(pd.DataFrame({"key": range(300)}), 3), on="key"),
+    "shuffle": lambda f: f.shuffle("key", npartitions=3),
+    "sort": lambda f: f.sort_values("key"),
+    "filter": lambda f: f[f.key < 200],
+    "repartition": lambda f: f.repartition(npartitions=7),
+}
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    """Its column `unread` is damaged, so that no test can read it."""
+    import pyarrow.parquet as pq
+
+    folder = tmp_path_factory.mktemp("lake")
+    table = FRAME.assign(y=X[:, 0], key=np.random.default_rng(1).integers(300, size=ROWS), unread=1)
+    for part in range(4):
+        table[part::4].reset_index(drop=True).to_parquet(path := folder / f"{part}.parquet")
+        with path.open("r+b") as file:
+            file.seek(pq.read_metadata(path).row_group(0).column(5).dictionary_page_offset)
+            file.write(b"\xff" * 20)
+    with pytest.raises(OSError, match="thrift"):
+        pd.read_parquet(folder)
+    return folder
+
+
+def test_rows_keep_their_targets_through_a_merge(client, lake):
+    lazy, columns = STEPS["merge"](dd.read_parquet(lake)), ["a", "b", "c"]
+    line = gm.KernelRidge(1e-9, kernel="linear", rank=3).fit(lazy[columns], lazy.y)
+    assert_allclose(line.coef_, [1, 0, 0], atol=1e-6)
+    assert line.score(lazy, lazy.y) == pytest.approx(1)
+    predicted, y = dask.compute(*dask.persist(line.predict(lazy), lazy.y))
+    assert_allclose(predicted, y, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("step", STEPS)
+def test_answers_stay_with_their_rows_and_read_only_their_columns(lake, step):
+    model, columns = gm.KernelLogisticRegression().fit(FRAME[:100], LABELS[:100]), ["a", "b", "c"]
+    # Without a cluster, Dask shuffles through files, in no fixed order.
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        lazy = STEPS[step](dd.read_parquet(lake))
+        shares, rows = dask.compute(model.predict_proba(lazy), lazy[[*columns, "y"]])
+        assert_allclose(shares, model.predict_proba(rows), atol=1e-6)
+        new = lazy.assign(label=model.predict(lazy), low=model.predict_proba(lazy)[:, 1] > 0.5)
+        rows = new[new.y > -1][[*columns, "label", "low"]].compute()
+    assert_array_equal(rows.label, model.predict(rows))
+    assert_array_equal(rows.low, model.predict_proba(rows)[:, 1] > 0.5)
+
+
+def test_the_answers_for_a_frame_are_an_array_like_any_other(client):
+    model, lazy = gm.KernelRidge().fit(FRAME[:50], PAIRS[:50]), dd.from_pandas(FRAME, 3)
+    expected, found = model.predict(FRAME), model.predict(lazy)
+    assert_allclose(np.exp(1 - found).sum(axis=1).compute(), np.exp(1 - expected).sum(axis=1))
+    assert_allclose(client.compute(found).result(), expected)
+    assert_allclose(found.to_dask_dataframe().compute(), expected)
+    first = found[:, 0]
+    first[first < 0] = 0
+    assert_allclose(first.compute(), expected[:, 0].clip(0))
+    assert_allclose(lazy.assign(p=first).p.compute(), expected[:, 0].clip(0))
+    with pytest.raises(ValueError, match="one answer for each row"):
+        lazy.assign(p=found)
 
 
 def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
@@ -210,11 +267,8 @@ def test_every_answer_is_lazy_and_the_same(client, model, y):
     for method in (getattr(model, name, None) for name in dir(model) if name.startswith(starts)):
         if callable(method):
             expected, lazy = method(FRAME), method(UNREADABLE)
-            assert (type(lazy), lazy.shape, lazy.dtype) == (
-                da.Array,
-                expected.shape,
-                expected.dtype,
-            )
+            assert isinstance(lazy, da.Array)
+            assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
             found = method(frame_of(FRAME[["c", "b", "a"]])).compute(scheduler="sync")
             assert found.ravel().tolist() == pytest.approx(expected.ravel().tolist(), abs=1e-5)
 

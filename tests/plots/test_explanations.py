@@ -36,7 +36,9 @@ def test_effect_curves_share_a_scale():
     figure.savefig(io.BytesIO(), format="svg")
     assert len({ax.get_ylim() for ax in figure.axes}) == 1
     assert [name.get_text() for name in figure.axes[1].get_xticklabels()] == [r"\$x_\$", "(gap)"]
-    assert_allclose(effect(curves[0], ax=Figure().subplots()).lines[0].get_xydata(), [[1, 0.1], [5, 0.2]])
+    assert_allclose(
+        effect(curves[0], ax=Figure().subplots()).lines[0].get_xydata(), [[1, 0.1], [5, 0.2]]
+    )
 
 
 def test_shap_gets_numbers_to_place_points_and_words_to_show():

@@ -28,9 +28,22 @@ def partitions(data: Any) -> list[Any]:
         )
     if hasattr(type(data), "rechunk") and data.numblocks[1:] > (1,):
         data = data.rechunk({1: -1})
-    # Optimised one by one, X and y would each repeat a shuffle, and might get different orders.
+    # Optimised one by one, X and y would each repeat the work that they share.
     blocks = data.to_delayed(optimize_graph=False)
     return list(blocks.flat if isinstance(blocks, np.ndarray) else blocks)
+
+
+def as_array(blocks: Sequence[Any], sizes: Sequence[float], empty: Any) -> Any:
+    """Delayed blocks with these numbers of rows, and otherwise like `empty`, as a Dask array."""
+    import dask.array as da
+
+    shapes = [(size, *empty.shape[1:]) for size in sizes]
+    return da.concatenate(list(map(functools.partial(da.from_delayed, meta=empty), blocks, shapes)))
+
+
+def is_frame(data: Any) -> bool:
+    """Whether this is a Dask data frame or series."""
+    return is_lazy(data) and hasattr(type(data), "map_partitions")
 
 
 def read_shards(
@@ -42,6 +55,9 @@ def read_shards(
     """
     client = active_client()
     given = {"X": X, "y": y if read_targets else None, "sample_weight": sample_weight}
+    # Planned together, frames read only the columns that they need, and share one order of rows.
+    if frames := {name: data for name, data in given.items() if is_frame(data)}:
+        given |= zip(frames, client.persist(list(frames.values())), strict=True)
     lazy = {name: partitions(data) for name, data in given.items() if is_lazy(data)}
     # One graph for all, so that what they have in common is computed once.
     computed = iter(client.compute([*itertools.chain(*lazy.values())], optimize_graph=False))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -12,10 +14,10 @@ import sklearn
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from gramian.data.rows import Rows, is_lazy
+from gramian.data.table import find_column
 from gramian.estimators import inputs
-from gramian.estimators.cluster import partitions, read_shards
+from gramian.estimators.cluster import as_array, is_frame, partitions, read_shards
 from gramian.runtime import Floats
-from gramian.runtime.memory import reuse_freed_memory
 from gramian.solvers.shards import Batch
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -33,9 +35,11 @@ def lazily(method: Method) -> Method:
             return method(self, X, *args, **options)
         if method.__name__ == "transform":
             require_arrays_out(self)
+        if inspect.signature(method).bind(self, X, *args, **options).arguments.get("return_cov"):
+            raise ValueError("A covariance cannot be distributed. Use return_std, or X.compute().")
         model = for_workers(self)
         call = functools.partial(_call, model, method.__name__, args, options)
-        return by_partition(call, X, model._example())
+        return by_partition(call, _needed(model, X), model._example())
 
     return cast(Method, answer)
 
@@ -59,32 +63,51 @@ def require_arrays_out(model: Any) -> None:
 
 
 def by_partition(answer: Callable[[Any], Any], X: Any, example: Rows) -> Any:
-    """The Dask array of the answers, split as X is."""
+    """The Dask array of the answers, split as X is; a tuple of them if `answer` gives a tuple."""
     import dask
-    import dask.array as da
 
-    empty, parts = answer(example)[:0], partitions(X)
-    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
+    first = answer(example)
+    empties = [own[:0] for own in (first if isinstance(first, tuple) else [first])]
     # As a value of its own, the model is in the graph once, and not once for each partition.
-    shared = dask.delayed([answer, empty], traverse=False)
-    blocks = [
-        da.from_delayed(dask.delayed(_answered)(shared, part), (size, *empty.shape[1:]), meta=empty)
-        for part, size in zip(parts, sizes, strict=True)
-    ]
-    return da.concatenate(blocks)
+    shared = dask.delayed([answer, empties], traverse=False)
+    if is_frame(X):
+        from gramian.estimators.frame_answers import FrameAnswers, each_block
+
+        both = each_block(X, _answered, shared)
+        found = [
+            FrameAnswers.of(each_block(both, operator.getitem, place), empty)
+            for place, empty in enumerate(empties)
+        ]
+    else:
+        blocks = [dask.delayed(_answered)(part, shared) for part in partitions(X)]
+        found = [
+            as_array([block[place] for block in blocks], X.chunks[0], empty)
+            for place, empty in enumerate(empties)
+        ]
+    return tuple(found) if isinstance(first, tuple) else found[0]
 
 
-def _answered(shared: list[Any], part: Any) -> Any:
-    reuse_freed_memory()
-    answer, empty = shared
-    return answer(part) if part.shape[0] else empty
+def _answered(part: Any, shared: list[Any]) -> Any:
+    answer, empties = shared
+    found = answer(part) if part.shape[0] else tuple(empties)
+    return found if isinstance(found, tuple) else (found,)
+
+
+def _needed(model: Any, X: Any) -> Any:
+    """A frame without the columns that the model does not read, so that Dask does not read them."""
+    if not (is_frame(X) and X.ndim == 2 and hasattr(model, "feature_names_in_")):
+        return X
+    labels = {str(label): label for label in X.columns}
+    names = model.encoder_.needed if hasattr(model, "encoder_") else model.feature_names_in_
+    return X[[labels[find_column(name, labels)] for name in names]]
 
 
 class ScoredClassifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, by weight, that are predicted rightly."""
         if not is_lazy(X):
-            return float(super().score(X, y, sample_weight))
+            return float(super().score(X, _as_labels(y), sample_weight))
+        X = _needed(self, X)
         shards = read_shards(X, y, sample_weight, inputs.read_labels, self._runtime())
         right, weight = shards.total(_hits, for_workers(self))
         return float(right / weight)
@@ -95,6 +118,7 @@ class ScoredRegressor(RegressorMixin):
         """The share of the variance that is explained (R squared), averaged over the targets."""
         if not is_lazy(X):
             return float(super().score(X, y, sample_weight))
+        X = _needed(self, X)
         shards = read_shards(X, y, sample_weight, inputs.read_values, self._runtime())
         # About one of the targets, a constant target's variance is exactly 0.
         origin = shards.take(np.zeros(1, np.intp)).targets.ravel()
@@ -102,6 +126,11 @@ class ScoredRegressor(RegressorMixin):
         spread = squares - sums**2 / weight
         missed = np.divide(errors, spread, out=1.0 * (errors > 0), where=spread > 0)
         return float(1 - missed.mean())
+
+
+def _as_labels(y: Any) -> Any:
+    """Several columns are left to scikit-learn, which reads them as labels that a row may share."""
+    return y if np.ndim(y) == 2 and np.shape(y)[1] > 1 else inputs.read_labels(y)
 
 
 def _hits(batch: Batch, model: Any) -> list[float]:

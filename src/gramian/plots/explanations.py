@@ -38,7 +38,7 @@ def explanation(
     shown = leading(values)
     shown = shown if len(values) <= _MOST_BARS else shown[: _MOST_BARS - 1]
     names, steps = [fact(why, row, place) for place in shown], values[shown]
-    if rest := np.count_nonzero(values) - len(shown):
+    if rest := int(np.count_nonzero(values)) - len(shown):
         names.append(f"{rest:,} other column{'s' * (rest > 1)}")
         steps = np.append(steps, values.sum() - steps.sum())
     ends = base + np.cumsum([0, *steps])

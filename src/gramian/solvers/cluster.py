@@ -15,7 +15,6 @@ import numpy as np
 
 from gramian.data.rows import concatenate
 from gramian.runtime import Indices, Runtime
-from gramian.runtime.memory import reuse_freed_memory
 from gramian.runtime.spans import spans
 from gramian.solvers.basis import Basis
 from gramian.solvers.shards import Batch, Result, Shards
@@ -130,13 +129,11 @@ def _without(shard: Shard, positions: Indices) -> Batch:
 
 
 def _on_shard(step: Callable[..., Result], shard: Shard, *args: Any) -> Result:
-    reuse_freed_memory()
     with shard.runtime:
         return step(shard, *args)
 
 
 def _on_pieces(step: Callable[..., Sequence[Any]], shard: Shard, *args: Any) -> list[Any]:
-    reuse_freed_memory()
     return shard.total(step, *args)
 
 
