@@ -40,7 +40,7 @@ def test_the_linear_case_is_logistic_regression(options, count, width, cuts):
 
 
 @CLASSES
-@pytest.mark.parametrize(("kernel", "C"), [(Laplacian(3), 1), (RBF(1.5), 300)], ids=str)
+@pytest.mark.parametrize(("kernel", "C"), [(Laplacian(3), 1), (RBF(1.5), 1000)], ids=str)
 def test_an_iterative_fit_meets_the_optimality_conditions(kernel, C, cuts):
     y = np.digitize(SIGNAL, cuts)
     model = gm.KernelLogisticRegression(C, kernel=kernel, memory_limit="24MB", n_jobs=1).fit(X, y)

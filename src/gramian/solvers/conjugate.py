@@ -25,21 +25,21 @@ def conjugate_gradients(
     apply: Operator,
     precondition: Operator,
     right: Floats,
-    error_of: Callable[[Floats], float],
+    error_of: Callable[[Floats, Floats], float],
     tol: float,
     max_iterations: int,
     report: Callable[[float], None],
 ) -> Iterate:
     """Solve apply(X) = right for a positive definite operator.
 
-    `error_of` measures a residual, and `report` gets each error.
+    `error_of` measures a solution by its residual, and `report` gets each error.
     """
     solution, residual = np.zeros_like(right), right.copy()
     # The directions are kept orthonormal under the operator, and `images` is apply(directions).
     directions = images = np.empty((len(right), 0))
     iterations = 0
     while True:
-        report(error := error_of(residual))
+        report(error := error_of(solution, residual))
         if not error > tol or iterations >= max_iterations:
             return Iterate(solution, residual, error, iterations)
         fresh = precondition(residual)

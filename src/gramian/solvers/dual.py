@@ -33,6 +33,8 @@ _DEFAULT_TOL = 1e-6
 _DEFAULT_ITERATIONS = 1000
 # Iterating on float32 tiles stops at this reduction, to recompute the residual in float64.
 _SINGLE_REDUCTION = 1e-4
+# A step counts as at least this share of its right-hand side, or it might never be found.
+_LEAST_STEP = 1e-3
 # The vectors of conjugate gradients, for each row and target.
 _BYTES_PER_TARGET = 80
 # Variances are found for so many new rows at a time.
@@ -219,16 +221,23 @@ class DualSystem(RidgeSystem):
     def _iterate(
         self, right: Floats, start: Floats | None, tol: float, most: int, checked: bool
     ) -> tuple[Floats, Floats, Plan]:
-        """If it is `checked`, only a residual from float64 tiles counts."""
+        """If it is `checked`, only a residual from float64 tiles counts. If not, it is a step."""
         solved, residual, scale = np.zeros_like(right), right, norms(right)
         double, iterations, error = self._gram.in_double(), 0, 1.0
 
-        def relative(residual: Floats) -> float:
-            return float((np.linalg.norm(self._contrasts(residual), axis=0) / scale).max())
+        def relative(solved: Floats, residual: Floats) -> float:
+            left = self._contrasts(residual)
+            if checked:
+                return float((np.linalg.norm(left, axis=0) / scale).max())
+            # Much of `right` may lie where K is nearly 0, and not move f. So the residual, which
+            # bounds the error in the objective's own norm, is held against the step in that norm.
+            # Below 1, the step is sure to go downhill.
+            energy = abs(np.vdot(right - left - self.alpha * solved, right - left))
+            return float(np.linalg.norm(left) / max(np.sqrt(energy), _LEAST_STEP * scale.max()))
 
         if start is not None:
             begun = self._contrasts(start / self._roots[:, None])
-            if relative(left := right - self._product(self._tiles, begun)) < 1:
+            if relative(begun, left := right - self._product(self._tiles, begun)) < 1:
                 solved, residual = begun, left
         with self.runtime.progress("Solving") as report:
             while error > tol and iterations < most:
@@ -238,7 +247,7 @@ class DualSystem(RidgeSystem):
                         lambda vectors: self._product(self._tiles, vectors),
                         lambda vectors: self._kept_inverse()(self._contrasts(vectors)),
                         residual,
-                        relative,
+                        lambda more, residual: relative(solved + more, residual),  # noqa: B023
                         max(0.7 * tol, _SINGLE_REDUCTION * error * single) if checked else tol,
                         most - iterations,
                         lambda error: report(share_done(error, tol)),
@@ -250,7 +259,7 @@ class DualSystem(RidgeSystem):
                     solved += found.solution
                     iterations += max(1, found.iterations)
                     residual = right - self._product(double, solved) if checked else found.residual
-                    error = relative(residual)
+                    error = relative(solved, residual)
                 if error > max(tol, 0.1 * before) and iterations < most:
                     if not single:
                         break

@@ -26,7 +26,7 @@ from gramian.solvers.system import RidgeSystem
 BYTES_EACH = 200
 _STEPS_KEPT = 5
 # The share of its error that a step's linear solve may leave.
-_FORCING = 0.1
+_FORCING = 0.3
 # The system is made anew when the weights have moved by this share of their sum.
 _STALE = 0.15
 # A row's weight is at least its slope over this, so that no row asks for a longer step.

@@ -220,7 +220,7 @@ class PrimalSystem(RidgeSystem):
                 lambda vectors: image(root @ vectors),
                 lambda vectors: vectors,
                 residual,
-                relative,
+                lambda _, residual: relative(residual),
                 tol,
                 limits.max_iterations or _DEFAULT_ITERATIONS,
                 lambda error: report(share_done(error, tol)),
