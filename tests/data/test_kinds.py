@@ -220,6 +220,8 @@ def test_held_out_targets_have_no_say_in_the_task():
 
     grades = ["1", "2", "3"] * 20
     assert read_target(cells(*grades, *range(4, 20)), "x", held_out=last).task == "classification"
+    with pytest.raises(ValueError, match="decimal mark"):
+        read_target(cells(*["1.500", "2.250"] * 30, *["1,5", "2,5"]), "x", held_out=last)
     for change, message in [("2.5", "'2.5' is a fraction"), ("many", "'many' is not a number")]:
         with pytest.raises(ValueError, match=message):
             read_target(cells(*grades, *[change] * 70), "x", held_out=last)
@@ -279,3 +281,5 @@ def test_one_message_lists_every_bad_column_of_a_frame():
     data = {name: [*np.arange(30) / 7, "?!"] for name in "abc"}
     with pytest.raises(ValueError, match=r"(?s)3 columns.*'a'.*'b'.*'c'"):
         describe_columns(as_table(data))
+    with pytest.raises(ValueError, match=r"(?s)3 columns.*'b'.*'a'.*'c'"):
+        read_target(as_table(data), "b")

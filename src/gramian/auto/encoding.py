@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from gramian.data.encoder import TableEncoder
 from gramian.data.features import STANDARD as STANDARD
-from gramian.data.features import STRINGS as STRINGS
-from gramian.data.features import Feature, View
-from gramian.data.frames import as_table as as_table
+from gramian.data.features import STRINGS, Feature, View
+from gramian.data.frames import as_table as as_table  # Released programs find it here.
 from gramian.data.table import find_column
 from gramian.kernels import (
     RBF,

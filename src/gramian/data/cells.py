@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gramian.data.faults import Cause, Fault
-from gramian.data.faults import shorten as shorten
 
 Cell = str | int | float | None
 

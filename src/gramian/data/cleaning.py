@@ -33,25 +33,26 @@ class Cleaner:
 
     Attributes:
         training: The rows that may show how the table writes its numbers. By default all may.
+        later: Whether this is a file for a fitted model. It may show another decimal mark or order
+            of dates than the training file did.
     """
 
     def __init__(self, table: Table, training: Indices | None = None) -> None:
         self.table, self.training = table, training
         self.reading = table.origin.reading if table.origin else _NO_FLAGS
-        self._faults: dict[tuple[str, str], Fault] = {}
-        # A later file may show another decimal mark or order of dates than the training file did.
-        self._later = table.origin is not None and bool(self.reading.columns)
-        self._settled = table.origin.settled if table.origin and self._later else {}
+        self.faults: dict[tuple[str, str], Fault] = {}
+        self.later = table.origin is not None and bool(self.reading.columns)
+        self._settled = table.origin.settled if table.origin and self.later else {}
 
     def finish(self) -> None:
-        if self._faults:
-            raise CellErrors.of(list(self._faults.values()), self.table.origin)
+        if self.faults:
+            raise CellErrors.of(list(self.faults.values()), self.table.origin)
 
     def note(self, cells: Cells, rows: Indices | None = None) -> None:
         """Keep the faults of cells that were taken from these rows."""
         for fault in cells.faults:
             placed = fault if rows is None else replace(fault, row=int(rows[fault.row]))
-            self._faults[fault.column, fault.problem] = placed
+            self.faults[fault.column, fault.problem] = placed
 
     def read(self, column: Column, values: NDArray[Any]) -> NDArray[Any]:
         match column.kind:
@@ -110,7 +111,7 @@ class Cleaner:
         return set(decimal_marks(map(str.strip, texts)))
 
     def _decimal_for(self, column: Column) -> str | None:
-        if not (self._later and self.table.origin):
+        if not (self.later and self.table.origin):
             return column.decimal or self.decimal
         if given := self.decimal or self._settled.get(column.name):
             return given
@@ -124,7 +125,7 @@ class Cleaner:
     def _numbers(self, column: Column, values: NDArray[Any]) -> Floats:
         decimal = self._decimal_for(column)
         if (numbers := self.plain(values, decimal)) is not None:
-            if self._later and values.dtype.kind == "O" and (numbers % 1 > 0).any():
+            if self.later and values.dtype.kind == "O" and (numbers % 1 > 0).any():
                 self._settled[column.name] = "."
             return numbers
         cells = Cells.of(column.name, values)
@@ -139,7 +140,7 @@ class Cleaner:
         usual = column.date_order or self.reading.trained.date_order
         cells = Cells.of(column.name, values)
         seconds, self._settled[column.name] = read_dates(
-            cells, order or (None if self._later else usual), usual
+            cells, order or (None if self.later else usual), usual
         )
         self.note(cells)
         return seconds

@@ -17,8 +17,7 @@ from gramian.data.cells import EMPTY, Cells, as_text, level, levels_of, literal_
 from gramian.data.cleaning import BOOLEANS, Cleaner
 from gramian.data.dates import DAY, moments_of, mostly_clocks, mostly_dates, read_dates, seconds_of
 from gramian.data.numbers import CLOCK, mostly_numbers, unit_of
-from gramian.data.table import Table, is_declared
-from gramian.data.table import find_column as find_column
+from gramian.data.table import Table, find_column, is_declared
 from gramian.data.vectors import MAX_WIDTH, width_of
 from gramian.runtime import Floats, Indices
 
@@ -93,12 +92,14 @@ class Column:
         return frozenset(self.literal)
 
 
-def type_columns(table: Table, training: Indices | None = None) -> tuple[tuple[Column, ...], Table]:
+def type_columns(
+    table: Table, training: Indices | None = None, cleaner: Cleaner | None = None
+) -> tuple[tuple[Column, ...], Table]:
     """What the `training` rows show each column to be, and all rows as `read_columns` gives them.
 
     The other rows decide nothing. A cell of theirs that does not fit its column is refused.
     """
-    cleaner, described, cleaned = Cleaner(table, training), [], {}
+    cleaner, described, cleaned = cleaner or Cleaner(table, training), [], {}
     for name, values in table.columns.items():
         column, numbers = describe(cleaner, name, values)
         column = replace(column, gaps=tuple(cleaner.reading.na))

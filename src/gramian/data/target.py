@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gramian.data.bands import are_levels
 from gramian.data.cells import EMPTY, GAPS, SURE_GAPS, Cells, as_text, level, literal_spellings
 from gramian.data.cleaning import Cleaner
-from gramian.data.columns import Column, describe
+from gramian.data.columns import Column, describe, type_columns
 from gramian.data.dates import mostly_clocks, mostly_dates
 from gramian.data.faults import shorten
 from gramian.data.frames import as_column
@@ -92,8 +92,7 @@ def read_target(
     worded = is_declared(values) or any(isinstance(label, str) for label in classes)
     if task == "regression" or not (worded or _are_labels(shown, unit)):
         cleaner = Cleaner(table, rows)
-        numbers = cleaner.read(Column(name, "number", unit=unit or unit_of(shown)), values)
-        cleaner.finish()
+        numbers = _amounts(cleaner, shown, values, unit or unit_of(shown))
         if (task or guess_task(numbers[rows])) == "regression":
             return Target(name, "regression", present, numbers[present])
         cells = _numbered(cells, numbers, rows, cleaner)
@@ -105,6 +104,20 @@ def read_target(
     words = {as_text(cell) for cell in Cells.of(name, values[~present], EMPTY).distinct} - {""}
     labels = _labels(cells, classes, literal, rows)
     return Target(name, "classification", present, labels, tuple(sorted(words)))
+
+
+def _amounts(cleaner: Cleaner, shown: Cells, values: NDArray[Any], unit: str | None) -> Floats:
+    """All rows' numbers, under the decimal mark of the training rows, whose cells are `shown`."""
+    decimal = None
+    if not cleaner.later:
+        decimal = cleaner.read_numbers(shown, cleaner.decimal, unit)[1]
+        cleaner.note(shown, cleaner.training)
+    numbers = cleaner.read(Column(shown.name, "number", decimal, unit=unit), values)
+    if cleaner.faults and not cleaner.later:
+        # The one message must also have what a fit would find in the other columns.
+        type_columns(cleaner.table.without([shown.name]), cleaner.training, cleaner)
+    cleaner.finish()
+    return numbers
 
 
 def _numbered(cells: Cells, numbers: Floats, training: Indices, cleaner: Cleaner) -> Cells:
