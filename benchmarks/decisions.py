@@ -25,7 +25,7 @@ from gramian.bounds.counting import Counting
 from gramian.bounds.thresholds import Flagging
 
 DELTA, RECALL, COST, COVERAGE = validity.DELTA, 0.8, 5, 0.9
-DRAWS, UNITS = 1000, 20_000
+DRAWS, UNITS = 2000, 20_000
 # For each share of positives: how many rows or groups are held out, and the precision to ask for.
 SHARES = {0.01: (6000, 0.02), 0.05: (1500, 0.1), 0.3: (300, 0.4)}
 FORMS = ("rows", "groups", "weights", "groups and weights")
@@ -121,10 +121,12 @@ class Population:
         yield from ((claim, found.bound, self.fixed[claim]) for claim, found in made.items())
 
 
-def simulation(draws):
+def simulation(plain_draws):
     """Each cell is the worst of the three shares of positives, with and without ties."""
     cells, surprises = defaultdict(lambda: defaultdict(list)), []
-    for form, share, tied in itertools.product(FORMS, SHARES, (False, True)):
+    # Only the bounds for plain rows are exact, and so need many draws to be told from 5%.
+    counts = {form: plain_draws if form == "rows" else -(-plain_draws // 8) for form in FORMS}
+    for (form, draws), share, tied in itertools.product(counts.items(), SHARES, (False, True)):
         tallies = validity.simulate(Population(share, tied, form).claims, draws)
         for claim in ("Recall", "Precision"):
             made = sum(tally.draws for tally in tallies if tally.claim == claim)
@@ -134,7 +136,8 @@ def simulation(draws):
             cells[tally.claim][form].append(tally.truth if average else tally.failures / draws)
             if not tally._replace(draws=draws).as_expected:
                 surprises.append(f"{tally.claim} ({form}, {share:.0%}{', tied' * tied})")
-    print(f"| Wrong, at worst, of {draws:,} draws | {' | '.join(FORMS)} |\n" + "|---" * 5 + "|")
+    heads = " | ".join(f"{form} ({draws:,} draws)" for form, draws in counts.items())
+    print(f"| Wrong, at worst | {heads} |\n" + "|---" * 5 + "|")
     for claim, forms in sorted(cells.items()):
         worst = (f"{max(forms[form]):.1%}" if form in forms else "" for form in FORMS)
         print(f"| {claim} | {' | '.join(worst)} |")
@@ -174,7 +177,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("folder", nargs="?", help="the folder that holds suite/; without it, only the simulation")
-    add("--draws", type=int, default=DRAWS, help="for each population; 0 skips the simulation")
+    add("--draws", type=int, default=DRAWS, help="of plain rows; 0 skips the simulation")
     add("--seeds", type=int, default=3, help="the number of splits of each table")
     add("--jobs", type=int, help="threads for each fit; by default all")
     options = parser.parse_args()

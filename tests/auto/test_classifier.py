@@ -111,8 +111,8 @@ def test_refit_keeps_a_threshold_as_an_estimate_until_fresh_rows_renew_it(model)
 
 
 def test_groups_weights_and_time_reach_the_thresholds(model):
-    rows, labels, groups = X_new[:600].repeat(5, 0), y_new[:600].repeat(5), np.arange(3000) // 5
-    grouped, once = (model.recalibrate(rows[::n], labels[::n], groups[::n]) for n in (1, 5))
+    copies = np.repeat(np.arange(600), 1 + 6 * (X_new[:600, 0] > 0.5))
+    grouped, once = (model.recalibrate(X_new[g], y_new[g], g) for g in (copies, np.arange(600)))
     cuts = [each.with_threshold(recall=0.7).threshold_ for each in (grouped, once)]
     assert cuts[0] == pytest.approx(cuts[1], rel=1e-4)
     assert grouped.auc_certificate_.bound == pytest.approx(once.auc_certificate_.bound, rel=1e-3)

@@ -96,16 +96,34 @@ def test_regression_certificates():
     assert certify(ZERO, rows(100), y + 1e9, method="clipped", clip=3).vacuous
 
 
+def test_copies_in_a_group_add_nothing_to_a_regression_certificate():
+    groups = np.repeat(np.arange(100), 1 + 9 * (np.arange(100) < 50))
+    found = certify(ZERO, groups[:, None], groups, groups=groups)
+    limits = [bounds.betting_bound(np.arange(100) > found.bound - less) for less in (0, 1)]
+    assert limits[0] <= 0.1 < limits[1]
+
+
+def test_false_alarms():
+    X, fresh = blobs(80)[0], blobs(100, 1)[0]
+    detector = svm.OneClassSVM(nu=0.2).fit(X)
+    alarms = (detector.predict(fresh) == -1).sum()
+    assert certify(detector, fresh).bound == bounds.clopper_pearson(alarms, 100)
+
+
 def test_kernel_pca_residual():
     X, fresh, kernel = blobs(80)[0], blobs(100, 1)[0], RBF(2)
     pca = gm.KernelPCA(4, kernel=kernel).fit(X)
     limit = 1 + kernel(X).mean()
     expected = limit * bounds.betting_bound(pca.residual(fresh) / limit)
     assert certify(pca, fresh).bound == pytest.approx(expected)
+    landmarks = gm.KernelPCA(4, kernel=kernel, rank=20).fit(X)
+    limit = (1 + math.sqrt(landmarks.kernel_mean_)) ** 2
+    assert certify(landmarks, fresh).details["limit"] == pytest.approx(limit)
     linear = gm.KernelPCA(1, kernel=Linear()).fit(X)
     with pytest.raises(ValueError, match="no known upper limit"):
         certify(linear, fresh)
-    assert 0.5 < certify(linear, fresh, method="clipped", clip=9).bound < 2
+    expected = 2 * bounds.betting_bound(np.minimum(linear.residual(fresh) / 2, 1))
+    assert certify(linear, fresh, method="clipped", clip=2).bound == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

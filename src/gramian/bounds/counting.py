@@ -67,7 +67,7 @@ class Counting:
     @property
     def size(self) -> int:
         """The number of units."""
-        return self.rows if self.codes is None else len(np.unique(self.codes))
+        return self.rows if self.codes is None else int(np.count_nonzero(np.bincount(self.codes)))
 
     def shares(self) -> Floats:
         """What each row counts for. The largest is at most 1."""
