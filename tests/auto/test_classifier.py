@@ -162,6 +162,7 @@ def test_labels_that_were_never_trained_on_are_misses_and_change_no_prediction(m
     assert sets[np.arange(800), odd.classes_.searchsorted(labels[rows])].sum() == np.ceil(
         801 * 0.85
     )
+    assert "96 of these rows" in str(odd.balanced_certificate_)
     assert set(odd.with_threshold(recall=0.8).predict(X_new)) == {"buys", "leaves"}
 
 

@@ -16,7 +16,7 @@ from gramian.auto.class_machine import choose_machine, decisions
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.unseen import Unseen, least_probabilities, least_probability
 from gramian.bounds import Certificate, claims, ranking
-from gramian.bounds.scoring import known_classes, positions_among, some
+from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
 from gramian.data.cautions import warn
 from gramian.data.table import Table
 from gramian.estimators import inputs
@@ -279,23 +279,22 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         self.holdout_scores_ = np.empty(0)
         if self.certificate_ is None:
             return
-        shares, trained = self.predict_proba(held.rows), self._trained
-        codes = np.r_[trained, -1][positions_among(known_classes(self), held.y)]
+        shares, trained, classes = self.predict_proba(held.rows), self._trained, known_classes(self)
+        codes = np.r_[trained, -1][positions_among(classes, held.y)]
         pair = shares[:, trained] if len(trained) == 2 else None
-        self.holdout_ = Unseen(codes, pair, held.groups, held.weights, self.certificate_.notes)
+        notes = tuple(note for note in self.certificate_.notes if not note.startswith(NEVER_SEEN))
+        self.holdout_ = Unseen(codes, pair, held.groups, held.weights, notes)
         self.holdout_scores_ = np.where(codes < 0, np.inf, -shares[np.arange(len(codes)), codes])
 
-        members = {label: codes == c for label, c in zip(known_classes(self), trained, strict=True)}
+        members = {label: codes == code for label, code in zip(classes, trained, strict=True)}
         wrong, counting = self._decided(shares) != codes, self.holdout_.counting()
+        left_out = never_seen(held.y[codes < 0].tolist())
         balanced = claims.balanced_error(wrong, members, self.delta, counting)
-        self.balanced_certificate_ = self._stated(balanced)
+        self.balanced_certificate_ = self._stated(balanced, *left_out)
         if pair is not None and all(rows.any() for rows in members.values()):
-            second, first = reversed(members.values())
-            found = ranking.auc(
-                pair[:, 1], second, first, self.delta, replace(counting, weights=None)
-            )
-            self.auc_certificate_ = self._stated(
-                found, *[_UNWEIGHTED] * (counting.weights is not None)
-            )
+            first, second = members.values()
+            alike, weighted = replace(counting, weights=None), counting.weights is not None
+            found = ranking.auc(pair[:, 1], second, first, self.delta, alike)
+            self.auc_certificate_ = self._stated(found, *left_out, *[_UNWEIGHTED] * weighted)
         if self.threshold_ is not None and pair is not None:
             self.certificate_ = rules.measured(self)

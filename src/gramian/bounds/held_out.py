@@ -21,6 +21,7 @@ from gramian.bounds.scoring import (
     aligned,
     known_classes,
     mistakes,
+    never_seen,
     positions_among,
     predicted_labels,
     ranking_scores,
@@ -55,7 +56,7 @@ class HeldOut:
         return self._finish(dataclasses.replace(rate, loss="false_alarms"))
 
     def per_class(self) -> Certificate:
-        wrong, truth, alarms = mistakes(self.model, self.X, self.y)
+        wrong, truth, _ = mistakes(self.model, self.X, self.y)
         if truth.shape[1] > 1 or not hasattr(self.model, "classes_"):
             raise ValueError("Per-class bounds need one target, and a model with classes_.")
         # The classes are the model's, since their number must not depend on the held-out rows.
@@ -63,8 +64,7 @@ class HeldOut:
         of_row = positions_among(classes, truth[:, 0])
         members = {label: of_row == position for position, label in enumerate(classes)}
         certificate = claims.balanced_error(wrong, members, self.delta, self._counting(wrong))
-        left_out = [alarm.replace("count as errors", "are left out") for alarm in alarms]
-        return self._finish(certificate, left_out)
+        return self._finish(certificate, never_seen(truth[of_row < 0, 0].tolist()))
 
     def auc(self) -> Certificate:
         scores, classes = ranking_scores(self.model, self.X), known_classes(self.model)
@@ -81,12 +81,7 @@ class HeldOut:
                 f"labelled {some(absent)}."
             )
         found = ranking.auc(scores, codes == 1, codes == 0, self.delta, self._counting(scores))
-        unknown = truth[codes < 0].tolist()
-        alarm = (
-            f"The model has never seen the label of {len(unknown):,} of these rows "
-            f"({some(unknown)}), so they are left out."
-        )
-        return self._finish(found, [alarm] * bool(unknown))
+        return self._finish(found, never_seen(truth[codes < 0].tolist()))
 
     def coverage(self, coverage: float) -> Certificate:
         missed = uncovered(self.model, self.X, self.y, coverage)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from gramian.bounds.checks import labels
 from gramian.runtime import Floats, Indices
 
+NEVER_SEEN = "The model has never seen the label of"
+
 
 def kind_of(model: Any) -> str:
     """One of "classifier", "regressor", "outlier_detector" and "components"."""
@@ -75,11 +77,13 @@ def mistakes(model: Any, X: Any, y: Any) -> tuple[NDArray[np.bool_], NDArray[Any
             f"No label in y ({some(unknown)}) is one of the model's classes ({some(classes)}). "
             "Check their spelling and type."
         )
-    alarm = (
-        f"The model has never seen the label of {len(unknown):,} of these rows ({some(unknown)}), "
-        "so they count as errors."
-    )
-    return wrong, truth, [alarm] * bool(unknown)
+    return wrong, truth, never_seen(unknown, "count as errors")
+
+
+def never_seen(unknown: list[Any], fate: str = "are left out") -> list[str]:
+    """An alarm about the rows with these labels, if there are any."""
+    alarm = f"{NEVER_SEEN} {len(unknown):,} of these rows ({some(unknown)}), so they {fate}."
+    return [alarm] * bool(unknown)
 
 
 def ranking_scores(model: Any, X: Any) -> Floats:
