@@ -124,7 +124,7 @@ def test_groups_weights_and_time_reach_the_thresholds(model):
     rule = model.recalibrate(X_new, y_new, sample_weight=weights).with_threshold(recall=0.8)
     assert np.average(rule.predict(X_new)[buys] == "buys", weights=weights[buys]) > 0.85
     assert "by weight" in str(rule.certificate_) and "alike" in str(rule.auc_certificate_)
-    timed = model.recalibrate(X_new, y_new, time=np.arange(3000))
+    timed = fitted(X[:400], y[:400], 350, time=np.arange(400))
     assert "backtest" in str(timed.with_threshold(recall=0.8).certificate_)
 
 

@@ -268,9 +268,6 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     def _scores(self, rows: Table) -> Floats:
         return self.calibration_(decisions(self._fitted_machine(), rows))
 
-    def _misfits(self, table: Table, y: NDArray[Any]) -> Floats:
-        return np.empty(0)
-
     def _certify(self, held: Labelled) -> None:
         super()._certify(held)
         self.auc_certificate_: Certificate | None = None
