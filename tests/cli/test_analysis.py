@@ -123,8 +123,6 @@ def test_check_against_the_gram_matrix(tmp_path):
         (lambda frame: pd.concat([frame, frame[:50]]), "50 rows (25%) repeat"),
         (lambda frame: frame.assign(plot_id=frame.index % 30), "--group plot_id"),
         (lambda frame: frame.assign(grams=frame["mass"] ** 3), "--drop grams"),
-        (lambda frame: frame.assign(day=pd.date_range("2024", periods=150)), "time order"),
-        (lambda frame: frame.assign(mass=np.sin(frame.index / 9)), "like targets"),
     ],
 )
 def test_what_would_flatter_a_certificate(change, expected):
@@ -133,6 +131,18 @@ def test_what_would_flatter_a_certificate(change, expected):
     X = table.select(name for name in table.names if name not in ("mass", "width"))
     found = list(cautions(X, describe_columns(X), target, grouped=False))
     assert [expected in caution for caution in found] == ([True] if expected else [])
+
+
+def test_a_column_gives_the_target_away_only_if_it_leaves_no_doubt_and_has_company():
+    def found(**columns):
+        table = Table(columns)
+        X = table.select(name for name in columns if name != "y")
+        return list(cautions(X, describe_columns(X), read_target(table, "y"), grouped=False))
+
+    x, other, draw = np.random.default_rng(0).uniform(size=(3, 300))
+    assert "gives away" in found(x=x, other=other, y=x > 0.5)[0]
+    assert not found(x=x, y=x > 0.5)
+    assert not found(x=x, other=other, y=(x > 0.5) ^ (draw < 0.28))
 
 
 @pytest.fixture(scope="module")

@@ -41,7 +41,7 @@ def test_a_rare_class_is_judged_by_its_ranking(rare):
     model = gm.load(path)
     held = rare.frame.iloc[model.holdout_rows_]
     bad, scores = (held["loan"] == "bad").to_numpy(), model.predict_proba(held)[:, 0]
-    assert answer["conclusion"].startswith(f"AUC {roc_auc_score(bad, scores):.2f}")
+    assert f"(AUC {roc_auc_score(bad, scores):.2f}). AUC at least" in answer["conclusion"][:100]
     assert "relies most on 'debt'" in answer["conclusion"]
     assert answer["certificate"]["loss"] == "error"
     assert answer["certificate"]["bound"] > answer["baseline"]
@@ -56,7 +56,7 @@ def test_a_rare_class_is_judged_by_its_ranking(rare):
     assert "flags nobody" in warning and "--recall" in warning
     page = report.read_text("utf-8")
     assert page.index("Where to draw the line") < page.index("Before you rely on this")
-    assert "precision-recall" in page and "gain curve" in page
+    assert "precision-recall" in page and "gain curve" in page and "partial dependence" in page
 
 
 def test_a_threshold_is_saved_used_and_renewed(rare):
@@ -74,6 +74,10 @@ def test_a_threshold_is_saved_used_and_renewed(rare):
     assert fresh["threshold_certificate"]["observed"] == pytest.approx(1 - caught)
     assert gm.load(renewed).certificate_.bound == fresh["threshold_certificate"]["bound"]
     assert gm.load(renewed).threshold_ == answer["threshold"]
+    few = saved(frame[:3].assign(debt=[2, -2, 1]), rare.folder / "few.csv")
+    first, second, _ = gramian("predict", path, few, "--explain").rows
+    assert first["reason_1"].startswith("debt = 2 raises the probability of 'bad' by")
+    assert "debt = -2 lowers" in second["reason_1"] and not second["reason_3"]
     assert "'bad' from a probability of" in gramian("show", renewed).out
 
 

@@ -19,13 +19,14 @@ _LINES_IN_TERMINAL = 8
 
 @dataclass(frozen=True)
 class Picture:
-    """A plot with its caption. `draw` takes the Matplotlib axes as `ax`."""
+    """A plot with its caption. `draw` takes Matplotlib axes as `ax`, or for panels a `figure`."""
 
     title: str
     caption: str
     draw: Callable[..., object]
     height: float = 3.8
     wide: bool = False
+    panels: bool = False
 
 
 @dataclass(frozen=True)

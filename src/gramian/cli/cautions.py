@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,12 +17,9 @@ from gramian.data.table import Table
 from gramian.data.target import Target
 
 _MANY_REPEATS = 0.05
-# Neighbours' targets differ by less than these shares of what two random rows' do.
-_GIVES_AWAY, _RUNS_ON = 0.02, 0.5
+# Neighbours' targets differ by less than this share of what two random rows' do.
+_GIVES_AWAY = 0.02
 _FEWEST_ROWS, _MOST_ROWS = 30, 50_000
-_TIME_NAME = re.compile(
-    r"(?i)(.*[\W_])?(date|time|timestamp|year|month|week|day|period|t)([\W_].*)?"
-)
 
 
 def cautions(
@@ -36,10 +32,8 @@ def cautions(
     if not grouped:
         yield from _repeats([*ranks.values(), answers])
         yield from _repeated_identifiers(ranks, columns)
-    if len(answers) >= _FEWEST_ROWS:
-        if len(ranks) > 1:
-            yield from _giveaways(ranks, answers, target)
-        yield from _time_order(ranks, columns, answers, target)
+    if len(answers) >= _FEWEST_ROWS and len(ranks) > 1:
+        yield from _giveaways(ranks, answers, target)
 
 
 def stated(certificate: Certificate) -> str:
@@ -129,28 +123,3 @@ def _giveaways(
             f"{subject} alone all but gives away {target.name!r}. If it will not be known at the "
             f"time of predicting, leave it out, as with {flag('drop', names[0])}."
         )
-
-
-def _time_order(
-    ranks: dict[str, NDArray[Any]], columns: Sequence[Column], answers: NDArray[Any], target: Target
-) -> Iterator[str]:
-    remedy = (
-        "The certificate is for rows drawn at random from the same period, and does not cover "
-        "forecasts. To judge those, fit on earlier rows and run gramian certify on later ones."
-    )
-    for column in columns:
-        is_time = column.kind == "date" or (
-            column.kind == "number" and _TIME_NAME.fullmatch(column.name)
-        )
-        if is_time and _is_sorted(ranks[column.name]):
-            yield f"The rows are in time order, by {column.name!r}. {remedy}"
-            return
-    in_series = target.task == "regression" and not _is_sorted(answers)
-    if in_series and _roughness(answers, target) < _RUNS_ON:
-        yield f"Neighbouring rows have like targets, as rows in time order do. {remedy}"
-
-
-def _is_sorted(ranks: NDArray[Any]) -> bool:
-    """Whether nearly every step goes one way. Several series may follow one another."""
-    steps = np.sign(np.diff(ranks))
-    return bool(abs(steps.sum()) >= max(4, 0.9 * np.count_nonzero(steps)))

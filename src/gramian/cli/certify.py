@@ -74,7 +74,8 @@ def certify(
             certificate = certificate.with_status("backtest")
         renewed = None
         if out or getattr(model, "positive_", None) is not None:
-            renewed = model.set_params(delta=options["delta"]).recalibrate(X, y, **of_rows)
+            model.set_params(delta=options["delta"])
+            renewed = model.recalibrate(X, y, of_rows["groups"], of_rows["sample_weight"])
     conclusion = stated(certificate)
     if unknown:
         conclusion += " This covers only rows whose label the model knows."

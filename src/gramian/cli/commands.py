@@ -161,6 +161,7 @@ def fit(
     reading,
     examples=[
         "gramian predict penguins.gram new.csv --keep id --probabilities > predictions.csv",
+        "gramian predict loans.gram applicants.csv --keep id --explain",
         "gramian predict prices.gram houses.parquet --intervals --out prices.csv",
     ],
 )
@@ -175,6 +176,9 @@ def predict(
     ] = False,
     intervals: Annotated[bool, option(None, "Add a range for each amount.", "--intervals")] = False,
     coverage: Coverage = 0.9,
+    explain: Annotated[
+        bool, option(None, "Add each row's three main reasons.", "--explain")
+    ] = False,
 ) -> None:
     """What does the model say about these rows?
 
@@ -182,7 +186,9 @@ def predict(
     """
     from gramian.cli.predict import predict
 
-    predict(run, model, data, out, keep or (), probabilities, coverage if intervals else None)
+    predict(
+        run, model, data, out, keep or (), probabilities, coverage if intervals else None, explain
+    )
 
 
 @_command(

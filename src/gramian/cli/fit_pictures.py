@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from gramian import plots
+from gramian.auto.explained import leading_curves
 from gramian.cli.answer import Picture
 from gramian.cli.verdict import Verdict, importance
 from gramian.cli.words import listed
+from gramian.explanation import EffectCurve
+
+_CURVES = 3
 
 
 def pictures(verdict: Verdict) -> Iterator[Picture]:
@@ -34,6 +39,22 @@ def pictures(verdict: Verdict) -> Iterator[Picture]:
         height=0.5 + 0.27 * np.clip(len(shares), 5, 15),
         wide=True,
     )
+    if curves := [_of_positive(verdict, curve) for curve in leading_curves(model, _CURVES)]:
+        yield Picture(
+            "How the leading columns matter",
+            "The average output as one column changes and the others stay as they are (partial "
+            "dependence). It shows what the model does, not what causes what.",
+            partial(plots.effects, curves),
+            height=3.3,
+            wide=True,
+            panels=True,
+        )
+
+
+def _of_positive(verdict: Verdict, curve: EffectCurve) -> EffectCurve:
+    if verdict.positive is None or curve.values.ndim > 1 or curve.labels == (verdict.positive,):
+        return curve
+    return replace(curve, values=1 - curve.values, labels=(verdict.positive,))
 
 
 def _of_ranking(verdict: Verdict) -> Iterator[Picture]:

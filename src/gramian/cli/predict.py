@@ -6,6 +6,7 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from gramian.data.faults import shorten
 from gramian.data.readers.tables import read_batches
 from gramian.data.table import Table
 
+_REASONS = 3
+
 
 def predict(
     run: Run,
@@ -27,6 +30,7 @@ def predict(
     keep: Sequence[str],
     probabilities: bool,
     coverage: float | None,
+    explained: bool,
 ) -> None:
     """`coverage` is that of the intervals, or None for none."""
     predictor = inputs.Predictor.load(run, model_file)
@@ -37,6 +41,7 @@ def predict(
         raise ValueError("This model gives no intervals. For classes, use --probabilities.")
     names = ["prediction", *["lower", "upper"] * bool(coverage)]
     names += [f"probability_{label}" for label in model.classes_] if probabilities else []
+    names += [f"reason_{place + 1}" for place in range(_REASONS)] if explained else []
     options = predictor.options(run)
 
     def batches() -> Generator[Columns]:
@@ -45,7 +50,10 @@ def predict(
         # Rows on the terminal show the progress themselves.
         with run.status("Predicting", bool(out) or not sys.stdout.isatty()) as say:
             for batch in read_batches(source, options, columns=predictor.columns, keep=keep):
-                made = _predictions(model, batch.table, probabilities, coverage, len(names))
+                made = [np.empty(0)] * len(names)
+                if len(batch.table):
+                    made = _predictions(model, batch.table, probabilities, coverage)
+                    made += _reasons(model, batch.table) if explained else []
                 yield beside(batch.kept.columns, dict(zip(names, made, strict=True)))
                 done += len(batch.table)
                 say(f"Predicted {done:,} rows")
@@ -70,14 +78,21 @@ def predict(
             write(stack.enter_context(contextlib.closing(batches())), file)
 
 
-def _predictions(
-    model: Any, X: Table, probabilities: bool, coverage: float | None, count: int
-) -> list[Any]:
-    if not len(X):
-        return [np.empty(0)] * count
+def _predictions(model: Any, X: Table, probabilities: bool, coverage: float | None) -> list[Any]:
     made = [model.predict(X)]
     if made[0].size != len(X):
         raise ValueError("The model predicts several targets. Use it from Python.")
     made += list(model.predict_interval(X, coverage).T) if coverage else []
     made += list(model.predict_proba(X).T) if probabilities else []
     return [values.ravel() for values in made]
+
+
+def _reasons(model: Any, X: Table) -> list[Any]:
+    from gramian.explanation import explain
+
+    why = explain(model, X)
+    positive = getattr(model, "positive_", None)
+    if why.values.ndim == 2 and positive is not None and why.labels != (positive,):
+        why = replace(why, values=-why.values, base=1 - why.base, labels=(positive,))
+    padded = [[*reasons, *[""] * _REASONS][:_REASONS] for reasons in why.reasons(_REASONS)]
+    return list(np.array(padded, object).T)

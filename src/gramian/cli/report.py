@@ -51,7 +51,7 @@ def _drawn(picture: Picture) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         width = _INCHES_ACROSS if picture.wide else _INCHES_ACROSS * 0.47
         figure = Figure((width, picture.height), layout="compressed")
-        picture.draw(ax=figure.subplots())
+        picture.draw(**{"figure": figure} if picture.panels else {"ax": figure.subplots()})
         image = io.BytesIO()
         figure.savefig(image, format="svg", dpi=170, metadata={"Date": None})
     return base64.b64encode(image.getvalue()).decode()

@@ -124,17 +124,12 @@ class Verdict:
 
     def _ranked(self) -> list[str]:
         auc, caught = self._certificate("auc"), self.top_tenth or 0.0
-        ranks = (
-            f"The tenth of the held-out rows that the model ranks highest has {share(caught)} of "
-            f"all {listed([self.positive])} rows, where a random tenth has 10%."
-        )
+        label = listed([self.positive])
+        ranks = f"The model's top tenth catches {share(caught)} of the {label} rows"
         if not auc:
-            return [ranks]
-        return [
-            f"AUC {1 - auc.observed:.2f}: t{ranks[1:]}",
-            stated(auc),
-            "Chance gives an AUC of 0.5.",
-        ]
+            return [f"{ranks}, where chance would catch 10%."]
+        ranks += f" (AUC {1 - auc.observed:.2f})."
+        return [ranks, stated(auc), "Chance would catch 10%, with an AUC of 0.5."]
 
     def _reliance(self) -> str:
         certificates = (

@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 
 _MOST_CLASSES = 30
 _MOST_COLUMNS = 15
+_LOSSES = {
+    "clipped_rmse": "clipped RMSE",
+    "auc": "pairs ranked the wrong way (1 - AUC)",
+    "missed": "positives missed (1 - recall)",
+    "false_flags": "flags that are wrong (1 - precision)",
+    "cost": "mean cost of a row, in false alarms",
+    "uncovered": "rows not covered",
+}
 
 
 def certificate(
@@ -30,13 +38,15 @@ def certificate(
         baseline: The same error for a guess that ignores the columns, for scale.
         ax: Where to draw.
     """
-    title = certificate.loss.replace("_", " ").replace("rmse", "RMSE")
+    title = _LOSSES.get(certificate.loss, certificate.loss.replace("_", " "))
     if certificate.coverage is not None:
         title = f"size that {certificate.coverage:.0%} of errors stay within"
     ax = style.axes(ax, title[0].upper() + title[1:])
+    sure = certificate.status == "certificate"
+    bound = f"{100 * (1 - certificate.delta):g}% confidence" if sure else "not guaranteed"
     bars = [
         (f"Observed on {certificate.rows:,} rows", certificate.observed, BLUE),
-        (f"Bound, {100 * (1 - certificate.delta):g}% confidence", certificate.bound, ORANGE),
+        (f"Bound, {bound}", certificate.bound, ORANGE),
     ]
     if baseline is not None:
         bars.append(("Guessing without the columns", baseline, "#cbd2d9"))

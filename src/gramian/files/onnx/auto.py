@@ -41,14 +41,12 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
 
 def _amounts(scale: Any, scores: Any) -> Any:
     """As `Scale.backward`."""
-    if scale.power == 1:
-        return scores * scale.spread + scale.centre
-    raised = (
-        np.minimum(np.maximum(scores, scale.reach[0]), scale.reach[1]) * scale.spread + scale.centre
-    )
-    return scale.correction * (
-        np.exp(raised) if scale.power == 0 else np.square(np.maximum(raised, 0))
-    )
+    if scale.power != 1:
+        scores = np.minimum(np.maximum(scores, scale.reach[0]), scale.reach[1])
+    amounts = scores * scale.spread + scale.centre
+    if scale.power != 1:
+        amounts = np.square(np.maximum(amounts, 0)) if scale.power else np.exp(amounts)
+    return scale.correction * np.maximum(amounts, scale.floor)
 
 
 def _of_classes(model: Any, values: Value) -> dict[str, Value]:
