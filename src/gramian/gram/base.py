@@ -71,12 +71,21 @@ class Gram:
             part = self.take(EVERY if rows is None else rows, EVERY if cols is None else cols)
         return part.dense(np.dtype(np.float64))
 
-    def dense(self, dtype: np.dtype[Any] | None = None) -> Floats:
-        """Every entry in a new array on the host, by default in the precision of the tiles."""
-        side, get = self.arrays.tile_side, self.arrays.get
-        out = np.empty(self.shape, dtype or self.arrays.dtype)
-        fill(out, lambda r, c: get(self._tile(r, c)), self.symmetric, side, self.runtime)
+    def dense(self, dtype: np.dtype[Any] | None = None, out: Floats | None = None) -> Floats:
+        """Every entry on the host: in a new array, by default in the precision of the tiles, or in
+        `out`, which is float32 or float64 and whose rows are each contiguous.
+        """
+        out = np.empty(self.shape, dtype or self.arrays.dtype) if out is None else out
+        usable = out.shape == self.shape and out.dtype in (np.float32, np.float64)
+        in_rows = out.strides[1] == out.itemsize or out.shape[1] < 2 or not out.size
+        if not (usable and in_rows and out.flags.writeable and out.flags.aligned):
+            raise ValueError(f"Expected room for {self.shape} floats, in contiguous rows.")
+        self._fill(out)
         return out
+
+    def _fill(self, out: Floats) -> None:
+        side, get = self.arrays.tile_side, self.arrays.get
+        fill(out, lambda r, c: get(self._tile(r, c)), self.symmetric, side, self.runtime)
 
     def matmul(self, V: Any) -> Floats:
         """K @ V. If V is a CSR array, its columns that are zero beside a tile cost nothing."""

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gramian.data.rows import as_rows
 from gramian.gram.base import Gram, Selection
 from gramian.kernels.base import Kernel
+from gramian.kernels.fusion import Fusion
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import prepare_beside
-from gramian.runtime import Array, Floats, Runtime
+from gramian.runtime import Array, Arrays, Floats, Indices, Runtime
+from gramian.runtime.arrays import FEW_VECTORS
+from gramian.runtime.formulas import Untraceable
+
+if TYPE_CHECKING:
+    from gramian.gram.fused import Fused
+
+# Up to this many nanoseconds, computing an entry again is quicker than using its mirror image.
+_CHEAP = 0.8
 
 
 class KernelGram(Gram):
@@ -24,6 +32,7 @@ class KernelGram(Gram):
         kernel: Any "auto" in it is resolved on Z, or on X without Z.
         single: Whether float32 tiles are welcome. They are used only where the kernel's
             coordinates fit them; sums are accumulated in float64 either way.
+        back_end: Gives the arrays for a precision, if they are not the runtime's.
     """
 
     def __init__(
@@ -33,49 +42,73 @@ class KernelGram(Gram):
         Z: Any = None,
         runtime: Runtime | None = None,
         single: bool = False,
+        back_end: Callable[[bool], Arrays] | None = None,
     ) -> None:
         self.runtime = runtime or Runtime()
         self._anchor_rows = as_rows(X if Z is None else Z)
         self.kernel = kernel._resolve(self._anchor_rows, None)
-        self.arrays = self.runtime.arrays(single)
+        back_end = back_end or self.runtime.arrays
+        self.arrays = back_end(single)
         self._anchor = self.kernel._prepare(self._anchor_rows, self.arrays, None)
         if self.arrays.single and self._anchor.needs_double:
-            self.arrays = self.runtime.arrays()
+            self.arrays = back_end(False)
             self._anchor = self.kernel._prepare(self._anchor_rows, self.arrays, None)
         self.cost = self._anchor.cost * (1 if self.arrays.single else 2)
         self._rows = self._cols = self._anchor
         self.shape = (self._anchor_rows.shape[0],) * 2
         self.symmetric = True
+        # If there is one, it holds the positions of a submatrix, and the points stay whole.
+        self._fused = self._fuse(self._anchor, self.shape[0], np.arange(self.shape[1]))
         self._remake: Callable[[], KernelGram] = functools.partial(
             KernelGram, self.kernel, self._anchor_rows, None, self.runtime
         )
         if Z is not None:
             self.__dict__ = self.beside(X).__dict__
 
+    def _fuse(self, rows: Points, count: int, columns: Indices) -> Fused | None:
+        if not self.arrays.compiles:
+            return None
+        from gramian.gram.fused import Fused, Programs
+
+        try:
+            fusion = Fusion(self.kernel, rows, self._cols)
+        except Untraceable:
+            return None
+        programs = Programs(fusion, self.arrays, self.runtime, max(self.cost, 0.1))
+        return Fused(programs, np.arange(count), columns)
+
     def beside(self, X: Any) -> KernelGram:
         """New rows against the same columns, which are not prepared again."""
         rows = as_rows(X)
         points = prepare_beside(self.kernel, rows, self._anchor_rows, self._anchor, self.arrays)
         gram = self._with(points, self._cols, (rows.shape[0], self.shape[1]), False)
+        gram._fused = self._fused and self._fuse(points, rows.shape[0], self._fused.columns)
         remake = self._remake
         gram._remake = lambda: remake().beside(rows)
         return gram
 
     def take(self, rows: Selection, cols: Selection | None = None) -> KernelGram:
-        row_points = self._rows[rows]
         symmetric = self.symmetric and cols is None
         columns = rows if cols is None else cols
-        shape = selected(rows, self.shape[0]), selected(columns, self.shape[1])
-        gram = self._with(
-            row_points, row_points if symmetric else self._cols[columns], shape, symmetric
-        )
+        if self._fused:
+            fused = self._fused.take(rows, columns)
+            shape = len(fused.rows), len(fused.columns)
+            gram = self._with(self._rows, self._cols, shape, symmetric)
+            gram._fused = fused
+        else:
+            shape = selected(rows, self.shape[0]), selected(columns, self.shape[1])
+            points = self._rows[rows]
+            gram = self._with(
+                points, points if symmetric else self._cols[columns], shape, symmetric
+            )
         gram._remake = lambda: self.in_double().take(rows, cols)
         return gram
 
     def _with(
         self, rows: Points, cols: Points, shape: tuple[int, int], symmetric: bool
     ) -> KernelGram:
-        gram = copy.copy(self)
+        gram = object.__new__(type(self))
+        gram.__dict__.update(self.__dict__)
         gram.__dict__.pop("_double", None)
         gram._rows, gram._cols, gram.shape, gram.symmetric = rows, cols, shape, symmetric
         return gram
@@ -85,22 +118,50 @@ class KernelGram(Gram):
             self._double = self._remake()
         return self._double if self.arrays.single else self
 
+    def _points(self, rows: slice, cols: slice) -> tuple[Points, Points]:
+        if self._fused:
+            return self._rows[self._fused.rows[rows]], self._cols[self._fused.columns[cols]]
+        return self._rows[rows], self._cols[cols]
+
     def _tile(self, rows: slice, cols: slice) -> Array:
-        return self.kernel._tile(self._rows[rows], self._cols[cols], self.arrays)
+        if not self._fused:
+            return self.kernel._tile(*self._points(rows, cols), self.arrays)
+        part = self._fused.take(rows, cols)
+        return part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False, 1)
+
+    def _fill(self, out: Floats) -> None:
+        if not self._fused:
+            return super()._fill(out)
+        self._fused.fill(out, self.symmetric, self.runtime.threads)
+        return None
+
+    def matmul(self, V: Any) -> Floats:
+        # A pass uses an entry's mirror image only for a few vectors. BLAS does so for any number.
+        many = V.ndim == 2 and V.shape[1] > FEW_VECTORS
+        if not self._fused or (many and self.symmetric and self.cost > _CHEAP):
+            return super().matmul(V)
+        return self._fused.matmul(V, self.symmetric)
+
+    def rmatmul(self, V: Floats) -> Floats:
+        return self._fused.rmatmul(V) if self._fused else super().rmatmul(V)
 
     def diag(self) -> Floats:
-        diagonal = self.kernel._diagonal(self._rows, self.arrays)
-        return np.array(self.arrays.get(diagonal), dtype=np.float64)
+        # A fused kernel is a formula of distances, which are all 0 from a row to itself.
+        points = self._rows[:1] if self._fused else self._rows
+        diagonal = self.arrays.get(self.kernel._diagonal(points, self.arrays))
+        return np.array(np.broadcast_to(diagonal, self.shape[:1]), dtype=np.float64)
 
     def gradient(self, W: Floats) -> list[Any]:
         """sum(W * dK/dp) for each parameter p in `kernel._learnable_names()`."""
+        if self._fused and self._fused.programs.fusion.differentiable:
+            return self._fused.gradient(W, self.symmetric)
 
         def contract(place: tuple[slice, slice]) -> list[Any]:
             rows, cols = place
             weights = W[rows, cols]
             if self.symmetric and rows != cols:
                 weights = weights + W[cols, rows].T
-            a, b = self._rows[rows], self._cols[cols]
+            a, b = self._points(rows, cols)
             return self.kernel._gradient(a, b, self.arrays.put(weights), self.arrays)
 
         places = [(r, c) for r, c in self.tiles() if not self.symmetric or c.start <= r.start]

@@ -136,16 +136,6 @@ class Product(_Chain):
         others = (i for i in range(len(self.kernels)) if i != index)
         return weights * self._combine(self._part_tile(i, a, b, arrays) for i in others)
 
-    def _log_gradient(
-        self, a: Points, b: Points, weights: Array, arrays: Arrays
-    ) -> list[Any] | None:
-        derivatives = []
-        for part, left, right in zip(self.kernels, a.parts, b.parts, strict=True):
-            if (own := part._log_gradient(left, right, weights, arrays)) is None:
-                return None
-            derivatives += own
-        return derivatives
-
     def _feature_count(self, rows: Rows) -> int | None:
         return math.prod(counts) if (counts := self._counts(rows)) else None
 
@@ -197,9 +187,7 @@ class Scaled(OnePart, Combination):
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
         weighted = self._part_tile(0, a, b, arrays)
         weighted *= weights
-        inner = self.kernel._log_gradient(a.parts[0], b.parts[0], weighted, arrays)
-        if inner is None:
-            inner = self.kernel._gradient(a.parts[0], b.parts[0], weights, arrays)
+        inner = self.kernel._gradient(a.parts[0], b.parts[0], weights, arrays)
         return [float(weighted.sum()), *(self.weight * derivative for derivative in inner)]
 
     def _recentred(self, rows: Rows) -> Kernel:

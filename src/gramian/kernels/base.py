@@ -18,7 +18,7 @@ from gramian.runtime.arguments import positive
 
 MAX_POWER = 100
 # The members that decide a kernel's values.
-_FORMULA = {"_tile", "_term", "_profile", "profile", "_of_products", "_combine"}
+_FORMULA = {"_tile", "_metric", "profile", "_of_products", "_combine"}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -264,12 +264,6 @@ class Kernel:
         It must not overwrite `weights`.
         """
         return []
-
-    def _log_gradient(
-        self, a: Points, b: Points, weights: Array, arrays: Arrays
-    ) -> list[Any] | None:
-        """The same for log k(a, b), if that needs no tile. It spares a caller that has the tile."""
-        return None
 
     def _refusing_overflow(self, points: Points, arrays: Arrays) -> Points:
         """The points of an unbounded kernel, if k(x, x), and so every value, is finite."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,34 +23,26 @@ from gramian.kernels.points import (
     stays_sparse,
     used_columns,
 )
+from gramian.kernels.profiles import Tolerance, tolerance
 from gramian.runtime import Array, Arrays, Floats, Indices
 from gramian.runtime.arguments import positive
-from gramian.runtime.arrays import FEW_COLUMNS, absolute_difference
-from gramian.runtime.loops import Formula, formula
+from gramian.runtime.distances import ABSOLUTE, MISMATCH, SQUARED, Distance, Metric, Side, Term
+from gramian.runtime.formulas import UNCHANGED, Formula, derivative, trace
 from gramian.runtime.spans import spans
 
-# |x|^2 + |z|^2 - 2 x.z is off by about eps |z|^2. Past these squared norms (float64, float32) that
-# is more than 1e-11 or 1e-5, and the distance is summed from differences instead.
-_EXPANSION_LIMIT = (5e4, 100.0)
-# Past this squared norm, rounding to float32 can move a row by 1e-5 of a lengthscale.
-_SINGLE_LIMIT = 1e5
 # Coordinates are clipped here, so that no square overflows.
 _FARTHEST = (1e150, 1e15)
 _CENTRE_SAMPLE = 63
 
 
-@formula
-def squared_difference(x: Any, z: Any) -> Any:
-    return (x - z) * (x - z)
-
-
 class _Frame(NamedTuple):
-    """How the anchor laid out its rows."""
+    """How the anchor laid out its rows. `Distance` explains the last two."""
 
     centre: Floats | None
     sparse: bool
-    mostly_zeros: bool = False
-    has_far_rows: bool = False
+    mostly_zeros: bool
+    reach: float
+    scales: Any
 
 
 def column_variances(matrix: Any, weights: Floats | None) -> Floats:
@@ -77,28 +71,25 @@ def _chunks(matrix: Any) -> list[slice]:
     return spans(len(matrix), max(1, 2**16 // max(1, matrix.shape[1])))
 
 
-def _dense_strips(x: Any, z: Any, arrays: Arrays) -> Iterator[tuple[Indices, Array, Array]]:
-    """The columns that two sparse blocks use, a tile's worth at a time: positions and values."""
-    used, x, z = used_columns(x, z)
-    x, z = x.tocsc(), z.tocsc()
-    for strip in spans(len(used), arrays.tile_side):
-        yield used[strip], arrays.put(x[:, strip].toarray()), arrays.put(z[:, strip].toarray())
-
-
 @dataclasses.dataclass(frozen=True, repr=False)
 class DistanceKernel(Kernel):
-    """k = profile(s), where s sums term(x_c, z_c) over the columns, divided by their lengthscales.
+    """k = profile(s), where s sums a term over the columns, divided by their lengthscales.
 
-    A subclass names its `_term`, gives the `_profile` and its derivative `_slope`, and declares its
-    `_guarantees`. It gets threads, devices, sparse input, safety from large offsets and gradients.
+    A subclass writes `profile`, declares its `_guarantees`, and names its `_metric` unless s is the
+    squared Euclidean distance. Compiled code, the slope, threads, devices, sparse input and safety
+    from large offsets follow from those.
     """
 
     _learnable: ClassVar[tuple[str, ...]] = ("lengthscale",)
-    _term: ClassVar[Formula] = staticmethod(squared_difference)
-    _profile: ClassVar[Formula]
-    _slope: ClassVar[Formula]
-    # The slope of the profile's logarithm, if that is constant.
-    _log_slope: ClassVar[float | None] = None
+    _metric: ClassVar[Metric] = SQUARED
+    # Whether `_chain` needs the slopes themselves, and not just their sums with each axis' term.
+    _reads_slopes: ClassVar[bool] = False
+    # Whether the profile has parameters to learn, for which `_gradient` is extended.
+    _profile_is_learned: ClassVar[bool] = False
+
+    def profile(self, s: Any, xp: Any, /) -> Any:
+        """The kernel's value for each entry of an array of the module `xp`."""
+        raise NotImplementedError(f"{type(self).__name__} must define profile(self, r2, xp).")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,14 +104,14 @@ class DistanceKernel(Kernel):
                 f"{lengthscale[:40]!r}."
             )
 
-    @property
-    def _euclidean(self) -> bool:
-        return self._term is squared_difference
+    @functools.cached_property
+    def _formula(self) -> Formula | None:
+        """The profile as data; None if it can only be called."""
+        return trace(lambda s: self.profile(s, np))
 
     @property
-    def _smooth(self) -> bool:
-        """Whether the profile has a finite slope at 0, and so forgives rounding near it."""
-        return True
+    def _refusal(self) -> Callable[[], Exception] | None:
+        return None
 
     def _resolve(self, rows: Rows, weights: Floats | None) -> Kernel:
         if self.__dict__.get("lengthscale") != "auto":
@@ -129,7 +120,11 @@ class DistanceKernel(Kernel):
         with np.errstate(over="ignore", invalid="ignore"):
             variances = column_variances(matrix, weights) if rows.shape[0] else np.zeros(0)
             # Euclidean: gamma = 1 / (2 lengthscale^2) is one over the summed variances.
-            spread = np.sqrt(variances.sum() / 2) if self._euclidean else np.sqrt(variances).sum()
+            spread = (
+                np.sqrt(variances.sum() / 2)
+                if self._metric == SQUARED
+                else np.sqrt(variances).sum()
+            )
         if not np.isfinite(spread):
             raise ValueError(
                 f"The variance of the rows overflows, so {self} finds no lengthscale. Rescale "
@@ -145,6 +140,10 @@ class DistanceKernel(Kernel):
     def _factors(self, width: int) -> Floats:
         """What each of its columns is multiplied by."""
         return 1 / for_columns(self, "lengthscale", width)
+
+    def _scales(self, width: int) -> Floats | None:
+        """A number for each column, if the metric reads one."""
+        return None
 
     def _centre(self, matrix: Floats) -> Floats | None:
         # A median resists outliers, and turns the commonest value of a column into zeros.
@@ -171,84 +170,70 @@ class DistanceKernel(Kernel):
                 shifted.clip(-farthest, farthest, out=scaled[chunk])
                 rounded = rounded or not np.array_equal(shifted, scaled[chunk])
         norms = squared_norms(scaled)
-        largest = norms.max(initial=0)
-        frame = anchor.shared if anchor else self._frame(scaled, centre, largest, arrays)
+        largest, limits = norms.max(initial=0), tolerance(self._formula, self._metric.degree)
+        frame = anchor.shared if anchor else self._frame(scaled, centre, largest, limits, arrays)
+        side = Side(scaled, arrays.put(norms))
+        if not sparse:
+            starts = -scaled.sum(axis=1) if self._metric == ABSOLUTE else norms
+            side = arrays.laid_out(side._replace(starts=arrays.put(starts / 2)), frame.mostly_zeros)
         cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 1)
-        cost *= 1 if self._euclidean else 2
-        values = scaled if sparse else arrays.put(scaled), arrays.put(norms)
-        return Points(values, (), frame, cost + 0.3, rounded and bool(largest > _SINGLE_LIMIT))
+        cost *= 1 if self._metric == SQUARED and frame.reach else 2
+        # Codes that are rounded at all may merge.
+        too_far = self._metric == MISMATCH or bool(largest > (limits.single or 0))
+        values = tuple(value for value in side if value is not None)
+        return Points(values, (), frame, cost + 0.3, limits.single is None or (rounded and too_far))
 
-    def _frame(self, scaled: Any, centre: Floats | None, largest: float, arrays: Arrays) -> _Frame:
-        # Absolute differences cancel to eps |z|, not to its square.
-        limit = _EXPANSION_LIMIT[arrays.single]
-        has_far_rows = bool(largest > (limit if self._euclidean else limit**2))
+    def _frame(
+        self, scaled: Any, centre: Floats | None, largest: float, limits: Tolerance, arrays: Arrays
+    ) -> _Frame:
+        reach = limits.expansion[arrays.single] if self._metric.cross else 0.0
+        reach = math.inf if largest < reach else reach
+        scales = self._scales(scaled.shape[1])
         if sp.issparse(scaled):
-            return _Frame(None, True, False, has_far_rows)
+            return _Frame(None, True, False, reach, scales)
         sample = scaled[:: max(1, len(scaled) // _CENTRE_SAMPLE)]
         mostly_zeros = np.count_nonzero(sample) + 8 * len(sample) < 0.35 * sample.size
-        skips = self._euclidean or (self._term is absolute_difference and not has_far_rows)
-        return _Frame(centre, False, skips and self._smooth and bool(mostly_zeros), has_far_rows)
+        scales = None if scales is None else arrays.put(scales)
+        return _Frame(centre, False, bool(reach and mostly_zeros), reach, scales)
+
+    def _distance(self, a: Points, b: Points) -> Distance:
+        frame = b.shared
+        return Distance(self._metric, Side(*a.values), Side(*b.values), frame.reach, frame.scales)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        return self._apply(self._profile, a, b, arrays)
+        assert self._formula
+        return self._apply(self._formula, a, b, arrays)
 
-    def _apply(self, profile: Formula, a: Points, b: Points, arrays: Arrays) -> Array:
-        (x, x_norms), (z, z_norms) = a.values, b.values
-        if b.shared.mostly_zeros and not self._euclidean:
-            return arrays.manhattan(profile, x, z)
-        far = np.empty(0, np.intp)
-        expands = self._euclidean and self._smooth
-        if expands and b.shared.has_far_rows:
-            far = np.flatnonzero(arrays.get(z_norms) > _EXPANSION_LIMIT[arrays.single])
-            # With few columns, one tile from differences is quicker than mending some entries.
-            expands = len(far) <= len(z_norms) // 8 * (z.shape[1] > FEW_COLUMNS)
-        if not expands:
-            return self._from_differences(profile, x, z, arrays)
+    def _apply(self, formula: Formula, a: Points, b: Points, arrays: Arrays) -> Array:
+        term = Term(formula, [self._distance(a, b)], (), self._refusal)
         if b.shared.sparse:
-            tile = arrays.radial(profile, inner_products(x, z, arrays), x_norms, z_norms)
-        else:
-            tile = arrays.euclidean(profile, (x, x_norms), (z, z_norms), b.shared.mostly_zeros)
-        if len(far):
-            tile[:, far] = self._from_differences(profile, z[far], x, arrays).T
-        return tile
-
-    def _from_differences(self, profile: Formula, x: Any, z: Any, arrays: Arrays) -> Array:
-        if not sp.issparse(x):
-            return arrays.pairwise(self._term, x, z, profile)
-        total = arrays.put(np.zeros((x.shape[0], z.shape[0])))
-        for _, left, right in _dense_strips(x, z, arrays):
-            total += arrays.pairwise(self._term, left, right)
-        return arrays.profile(profile, total)
+            return arrays.profile(term, _sparse_distances(term.distances[0], arrays))
+        return arrays.tile(term)
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
-        return arrays.put(np.ones(len(a.values[1])))
+        return arrays.put(np.full(len(a.values[1]), self._peak))
+
+    @functools.cached_property
+    def _peak(self) -> float:
+        return float(self.profile(np.zeros(1), np)[0])
 
     def _weighted_slopes(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
-        slopes = self._apply(self._slope, a, b, arrays)
+        slopes = self._apply(derivative(self._formula, UNCHANGED), a, b, arrays)
         slopes *= weights
         return slopes
 
     def _stretch_gradient(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> Floats:
         """The derivative by the logarithm of each column's factor."""
-        x, z = a.values[0], b.values[0]
-        if sp.issparse(x):
-            sums = np.zeros(x.shape[1])
-            for columns, left, right in _dense_strips(x, z, arrays):
-                sums[columns] = arrays.contract(self._term, left, right, slopes)
-        else:
-            skips = b.shared.mostly_zeros and not b.shared.has_far_rows
-            sums = np.asarray(arrays.contract(self._term, x, z, slopes, skips))
-        return 2 * sums if self._euclidean else sums
+        distance = self._distance(a, b)
+        if not b.shared.sparse:
+            return self._metric.degree * arrays.contract(distance, slopes)
+        sums = np.zeros(distance.a.matrix.shape[1])
+        for columns, strip in _dense_strips(distance, arrays):
+            sums[columns] = arrays.contract(strip, slopes)
+        return self._metric.degree * sums
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
         return self._chain(a, b, self._weighted_slopes(a, b, weights, arrays), arrays)
-
-    def _log_gradient(
-        self, a: Points, b: Points, weights: Array, arrays: Arrays
-    ) -> list[Any] | None:
-        if self._log_slope is None:
-            return None
-        return [self._log_slope * derivative for derivative in self._chain(a, b, weights, arrays)]
 
     def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
         """sum(slopes * ds / dp) for each parameter p."""
@@ -257,3 +242,26 @@ class DistanceKernel(Kernel):
     def _by_lengthscale(self, stretch: Floats) -> Any:
         lengthscale = np.asarray(self.__dict__["lengthscale"])
         return -(stretch if lengthscale.ndim else stretch.sum()) / lengthscale
+
+
+def _sparse_distances(distance: Distance, arrays: Arrays) -> Array:
+    metric, a, b, reach, _ = distance
+    if metric != SQUARED or not reach:
+        total = arrays.put(np.zeros((a.matrix.shape[0], b.matrix.shape[0])))
+        for _, strip in _dense_strips(distance, arrays):
+            total += arrays.tile(Term(UNCHANGED, [strip]))
+        return total
+    total = arrays.squared_distances(inner_products(a.matrix, b.matrix, arrays), a.norms, b.norms)
+    if reach < math.inf and len(far := np.flatnonzero(arrays.get(b.norms) > reach)):
+        total[:, far] = _sparse_distances(Distance(metric, a, Side(b.matrix[far])), arrays)
+    return total
+
+
+def _dense_strips(distance: Distance, arrays: Arrays) -> Iterator[tuple[Indices, Distance]]:
+    """The columns that two sparse blocks use, a tile's worth at a time: where, and their share."""
+    used, x, z = used_columns(distance.a.matrix, distance.b.matrix)
+    blocks = x.tocsc(), z.tocsc()
+    for strip in spans(len(used), arrays.tile_side):
+        a, b = (arrays.laid_out(Side(block[:, strip].toarray()), False) for block in blocks)
+        scales = None if distance.scales is None else arrays.put(distance.scales[used[strip]])
+        yield used[strip], Distance(distance.metric, a, b, 0.0, scales)

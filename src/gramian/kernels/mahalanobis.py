@@ -11,9 +11,10 @@ import numpy as np
 
 from gramian.data.rows import Rows, dense_numbers
 from gramian.kernels.base import for_columns
+from gramian.kernels.declarations import PROVEN_FROM_0_TO_1
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
-from gramian.kernels.stationary import gaussian, gaussian_slope
+from gramian.kernels.stationary import RBF
 from gramian.kernels.tiles import overflow
 from gramian.runtime import Array, Arrays, Floats
 
@@ -37,9 +38,9 @@ class Mahalanobis(DistanceKernel):
     matrix: Sequence[Sequence[float]]
     lengthscale: float | Sequence[float] = 1.0
     _learnable = ("matrix", "lengthscale")
-    _profile = staticmethod(gaussian)
-    _slope = staticmethod(gaussian_slope)
-    _log_slope = -0.5
+    _guarantees = PROVEN_FROM_0_TO_1
+    _reads_slopes = True
+    profile = RBF.profile
 
     def __post_init__(self) -> None:
         if isinstance(self.lengthscale, str):
@@ -75,7 +76,7 @@ class Mahalanobis(DistanceKernel):
         return points
 
     def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
-        (u, _), (v, _), (x,), (z,) = a.values, b.values, a.parts[0].values, b.parts[0].values
+        u, v, (x,), (z,) = a.values[0], b.values[0], a.parts[0].values, b.parts[0].values
         # With u = W x and v = W z, the derivative of |u - v|^2 by W is 2 (u - v) (x - z)'.
         by_u = arrays.get(u * slopes.sum(1)[:, None] - slopes @ v)
         by_v = arrays.get(v * slopes.sum(0)[:, None] - slopes.T @ u)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import math
-import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import Range, ranges
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
+from gramian.kernels.profiles import RADII
 from gramian.kernels.stationary import Lengthscale
 from gramian.runtime import Array, Arrays
 from gramian.runtime.arguments import real
-from gramian.runtime.arrays import unchanged
+from gramian.runtime.formulas import UNCHANGED, Formula, evaluate, trace
 
 # Central differences with this relative step are good to about ten digits in float64.
 _STEP = 1e-5
@@ -31,6 +33,10 @@ class Radial(DistanceKernel):
     the text form and gradients come from here. `learn_kernel` learns the lengthscale and every
     field of type `float`, within the range that `parameter` gives it. Set `psd = "declared"` to
     vouch that it is positive semi-definite, and `never_negative = True` if no value is below 0.
+
+    A profile made of arithmetic, powers, comparisons and `xp`'s `exp`, `log`, `log1p`, `sqrt`,
+    `tanh`, `cosh`, `abs`, `minimum`, `maximum`, `clip` and `where` is compiled like a built-in one,
+    once for all values of its fields. Any other is called on arrays, which is slower.
 
     Examples:
         >>> from dataclasses import dataclass
@@ -55,7 +61,7 @@ class Radial(DistanceKernel):
             r2: A NumPy array, or a PyTorch tensor when a model has a `device`.
             xp: The module `numpy` or `torch`, for functions such as `xp.exp`.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define profile(self, r2, xp).")
+        return super().profile(r2, xp)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -67,39 +73,62 @@ class Radial(DistanceKernel):
         own = [field.name for field in dataclasses.fields(self) if field.type in (float, "float")]
         own = [name for name in own if name != "lengthscale"]
         self._set(**{name: real(name, getattr(self, name)) for name in own})
-        self._set(_learnable=("lengthscale", *own))
+        self._set(_learnable=("lengthscale", *own), _profile_is_learned=bool(own))
 
     @property
     def largest_value(self) -> float:
         # Only a positive semi-definite profile must peak at 0.
-        return math.inf if self.psd == "unknown" else float(self.profile(np.zeros(1), np)[0])
+        return math.inf if self.psd == "unknown" else self._peak
+
+    @functools.cached_property
+    @np.errstate(all="ignore")
+    def _formula(self) -> Formula | None:
+        try:
+            formula = trace(lambda r2: self.profile(r2, np))
+            expected = np.asarray(self.profile(RADII**2, np), dtype=np.float64)
+        except Exception:  # Whatever is wrong with the profile itself shows when it is called.
+            return None
+        # Tracing follows neither two names for one array nor the arithmetic of truth values.
+        slack = 1e-12 * np.abs(expected[np.isfinite(expected)][:1]).sum()
+        found = evaluate(formula, np, RADII**2)
+        same = found.shape == expected.shape and np.allclose(found, expected, 1e-11, slack, True)
+        return formula if same else None
 
     @property
-    def _smooth(self) -> bool:
-        return False  # The profile may take a root, which would magnify rounding near 0.
+    def _refusal(self) -> Callable[[], Exception]:
+        return lambda: ValueError(
+            f"The profile of {self} must give a finite value for each distance."
+        )
+
+    @functools.cached_property
+    def _peak(self) -> float:
+        return float(self._values(np.zeros(1), Arrays())[0])
 
     def _prepare(self, rows: Any, arrays: Arrays, anchor: Points | None) -> Points:
         points = super()._prepare(rows, arrays, anchor)
-        return dataclasses.replace(points, cost=points.cost + 2, needs_double=True)
+        points.cost += 0 if self._formula else 2
+        return points
 
     def _values(self, r2: Array, arrays: Arrays) -> Array:
-        """The profile, which may overwrite `r2`."""
-        values = self.profile(r2, np if arrays.on_host else sys.modules["torch"])
+        """The profile, called on an array that it may overwrite."""
+        values = self.profile(r2, arrays.xp)
         if getattr(values, "shape", None) != r2.shape or not math.isfinite(values.sum()):
-            raise ValueError(f"The profile of {self} must give a finite value for each distance.")
-        return arrays.put(values)
+            raise self._refusal()
+        return arrays.xp.asarray(values, dtype=r2.dtype)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        return self._values(self._apply(unchanged, a, b, arrays), arrays)
-
-    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
-        return self._values(arrays.put(np.zeros(len(a.values[1]))), arrays)
+        if self._formula:
+            return super()._tile(a, b, arrays)
+        return self._values(self._apply(UNCHANGED, a, b, arrays), arrays)
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        r2 = self._apply(unchanged, a, b, arrays)
-        rise = self._values(r2 * (1 + _STEP), arrays) - self._values(r2 * (1 - _STEP), arrays)
-        slopes = weights * rise / (2 * _STEP * r2 + (r2 == 0))
-        derivatives = [self._by_lengthscale(self._stretch_gradient(a, b, slopes, arrays))]
+        r2 = arrays.xp.asarray(self._apply(UNCHANGED, a, b, arrays), dtype=arrays.xp.float64)
+        if self._formula:
+            slopes = self._weighted_slopes(a, b, weights, arrays)
+        else:
+            rise = self._values(r2 * (1 + _STEP), arrays) - self._values(r2 * (1 - _STEP), arrays)
+            slopes = weights * rise / (2 * _STEP * r2 + (r2 == 0))
+        derivatives = self._chain(a, b, slopes, arrays)
         for name in self._learnable[1:]:
             value = getattr(self, name)
             step = _STEP * (abs(value) or 1.0)

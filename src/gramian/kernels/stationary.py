@@ -16,21 +16,9 @@ from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import positive
-from gramian.runtime.arrays import absolute_difference
-from gramian.runtime.loops import Formula, formula
-from gramian.runtime.scalars import at_least, exp, like, sqrt
+from gramian.runtime.distances import ABSOLUTE, CHI_SQUARE, MISMATCH
 
 Lengthscale = float | Sequence[float] | Literal["auto"]
-
-
-@formula
-def gaussian(s: Any) -> Any:
-    return exp(like(s, -0.5) * s)
-
-
-@formula
-def gaussian_slope(s: Any) -> Any:
-    return like(s, -0.5) * gaussian(s)
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,57 +37,9 @@ class RBF(DistanceKernel):
 
     lengthscale: Lengthscale = "auto"
     _guarantees = PROVEN_FROM_0_TO_1
-    _profile = staticmethod(gaussian)
-    _slope = staticmethod(gaussian_slope)
-    _log_slope = -0.5
 
-
-@formula
-def matern_half(s: Any) -> Any:
-    return exp(-sqrt(s))
-
-
-@formula
-def matern_half_slope(s: Any) -> Any:
-    # The slope is infinite at 0, where every term that it multiplies is 0.
-    return like(s, -0.5) * matern_half(s) / at_least(sqrt(s), 1e-15)
-
-
-@formula
-def _within_reach(s: Any) -> Any:
-    # The compiled exp levels off just above 0, where a growing factor would lift it again.
-    return -at_least(-s, -1e5)
-
-
-@formula
-def matern_three_halves(s: Any) -> Any:
-    r = sqrt(like(s, 3) * _within_reach(s))
-    return (like(s, 1) + r) * exp(-r)
-
-
-@formula
-def matern_three_halves_slope(s: Any) -> Any:
-    return like(s, -1.5) * exp(-sqrt(like(s, 3) * s))
-
-
-@formula
-def matern_five_halves(s: Any) -> Any:
-    square = like(s, 5) * _within_reach(s)
-    r = sqrt(square)
-    return (like(s, 1) + r + like(s, 1 / 3) * square) * exp(-r)
-
-
-@formula
-def matern_five_halves_slope(s: Any) -> Any:
-    r = sqrt(like(s, 5) * _within_reach(s))
-    return like(s, -5 / 6) * (like(s, 1) + r) * exp(-r)
-
-
-_MATERN: dict[float, tuple[Formula, Formula]] = {
-    0.5: (matern_half, matern_half_slope),
-    1.5: (matern_three_halves, matern_three_halves_slope),
-    2.5: (matern_five_halves, matern_five_halves_slope),
-}
+    def profile(self, r2: Any, xp: Any) -> Any:
+        return xp.exp(-r2 / 2)
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,24 +57,15 @@ class Matern(DistanceKernel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if positive("nu", self.nu) not in _MATERN:
+        if positive("nu", self.nu) not in (0.5, 1.5, 2.5):
             raise ValueError(f"nu must be 0.5, 1.5 or 2.5, not {self.nu}.")
-        profile, slope = _MATERN[self.nu]
-        self._set(nu=float(self.nu), _profile=profile, _slope=slope)
+        self._set(nu=float(self.nu))
 
-    @property
-    def _smooth(self) -> bool:
-        return self.nu > 1
-
-
-@formula
-def decay(s: Any) -> Any:
-    return exp(-s)
-
-
-@formula
-def decay_slope(s: Any) -> Any:
-    return -exp(-s)
+    def profile(self, r2: Any, xp: Any) -> Any:
+        t = xp.sqrt(2 * self.nu * r2)
+        if self.nu == 0.5:
+            return xp.exp(-t)
+        return (1 + t if self.nu == 1.5 else 1 + t + t * t / 3) * xp.exp(-t)
 
 
 @dataclass(frozen=True, repr=False)
@@ -147,20 +78,45 @@ class Laplacian(DistanceKernel):
 
     lengthscale: Lengthscale = "auto"
     _guarantees = PROVEN_FROM_0_TO_1
-    _term = staticmethod(absolute_difference)
-    _profile = staticmethod(decay)
-    _slope = staticmethod(decay_slope)
-    _log_slope = -1.0
+    _metric = ABSOLUTE
+
+    def profile(self, distance: Any, xp: Any) -> Any:
+        return xp.exp(-distance)
 
 
-@formula
-def inverse_root(s: Any) -> Any:
-    return like(s, 1) / sqrt(like(s, 1) + s)
+@dataclass(frozen=True, repr=False)
+class Hamming(DistanceKernel):
+    """exp(-sum [x != z] / lengthscale), for categories that are given as numeric codes.
 
+    Each column in which two rows differ costs them a factor, whichever the two levels are.
 
-@formula
-def inverse_root_slope(s: Any) -> Any:
-    return like(s, -0.5) * inverse_root(s) / (like(s, 1) + s)
+    Args:
+        lengthscale: A number, or one for each column.
+
+    Examples:
+        >>> Hamming([1, 2])([[3, 7], [3, 900], [4, 8]])[0].round(3)
+        array([1.   , 0.607, 0.223])
+    """
+
+    lengthscale: float | Sequence[float] = 1.0
+    _guarantees = PROVEN_FROM_0_TO_1
+    _metric = MISMATCH
+    profile = Laplacian.profile
+
+    def __post_init__(self) -> None:
+        if isinstance(self.lengthscale, str):
+            raise ValueError("The lengthscale of Hamming is a number, or one for each column.")
+        super().__post_init__()
+
+    def _factors(self, width: int) -> Floats:
+        return np.ones(())
+
+    def _scales(self, width: int) -> Floats:
+        # Beyond this a mismatch leaves nothing, and the sum stays finite in float32.
+        return np.broadcast_to(super()._factors(width).clip(max=1e30), width)
+
+    def _centre(self, matrix: Floats) -> None:
+        return None
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,8 +126,7 @@ class InverseMultiquadric(DistanceKernel):
     c: float = parameter(1.0, above=0)
     lengthscale: Lengthscale = 1.0
     _learnable = ("c", "lengthscale")
-    _profile = staticmethod(inverse_root)
-    _slope = staticmethod(inverse_root_slope)
+    _profile_is_learned = True
 
     @property
     def _guarantees(self) -> Guarantees:
@@ -181,17 +136,12 @@ class InverseMultiquadric(DistanceKernel):
         # In units of c, the limits on rounding hold however sharp the peak is.
         return super()._factors(width) / self.c
 
-    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        tile = super()._tile(a, b, arrays)
-        tile /= self.c
-        return tile
-
-    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
-        return super()._diagonal(a, arrays) / self.c
+    def profile(self, r2: Any, xp: Any) -> Any:
+        return 1 / self.c / xp.sqrt(1 + r2)
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
         slopes = self._weighted_slopes(a, b, weights, arrays)
-        stretch = self._stretch_gradient(a, b, slopes, arrays) / self.c
+        stretch = self._stretch_gradient(a, b, slopes, arrays)
         height = float((self._tile(a, b, arrays) * weights).sum())
         return [-(height + stretch.sum()) / self.c, self._by_lengthscale(stretch)]
 
@@ -207,9 +157,8 @@ class Periodic(DistanceKernel):
     lengthscale: Lengthscale = 1.0
     _learnable = ("period", "lengthscale")
     _guarantees = PROVEN_FROM_0_TO_1
-    _profile = staticmethod(gaussian)
-    _slope = staticmethod(gaussian_slope)
-    _log_slope = -0.5
+    _reads_slopes = True
+    profile = RBF.profile
 
     def _coordinates(self, rows: Rows) -> Any:
         # The remainder is exact, so a large offset does not blur the phase.
@@ -242,11 +191,6 @@ class Periodic(DistanceKernel):
         return [-4 * np.pi / self.period**2 * float(turn.sum()), self._by_lengthscale(stretch)]
 
 
-@formula
-def chi_square(x: Any, z: Any) -> Any:
-    return (x - z) * (x - z) / at_least(x + z, 1e-30)
-
-
 @dataclass(frozen=True, repr=False)
 class Chi2(DistanceKernel):
     """exp(-gamma sum (x - z)^2 / (x + z)), for histograms and other non-negative rows."""
@@ -254,9 +198,8 @@ class Chi2(DistanceKernel):
     gamma: float = parameter(1.0, above=0)
     _learnable: ClassVar[tuple[str, ...]] = ("gamma",)
     _guarantees = PROVEN_FROM_0_TO_1
-    _term = staticmethod(chi_square)
-    _profile = staticmethod(decay)
-    _slope = staticmethod(decay_slope)
+    _metric = CHI_SQUARE
+    profile = Laplacian.profile
 
     def __post_init__(self) -> None:
         Kernel.__post_init__(self)  # It has no lengthscale.

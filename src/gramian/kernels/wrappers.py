@@ -25,7 +25,7 @@ from gramian.runtime.spans import spans
 _DIAGONAL_BLOCK = 128
 
 
-class _View(OnePart):
+class View(OnePart):
     """The inner kernel, on `_view(rows)`. Its points are the inner kernel's own."""
 
     _guarantees = PROVEN_NON_NEGATIVE
@@ -64,11 +64,6 @@ class _View(OnePart):
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
         return self.kernel._gradient(a, b, weights, arrays)
 
-    def _log_gradient(
-        self, a: Points, b: Points, weights: Array, arrays: Arrays
-    ) -> list[Any] | None:
-        return self.kernel._log_gradient(a, b, weights, arrays)
-
     def _feature_count(self, rows: Rows) -> int | None:
         return self.kernel._feature_count(self._view(rows[:2]))
 
@@ -78,7 +73,7 @@ class _View(OnePart):
 
 
 @dataclass(frozen=True, repr=False)
-class On(_View):
+class On(View):
     kernel: Kernel
     columns: tuple[str | int, ...]
     _structural = ("kernel", "columns")
@@ -113,7 +108,7 @@ class On(_View):
 
 
 @dataclass(frozen=True, repr=False)
-class Warped(_View):
+class Warped(View):
     kernel: Kernel
     function: Callable[[Any], Any]
     _structural = ("kernel", "function")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import scipy.linalg
 from numpy.typing import NDArray
 
 from gramian.runtime import loops
-from gramian.runtime.loops import Formula, formula
+from gramian.runtime.distances import Distance, Side, Term
+from gramian.runtime.formulas import UNCHANGED, evaluate
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
@@ -17,29 +19,7 @@ Indices = NDArray[np.intp]
 Array = Any
 
 # Up to this many vectors, a compiled loop beats BLAS, which first has to repack the tile.
-_FEW_VECTORS = 3
-# Up to this many columns, one loop that keeps entries in registers beats BLAS and a second pass.
-FEW_COLUMNS = 24
-
-
-@formula
-def _cross_term(x: Any, z: Any) -> Any:
-    return -((x + x) * z)
-
-
-@formula
-def absolute_difference(x: Any, z: Any) -> Any:
-    return abs(x - z)
-
-
-@formula
-def _absolute_from_zero(x: Any, z: Any) -> Any:
-    return abs(x - z) - abs(z)
-
-
-@formula
-def unchanged(x: Any) -> Any:
-    return x
+FEW_VECTORS = 3
 
 
 class Arrays:
@@ -48,6 +28,13 @@ class Arrays:
     # Rows and columns of a tile: it stays in cache, yet dwarfs the cost of calling from Python.
     tile_side = 512
     on_host = True
+    # Whether kernels are turned into machine code, by `gramian.runtime.native`.
+    compiles = True
+
+    @property
+    def xp(self) -> Any:
+        """The module whose functions work on these arrays."""
+        return np
 
     def __init__(self, single: bool = False) -> None:
         self.single = single
@@ -64,48 +51,48 @@ class Arrays:
     def empty(self, rows: int, columns: int) -> Array:
         return np.empty((rows, columns), self.dtype)
 
-    def pairwise(self, term: Formula, a: Array, b: Array, profile: Formula = unchanged) -> Array:
-        """The profile of the sum over axes of term(x, z) >= 0, for each row x of a and z of b."""
-        out, zeros = self.empty(len(a), len(b)), np.zeros(max(len(a), len(b)), self.dtype)
-        loops.pairwise_loop(term, profile, False)(a, b, zeros, zeros, out)
+    def laid_out(self, side: Side, mostly_zeros: bool) -> Side:
+        """Rows on the host, in the form that `tile` and `contract` read."""
+        from gramian.runtime.native.programs import with_nonzeros
+
+        side = side._replace(matrix=self.put(side.matrix))
+        return with_nonzeros(side) if mostly_zeros else side
+
+    def tile(self, term: Term) -> Array:
+        """The values of a term with one distance."""
+        from gramian.runtime.native.programs import Values, address, whole_job
+
+        (distance,) = term.distances
+        distance, rows, columns = _whole(distance)
+        out = self.empty(len(rows), len(columns))
+        job = whole_job(rows, columns, target=address(out), target_stride=len(columns))
+        Values([term._replace(distances=[distance])], self.dtype).store(job, self.dtype)
         return out
 
-    def euclidean(
-        self, profile: Formula, a: tuple[Array, Array], b: tuple[Array, Array], mostly_zeros: bool
-    ) -> Array:
-        """The profile of squared distances, from two sets of rows with their squared norms."""
-        (x, x_norms), (z, z_norms) = a, b
-        if x.shape[1] > FEW_COLUMNS and not mostly_zeros:
-            return self.radial(profile, x @ z.T, x_norms, z_norms)
-        out = self.empty(len(x), len(z))
-        loops.pairwise_loop(_cross_term, profile, mostly_zeros)(x, z, x_norms, z_norms, out)
-        return out
+    def contract(self, distance: Distance, weights: Array) -> Floats:
+        """For each axis, the weighted sum of its term over all pairs of rows."""
+        from gramian.runtime.native.programs import Derivatives, address, whole_job
 
-    def manhattan(self, profile: Formula, a: Array, b: Array) -> Array:
-        """The profile of summed absolute differences, for rows that are mostly zeros."""
-        out, zeros = self.empty(len(a), len(b)), np.zeros(len(a), self.dtype)
-        loops.pairwise_loop(_absolute_from_zero, profile, True)(a, b, zeros, abs(b).sum(1), out)
-        return out
+        (distance, rows, columns), weights = _whole(distance), self.put(weights)
+        job = whole_job(rows, columns, source=address(weights), source_stride=len(columns))
+        sums: Floats = Derivatives([Term(UNCHANGED, [distance])], self.dtype).sums(job, self.dtype)[
+            1
+        ][0]
+        return sums
 
-    def contract(
-        self, term: Formula, a: Array, b: Array, weights: Array, mostly_zeros: bool = False
-    ) -> Floats:
-        """For each axis, the weighted sum of term(x, z) over all pairs of rows."""
-        out = np.zeros(a.shape[1])
-        if mostly_zeros:
-            out += weights.sum(axis=0, dtype=np.float64) @ term(0, b)
-        loops.contraction_loop(term, mostly_zeros)(a, self.put(b.T), self.put(weights), out)
-        return out
+    def profile(self, term: Term, *distances: Array) -> Array:
+        """The values of a term at these distances, one of which may be returned itself."""
+        values = evaluate(term.formula, self.xp, *distances)
+        if term.refusal and not math.isfinite(values.sum()):
+            raise term.refusal()
+        return values
 
-    def profile(self, profile: Formula, tile: Array) -> Array:
-        """profile(tile), which may overwrite the tile."""
-        loops.profile_loop(profile)(tile)
-        return tile
-
-    def radial(self, profile: Formula, products: Array, rows: Array, columns: Array) -> Array:
-        """The profile of squared distances, from inner products and squared norms."""
-        loops.radial_loop(profile)(products, rows, columns)
-        return products
+    def squared_distances(self, products: Array, rows: Array, columns: Array) -> Array:
+        """From inner products, which are overwritten, and squared norms."""
+        products *= -2
+        products += rows[:, None]
+        products += columns
+        return self.xp.clip(products, 0, None, out=products)
 
     def gather(self, matrix: Array, rows: Indices, columns: Indices) -> Array:
         out = self.empty(len(rows), len(columns))
@@ -118,7 +105,7 @@ class Arrays:
 
     def times(self, tile: Array, vectors: Array, transposed: bool = False) -> Array:
         """tile @ v (or tile.T @ v) for each row v of `vectors`, as float64 rows."""
-        if len(vectors) > _FEW_VECTORS:
+        if len(vectors) > FEW_VECTORS:
             product = vectors.astype(tile.dtype, copy=False) @ (tile if transposed else tile.T)
             return product.astype(np.float64, copy=False)
         out = np.zeros((len(vectors), tile.shape[transposed]))
@@ -142,3 +129,12 @@ class Arrays:
         invert = scipy.linalg.get_lapack_funcs("trtri", (factor,))
         inverse: Floats = invert(factor.T, lower=False)[0].T
         return inverse
+
+
+def _whole(distance: Distance) -> tuple[Distance, Indices, Indices]:
+    """The distance with contiguous arrays, and the positions of all its rows and columns."""
+    a, b = (
+        Side(*(None if array is None else np.ascontiguousarray(array) for array in side))
+        for side in (distance.a, distance.b)
+    )
+    return distance._replace(a=a, b=b), np.arange(len(a.matrix)), np.arange(len(b.matrix))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian.runtime.arrays import Array, Arrays, Floats, Indices, absolute_difference, unchanged
-from gramian.runtime.loops import Formula
+from gramian.runtime.arrays import Array, Floats, Indices
+from gramian.runtime.plain_arrays import PlainArrays
 
 try:
     import torch
@@ -43,12 +43,14 @@ def free_memory(device: Any) -> int | None:
     """Free bytes on a card; None where the device shares the host's memory."""
     if device.type != "cuda":
         return None
+    if device.index is None:  # Before version 2.5, PyTorch asks for the card's number.
+        device = torch.device("cuda", torch.cuda.current_device())
     # The driver counts as taken what PyTorch keeps from earlier fits, ready to be used again.
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
-class TorchArrays(Arrays):
+class TorchArrays(PlainArrays):
     """Tensors that stay on the device; only vectors and small matrices cross to the host."""
 
     on_host = False
@@ -62,6 +64,10 @@ class TorchArrays(Arrays):
         if device.type == "cuda":
             side = int((memory / 2 / (8 * _TILES_AT_ONCE)) ** 0.5)
             self.tile_side = max(256, min(_LARGEST_SIDE, side - side % 256))
+
+    @property
+    def xp(self) -> Any:
+        return torch
 
     def put(self, values: Any) -> Array:
         return self._tensor(values, self._dtype)
@@ -78,32 +84,6 @@ class TorchArrays(Arrays):
 
     def empty(self, rows: int, columns: int) -> Array:
         return torch.empty((rows, columns), dtype=self._dtype, device=self.device)
-
-    def euclidean(
-        self, profile: Formula, a: tuple[Array, Array], b: tuple[Array, Array], mostly_zeros: bool
-    ) -> Array:
-        return self.radial(profile, a[0] @ b[0].T, a[1], b[1])
-
-    def pairwise(self, term: Formula, a: Array, b: Array, profile: Formula = unchanged) -> Array:
-        out = self.empty(len(a), len(b)).zero_()
-        for axis in range(a.shape[1]):
-            out += term(a[:, axis, None], b[:, axis])
-        return profile(out)
-
-    def manhattan(self, profile: Formula, a: Array, b: Array) -> Array:
-        return self.pairwise(absolute_difference, a, b, profile)
-
-    def contract(
-        self, term: Formula, a: Array, b: Array, weights: Array, mostly_zeros: bool = False
-    ) -> Floats:
-        sums = [(weights * term(a[:, k, None], b[:, k])).sum() for k in range(a.shape[1])]
-        return self.get(torch.stack(sums)).astype(np.float64) if sums else np.zeros(0)
-
-    def profile(self, profile: Formula, tile: Array) -> Array:
-        return profile(tile)
-
-    def radial(self, profile: Formula, products: Array, rows: Array, columns: Array) -> Array:
-        return profile(products.mul_(-2).add_(rows[:, None]).add_(columns).clamp_(min=0))
 
     def gather(self, matrix: Array, rows: Indices, columns: Indices) -> Array:
         return matrix[self._tensor(rows, torch.int64)[:, None], self._tensor(columns, torch.int64)]

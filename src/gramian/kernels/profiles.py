@@ -1,0 +1,57 @@
+"""How much rounding a kernel's profile forgives, found by trying it over all distances."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.kernels.points import SINGLE_REACH
+from gramian.runtime.formulas import Formula, evaluate
+
+# Distances in lengthscales, each 3% above the last.
+RADII = np.append(0, np.geomspace(1e-6, 1e6, 1000))
+# An expansion is off by about eps |z|^2. Past these squared norms (float64, float32) that moves a
+# profile of slope 1 by more than 1e-11 or 1e-5, and the distance is summed from differences.
+_EXPANSION_LIMIT = (5e4, 100.0)
+# A steeper profile may have a root at 0, which magnifies rounding without limit.
+_STEEPEST = 1e4
+# Past this squared norm, rounding to float32 can move a row by 1e-5 of a lengthscale.
+_SINGLE_LIMIT = 1e5
+# As shares of the peak: the error that float32 may add, and a change that is taken for a jump.
+_SINGLE_ERROR, _JUMP = 2e-6, 0.05
+
+
+class Tolerance(NamedTuple):
+    """Limits on the squared norms of rows. The defaults allow no shortcut.
+
+    Attributes:
+        expansion: For expanding distances, in float64 and in float32.
+        single: For rounding rows to float32; None if the profile itself needs float64.
+    """
+
+    expansion: tuple[float, ...] = (0.0, 0.0)
+    single: float | None = None
+
+
+@functools.lru_cache(256)
+@np.errstate(all="ignore")
+def tolerance(profile: Formula | None, degree: int) -> Tolerance:
+    """For a profile of the distance to this power."""
+    if profile is None:
+        return Tolerance()
+    powers = RADII**degree
+    values = evaluate(profile, np, powers)
+    peak = np.abs(values[RADII < 10]).max()
+    changes = np.abs(np.diff(values)) / peak
+    if not math.isfinite(changes.max()):
+        return Tolerance()
+    steepness, sensitivity = (max(1, (changes / np.diff(x)).max()) for x in (powers, RADII))
+    expansion = tuple(limit / steepness * (steepness < _STEEPEST) for limit in _EXPANSION_LIMIT)
+    error = np.abs(evaluate(profile, np, powers.astype(np.float32)) - values).max() / peak
+    fits = (
+        error < _SINGLE_ERROR and changes.max() < _JUMP and 1 / SINGLE_REACH < peak < SINGLE_REACH
+    )
+    return Tolerance(tuple(map(float, expansion)), _SINGLE_LIMIT / sensitivity**2 if fits else None)

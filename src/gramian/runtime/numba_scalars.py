@@ -1,0 +1,42 @@
+"""What `gramian.runtime.scalars` means in a compiled loop. Importing this module imports Numba."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import lower_builtin, overload, type_callable
+
+from gramian.runtime.loops import widest_vectors
+from gramian.runtime.scalars import at_least, bits_of_single, like
+
+__all__ = ["numba"]
+
+
+def _like(x: Any, value: Any) -> Any:
+    cast = np.float32 if x == types.float32 else np.float64
+    return lambda x, value: cast(value)
+
+
+def _at_least(x: Any, floor: Any) -> Any:
+    return lambda x, floor: x if x > like(x, floor) else like(x, floor)
+
+
+def _bits_of_single(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(args[0], context.get_value_type(types.int32))
+
+
+def _widest_vectors(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    # llvmlite's own `add` knows no attributes with values.
+    set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+    return context.get_dummy_value()
+
+
+overload(like, strict=False)(_like)
+overload(at_least, strict=False)(_at_least)
+type_callable(bits_of_single)(lambda context: lambda x: types.int32(types.float32))
+lower_builtin(bits_of_single, types.float32)(_bits_of_single)
+type_callable(widest_vectors)(lambda context: lambda: types.none)
+lower_builtin(widest_vectors)(_widest_vectors)
