@@ -24,19 +24,19 @@ from gramian.kernels.distance import DistanceKernel
 from gramian.learning.parameters import Parameters
 
 
-def hat(s):
-    return (1 - s) * np.exp(-s)
+def hat(self, s, xp):
+    return (1 - s) * xp.exp(-s)
 
 
 @dataclass(frozen=True, repr=False)
 class Hat(DistanceKernel):
     lengthscale: float = 1.0
-    _profile = staticmethod(hat)
+    profile = hat
 
 
 @dataclass(frozen=True, repr=False)
 class BentRBF(RBF):
-    _profile = staticmethod(hat)
+    profile = hat
 
 
 class Difference(Sum):
@@ -99,7 +99,7 @@ def test_the_contract_catches_false_claims():
         largest_value = 0.5
 
         def profile(self, r2, xp):
-            return hat(r2)
+            return hat(self, r2, xp)
 
     with pytest.raises(AssertionError, match=r"(?s)never negative.*reaches 1"):
         check_kernel(Boastful(1), numbers(20))

@@ -365,7 +365,8 @@ class Box(Radial):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class WrongSlope(RBF):
-    _slope = staticmethod(RBF._profile)
+    def _by_lengthscale(self, stretch):
+        return 2 * super()._by_lengthscale(stretch)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

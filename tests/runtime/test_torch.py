@@ -131,7 +131,10 @@ def test_coarse_float32_products_are_avoided(runtime):
 @pytest.mark.parametrize("free", [10**8, 2 * 10**9, 80 * 10**9])
 def test_tiles_fit_the_free_memory_of_a_simulated_card(free, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free // 4, 80 * 10**9))
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    # As in PyTorch 2.4, a device without a number is refused.
+    cards = [(free // 4, 80 * 10**9)]
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: cards[device.index])
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: free)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: free // 4)
     card = Runtime.from_options(device="cuda", memory_limit="1TB")

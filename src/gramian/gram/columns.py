@@ -37,8 +37,8 @@ class ColumnCache(IndexedGram):
     def in_double(self) -> Gram:
         return self._of(self._source.in_double())
 
-    def dense(self, dtype: np.dtype[Any] | None = None) -> Floats:
-        return self._of(self._source).dense(dtype)
+    def _fill(self, out: Floats) -> None:
+        self._of(self._source)._fill(out)
 
     def matmul(self, V: Any) -> Floats:
         self._keep(self._cols[self._slots[self._cols] < 0])

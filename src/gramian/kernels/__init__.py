@@ -3,23 +3,30 @@
 from gramian.kernels.base import Kernel
 from gramian.kernels.contract import check_kernel
 from gramian.kernels.custom import Custom
-from gramian.kernels.declarations import PROVEN_FROM_0_TO_1, parameter
+from gramian.kernels.declarations import parameter
 from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
 from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.radial import Radial
-from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
+from gramian.kernels.stationary import (
+    RBF,
+    Chi2,
+    Hamming,
+    InverseMultiquadric,
+    Laplacian,
+    Matern,
+    Periodic,
+)
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.text import parse
 from gramian.kernels.words import Tfidf
-
-Mahalanobis._guarantees = PROVEN_FROM_0_TO_1  # type: ignore[assignment, method-assign]
 
 __all__ = [
     "RBF",
     "Chi2",
     "Constant",
     "Custom",
+    "Hamming",
     "InverseMultiquadric",
     "Kernel",
     "Laplacian",

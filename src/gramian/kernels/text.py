@@ -20,7 +20,15 @@ from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
 from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.outline import Outline, outline
-from gramian.kernels.stationary import RBF, Chi2, InverseMultiquadric, Laplacian, Matern, Periodic
+from gramian.kernels.stationary import (
+    RBF,
+    Chi2,
+    Hamming,
+    InverseMultiquadric,
+    Laplacian,
+    Matern,
+    Periodic,
+)
 from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
 from gramian.kernels.words import Tfidf
 from gramian.kernels.wrappers import Warped
@@ -34,7 +42,7 @@ _CLASSES: dict[str, Callable[..., Kernel]] = {
     kind.__name__: kind
     for kind in (
         *(Linear, Constant, Polynomial, Sigmoid, Tanimoto, Custom),
-        *(RBF, Mahalanobis, Matern, Laplacian, InverseMultiquadric, Periodic, Chi2),
+        *(RBF, Mahalanobis, Matern, Laplacian, InverseMultiquadric, Periodic, Chi2, Hamming),
         *(Spectrum, WeightedDegree, Subsequence, Tfidf, WeisfeilerLehman),
     )
 }

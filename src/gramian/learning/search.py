@@ -17,7 +17,6 @@ from gramian.learning.objectives import BatchRidge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
 from gramian.runtime import Floats, Indices, Runtime
-from gramian.runtime.memory import reuse_freed_memory
 
 # A step averages this many batches whatever the number of threads, so that results repeat.
 _BATCHES_IN_STEP = 2
@@ -66,7 +65,6 @@ class KernelSearch:
 
     def run(self, size: int, steps: int, rng: np.random.Generator) -> Found:
         """By L-BFGS if a batch of this size holds every row and nothing is drawn, else by Adam."""
-        reuse_freed_memory()
         count = len(self.targets)
         first = np.sort(rng.choice(count, size, replace=False))
         theta, settled = self._start(first), True

@@ -6,7 +6,6 @@ import ctypes
 import functools
 import numbers
 import os
-import platform
 import re
 import struct
 import sys
@@ -88,16 +87,3 @@ def format_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
-
-
-@functools.cache
-def reuse_freed_memory() -> None:
-    """Let glibc keep up to 64 MB of freed memory, as it does once it has freed a large block.
-
-    Until then, and always in a Dask worker, it hands freed tiles back to the system. Faulting the
-    pages in again can take longer than computing the tile.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**26)
-        libc.mallopt(mmap_threshold, 2**25)

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def exp(x: Any) -> Any:
-    """e to the power x, of whole arrays only."""
+    """e to the power x."""
     return x.exp() if hasattr(x, "exp") else np.exp(x)
 
 

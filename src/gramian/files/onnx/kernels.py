@@ -152,6 +152,9 @@ def _tanimoto(_: Any, x: Value, z: Any) -> Any:
 _FORMULAS: dict[type, Callable[[Any, Value, Any], Any]] = {
     kernels.RBF: lambda k, x, z: np.exp(-0.5 * _r2(k, x, z)),
     kernels.Laplacian: lambda k, x, z: np.exp(_summed(abs(z - x), -1 / np.asarray(k.lengthscale))),
+    kernels.Hamming: lambda k, x, z: np.exp(
+        _summed(where(abs(z - x) > 0, 1, 0), -1 / np.asarray(k.lengthscale))
+    ),
     kernels.InverseMultiquadric: lambda k, x, z: 1 / np.sqrt(_r2(k, x, z) + k.c**2),
     kernels.Chi2: lambda k, x, z: np.exp(
         _summed(np.square(z - x) / np.maximum(z + x, 1e-30), -k.gamma)

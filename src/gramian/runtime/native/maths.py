@@ -13,7 +13,7 @@ import numpy as np
 from gramian.runtime.formulas import Formula, fold
 from gramian.runtime.native.code import Type, Value
 
-# By the bits of a number: the whole type of its size, the bits of its fraction, its exponent's bias.
+# By a number's bits: the whole type of its size, the bits of its fraction, its exponent's bias.
 _LAYOUT = {32: ("i32", 23, 127), 64: ("i64", 52, 1023)}
 # Powers of 2 below these count as 0, so that products of two are not subnormal, which is slow.
 _NEGLIGIBLE = {32: -63, 64: -511}
@@ -39,11 +39,11 @@ def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
 
 
 @functools.cache
-def _power_series(degree: int, low: float) -> tuple[float, ...]:
+def power_series(bits: int, low: float) -> tuple[float, ...]:
     """Near-minimax coefficients of 2^x on [low, low + 1], highest first, exactly 1 at 0."""
     series = [math.log(2) ** power / math.factorial(power) for power in range(1, 24)]
     quotient = np.polynomial.Chebyshev.interpolate(
-        np.polynomial.Polynomial(series), degree - 1, domain=[low, low + 1]
+        np.polynomial.Polynomial(series), _DEGREE[bits] - 1, domain=[low, low + 1]
     ).convert(kind=np.polynomial.Polynomial)
     return (*quotient.coef[::-1].tolist(), 1.0)
 
@@ -56,14 +56,14 @@ def _exp2(x: Value) -> Value:
         every_lane = code.literal(-1, Type(f"i{x.type.lanes}"))
         downwards, as_usual = (code.literal(mode, Type("i32")) for mode in (9, 4))
         rest = code.intrinsic(name.format("reduce"), x.type, x, downwards, x, every_lane, as_usual)
-        fraction = _polynomial(_power_series(_DEGREE[bits], 0.0), rest)
+        fraction = _polynomial(power_series(bits, 0.0), rest)
         power = code.intrinsic(name.format("scalef"), x.type, fraction, x, x, every_lane, as_usual)
     else:
         # Adding `shifter` rounds to a whole number, and leaves it with the bias in the low bits.
         whole, mantissa, bias = _LAYOUT[bits]
         shifter, capped = 1.5 * 2**mantissa + bias, x.at_most(bias + 1)
         shifted = capped + shifter
-        fraction = _polynomial(_power_series(_DEGREE[bits], -0.5), capped - (shifted - shifter))
+        fraction = _polynomial(power_series(bits, -0.5), capped - (shifted - shifter))
         power = fraction * (shifted.viewed(whole) << mantissa).viewed(x.type.element)
     return (x < _NEGLIGIBLE[bits]).choose(0, power)
 
