@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from gramian.data.cautions import warn
 from gramian.data.rows import Rows
-from gramian.estimators.cautions import warn
+from gramian.estimators import scales
 from gramian.estimators.inputs import require_symmetric
 from gramian.kernels.base import Kernel
-from gramian.kernels.custom import Custom, Precomputed
+from gramian.kernels.custom import Custom, Precomputed, of_blocks_or_pairs
+from gramian.kernels.internals import resolved
 from gramian.kernels.spec import NAMES, NAMES_WITH_GAMMA, as_kernel, gamma_value
 from gramian.runtime import Floats
 
@@ -88,10 +90,14 @@ def resolve(spec: Any, settings: Mapping[str, Any], rows: Rows, weights: Floats)
         gamma = gamma_value(spec, gamma, rows, weights)
     else:
         gamma = None
+    if callable(spec) and not isinstance(spec, Kernel | type):
+        spec = of_blocks_or_pairs(spec, rows)
     given = as_kernel(spec, gamma, 3 if degree is None else degree, 1 if coef0 is None else coef0)
-    kernel = given._resolve(rows, weights)
+    kernel, some = resolved(given, rows, weights), rows[:: -(-rows.shape[0] // _ROWS_SCREENED)]
+    if (spread := scales.extreme_spread(some)) is not None:
+        scales.require_telling(kernel, some, spread)
     if kernel.psd != "proven":
-        _screen(kernel, rows[:: -(-rows.shape[0] // _ROWS_SCREENED)])
+        _screen(kernel, some)
     return Resolved(kernel, scaled or kernel != given, gamma)
 
 
@@ -100,10 +106,10 @@ def _screen(kernel: Kernel, rows: Rows) -> None:
     try:
         matrix, name = kernel(rows), _name(kernel)
     except (TypeError, ValueError) as error:
-        if isinstance(kernel, Custom):
+        if isinstance(kernel, Custom) and not kernel.pairs:
             error.add_note(
-                "The kernel's function gets two blocks of rows. If yours takes one pair, pass "
-                "lambda A, B: [[function(a, b) for b in B] for a in A]."
+                "Custom takes a function of two blocks of rows. If yours takes one pair, add "
+                "pairs=True."
             )
         raise
     require_symmetric(matrix, name)

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from gramian.data.cautions import warn
 from gramian.data.rows import Rows, dense_numbers, digests
 from gramian.estimators import choice, inputs
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.cautions import warn
 from gramian.estimators.lazy import lazily
 from gramian.estimators.preimages import preimages
 from gramian.estimators.signs import leading_signs

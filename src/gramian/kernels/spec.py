@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
+
 from gramian.data.rows import Rows, numbers
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Custom, Precomputed
@@ -67,7 +70,23 @@ def gamma_value(name: str, gamma: Any, rows: Rows, weights: Floats | None) -> fl
     if gamma is None or (isinstance(gamma, str) and gamma == "auto"):
         return 1 / int((*rows.shape, 1)[1])
     if isinstance(gamma, str) and gamma == "scale":
-        return 1 / (float(column_variances(numbers(rows), weights).sum()) or 1.0)
+        return _by_scale(numbers(rows), weights)
     if isinstance(gamma, str):
         raise ValueError(f"gamma must be a number, 'scale' or 'auto', not {gamma!r}.")
     return real("gamma", gamma, 0)
+
+
+def _by_scale(matrix: Any, weights: Floats | None) -> float:
+    with np.errstate(over="ignore", invalid="ignore"):
+        variance = float(column_variances(matrix, weights).sum())
+        if 1e-300 < variance < 1e300:
+            return 1 / variance
+        used = matrix if weights is None else matrix[weights > 0]
+        ranges = used.max(axis=0) - used.min(axis=0)
+    if spread := float(ranges.max() if sp.issparse(ranges) else ranges.max(initial=0)):
+        raise ValueError(
+            f"The scale of X is extreme: its widest column spans about {spread:.0e}, so "
+            "gamma='scale' has no value in floating point. Rescale the columns, as by dividing "
+            "them by that number."
+        )
+    return 1.0
