@@ -107,7 +107,7 @@ BAD_ARGUMENTS = {
     "landmarks": ["random"],
     "n_jobs": [0, 1.5],
     "memory_limit": ["plenty", -1],
-    "C": [0, np.inf, "1"],
+    "C": [0, -np.inf, np.nan, "1"],
     "nu": [0, 1.5, "half"],
     "tol": [-1],
     "max_iter": [0, 2.5],

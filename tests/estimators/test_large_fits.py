@@ -26,7 +26,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import gramian as gm
-from gramian.estimators import machines
+from gramian.estimators import space
 from gramian.kernels import RBF, Laplacian
 from gramian.solvers import primal, qp
 
@@ -75,7 +75,7 @@ def test_an_svm_that_keeps_dear_columns_finds_the_same_function(name, memory_lim
     rows = np.random.default_rng(0).normal(size=(2200, 300))
     signal = rows[:, :5].sum(axis=1)
     y = signal > 0 if name == "SVC" else signal
-    monkeypatch.setattr(machines, "_STORED_ROWS", 0)
+    monkeypatch.setattr(space, "_STORED_ROWS", 0)
     model = getattr(gm, name)(memory_limit=memory_limit)
     kept = model.fit(rows, y).function_(rows[:50] / 2)
     monkeypatch.setattr(qp, "DEAR", np.inf)
@@ -113,7 +113,7 @@ def test_landmarks_approach_the_exact_fit(name, landmarks):
 def test_a_fit_with_landmarks_is_the_fit_to_their_gram_matrix(name, streamed, monkeypatch):
     if streamed:  # As with very many rows: nothing is formed or stored.
         monkeypatch.setattr(primal, "forms_products", lambda shards, basis: False)
-        monkeypatch.setattr(machines, "_BYTES_PER_ROW", 10**12)
+        monkeypatch.setattr(space, "BYTES_PER_ROW", 10**12)
     kernel, rows, y = Laplacian(3), X[:800], SIGNAL[:800]
     rank = 650 if name == "KernelPCA" else 50
     model = repeatable(name, kernel=kernel, rank=rank, tol=1e-7).fit(rows, y)

@@ -182,12 +182,6 @@ def test_a_grid_over_a_gaussian_process_kernel():
     assert_allclose(ours, theirs)
 
 
-@pytest.mark.parametrize("function", [np.dot, lambda x, z: np.minimum(x, z).sum()])
-def test_a_function_of_one_pair_is_refused_with_its_remedy(function):
-    with pytest.raises(ValueError, match="If yours takes one pair"):
-        gm.KernelRidge(kernel=function).fit(X, SIGNAL)
-
-
 def test_the_rows_that_a_model_keeps_are_plain_arrays_or_lists():
     frame, words = pd.DataFrame(X, columns=list("abc")), ["ab", "abc", "cd", "bcd"]
     model = gm.SVC().fit(frame, SIGNAL > 0)

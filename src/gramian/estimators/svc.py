@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
@@ -17,14 +15,16 @@ from sklearn.utils.metaestimators import available_if
 from gramian.estimators import inputs, voting
 from gramian.estimators.labels import best_class, class_factors, classes_of
 from gramian.estimators.lazy import ScoredClassifier, lazily
-from gramian.estimators.machines import Space, SupportVectorMachine, share
+from gramian.estimators.machines import SupportVectorMachine, price, share
+from gramian.estimators.pairs import FOLDS, solve_pairs
+from gramian.estimators.space import Committee, Space
+from gramian.estimators.training import Training
 from gramian.gram import Gram
 from gramian.runtime import Floats, Indices
-from gramian.runtime.arguments import positive
 from gramian.runtime.spans import spans
 from gramian.solvers import svm
+from gramian.solvers.qp import Stopping
 
-_FOLDS = 5
 # The most that the pairs' scores take at once during prediction.
 _SCORE_BYTES = 2**27
 
@@ -36,126 +36,59 @@ def _gives_probabilities(model: Any) -> bool:
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _Classifier(ScoredClassifier, SupportVectorMachine):
+class PairwiseClassifier(ScoredClassifier, SupportVectorMachine):
     probability: bool = False
     class_weight: Mapping[Any, float] | str | None = None
     decision_function_shape: str = "ovr"
     break_ties: bool = False
 
-    def _solve(self, gram: Gram, signs: Floats, weights: Floats, stop: svm.Stopping) -> svm.Machine:
-        raise NotImplementedError
+    _read_targets: ClassVar[Callable[[Any], Any]] = staticmethod(inputs.read_labels)
+
+    def _solve(
+        self, prices: Sequence[float], gram: Gram, signs: Floats, weights: Floats, stop: Stopping
+    ) -> list[svm.Dual]:
+        return svm.classify(gram, signs, weights, prices, stop)
 
     def _check(self, totals: Floats) -> None:
         """Refuse arguments that do not suit classes of these total weights."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight counts as repeats of its row."""
+    def _space(self, training: Training, fits: int = 1) -> Space:
         if self.decision_function_shape not in ("ovr", "ovo"):
             raise ValueError(
                 f"decision_function_shape must be 'ovr' or 'ovo', not "
                 f"{self.decision_function_shape!r}."
             )
-        with (
-            self._fitting(X, y, sample_weight, inputs.read_labels) as training,
-            self._stopping(training) as stop,
-        ):
-            rows = training.shards.whole
-            self.classes_, totals = classes_of(training.shards, 40)
-            self.class_weight_ = class_factors(self.class_weight, self.classes_, totals)
-            self._check(totals * self.class_weight_)
-            codes = self.classes_.searchsorted(rows.targets)
-            members = [np.flatnonzero(codes == code) for code in range(len(totals))]
-            pairs = list(itertools.combinations(members, 2))
-            largest = sum(sorted(map(len, members))[-2:])
-            space = Space(training, len(pairs) + self.probability, largest)
-            weights = rows.weights * self.class_weight_[codes]
-            machines = self._solve_pairs(space, pairs, weights, stop)
-            self._keep_pairs(space, pairs, machines, codes)
-        return self
+        self.classes_ = classes_of(training.shards, 40)[0]
+        return Space(training, self._codes(training), fits)
 
-    def _solve_pairs(
-        self,
-        space: Space,
-        pairs: list[tuple[Indices, Indices]],
-        weights: Floats,
-        stop: svm.Stopping,
-    ) -> list[svm.Machine]:
-        # As in scikit-learn, a positive score is for the first class, or the second of only two.
-        sign = 1.0 if len(pairs) > 1 else -1.0
-        inner = stop if len(pairs) == 1 else dataclasses.replace(stop, report=lambda done: None)
+    def _codes(self, training: Training) -> Indices:
+        return self.classes_.searchsorted(training.shards.whole.targets)
+
+    def _solutions(
+        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
+    ) -> list[Committee]:
+        codes, kept = self._codes(space.training), weights > 0
+        totals = np.bincount(codes, weights)
+        present = np.flatnonzero(totals)
+        classes, factors = self.classes_[present], np.zeros(len(totals))
+        if len(classes) < 2:
+            raise ValueError(
+                f"A fold leaves only 1 class, {classes.tolist()[0]!r}, to train on. Use fewer "
+                "folds, or a cv that stratifies."
+            )
+        factors[present] = class_factors(self.class_weight, classes, totals[present])
+        self._check(totals * factors)
+        members, folds = [np.flatnonzero((codes == code) & kept) for code in present], None
         if self.probability:
-            order = check_random_state(self.random_state).permutation(len(weights))
-        machines: list[svm.Machine] = []
-        slopes: list[float] = []
-
-        def solve(pair: tuple[Indices, Indices]) -> tuple[svm.Machine, float]:
-            chosen = np.concatenate(pair)
-            signs = np.repeat([sign, -sign], [len(side) for side in pair])
-            gram = space.gram.take(chosen)
-            machine = self._solve(gram, signs, weights[chosen], inner)
-            if not self.probability:
-                return machine, 0.0
-            folds = np.concatenate([order[side].argsort().argsort() % _FOLDS for side in pair])
-            margins = self._held_out_margins(gram, signs, weights[chosen], folds, machine, inner)
-            return machine, voting.sigmoid_slope(margins, weights[chosen])
-
-        def collect(_: object, result: tuple[svm.Machine, float]) -> None:
-            machines.append(result[0])
-            slopes.append(result[1])
-            stop.report(len(machines) / len(pairs))
-
-        space.gram.runtime.run(solve, pairs, collect)
-        self.probA_ = -np.array(slopes if self.probability else [])
-        self.probB_ = 0 * self.probA_
-        return machines
-
-    def _held_out_margins(
-        self,
-        gram: Gram,
-        signs: Floats,
-        weights: Floats,
-        folds: Indices,
-        whole: svm.Machine,
-        stop: svm.Stopping,
-    ) -> Floats:
-        scores = np.empty(len(signs))
-        for fold in np.unique(folds):
-            held, used = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-            if len(np.unique(signs[used])) == 2:
-                machine = self._solve(gram.take(used), signs[used], weights[used], stop)
-            else:  # A class of one row cannot be held out.
-                machine, used = whole, np.arange(len(signs))
-            scores[held] = gram.take(held, used).matmul(machine.coef) + machine.intercept
-        return signs * scores
-
-    def _keep_pairs(
-        self,
-        space: Space,
-        pairs: list[tuple[Indices, Indices]],
-        machines: list[svm.Machine],
-        codes: Indices,
-    ) -> None:
-        count = len(self.classes_)
-        first, second = np.triu_indices(count, 1)
-        values = np.concatenate([machine.coef for machine in machines])
-        used = np.flatnonzero(values)
-        rows = np.concatenate([side for pair in pairs for side in pair])[used]
-        columns = np.repeat(np.arange(len(pairs)), [len(m.coef) for m in machines])[used]
-        # Sorted by class, the centres of one tile take part in few of the machines.
-        support = np.flatnonzero(np.bincount(rows))
-        support = support[np.argsort(codes[support], kind="stable")]
-        places = np.empty(len(codes), np.intp)
-        places[support] = np.arange(len(support))
-        self.n_support_ = np.bincount(codes[support], minlength=count).astype(np.int32)
-        self.n_iter_ = np.array([max(1, machine.steps) for machine in machines])
-        self.dual_coef_ = np.zeros((count - 1, len(support)))
-        rivals = np.where(codes[rows] == first[columns], second[columns] - 1, first[columns])
-        self.dual_coef_[rivals, places[rows]] = values[used]
-        coef = self.dual_coef_[0]
-        if count > 2:
-            shape = len(support), len(pairs)
-            coef = sp.csr_array((values[used], (places[rows], columns)), shape=shape)
-        self._keep(space, machines, support, coef)
+            folds = np.zeros(len(codes), np.intp)
+            folds[kept] = check_random_state(self.random_state).permutation(kept.sum())
+            for rows in members:
+                folds[rows] = folds[rows].argsort().argsort() % FOLDS
+        solve = functools.partial(self._solve, prices)
+        solutions = solve_pairs(solve, space, members, weights * factors[codes], folds, stop)
+        for solution in solutions:
+            solution.attributes.update(classes_=classes, class_weight_=factors[present])
+        return solutions
 
     def _tallied(self, X: Any, tally: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """What `tally` makes of the pairs' scores, which are many, a batch of rows at a time."""
@@ -203,11 +136,11 @@ class _Classifier(ScoredClassifier, SupportVectorMachine):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class SVC(_Classifier):
+class SVC(PairwiseClassifier):
     """Minimises ||f||^2 / 2 + C sum w_i max(0, 1 - y_i (f(x_i) + b)) for each pair of classes.
 
     Args:
-        C: The price of rows inside the margin.
+        C: The price of rows inside the margin. Infinity allows none there: a hard margin.
         probability: Whether to calibrate `predict_proba`, on five folds.
         class_weight: A factor for each label, or "balanced" to give the classes equal weight.
         decision_function_shape: "ovr" for a score for each class, "ovo" for one for each pair.
@@ -221,12 +154,13 @@ class SVC(_Classifier):
 
     C: float = 1.0
 
-    def _solve(self, gram: Gram, signs: Floats, weights: Floats, stop: svm.Stopping) -> svm.Machine:
-        return svm.classify(gram, signs, positive("C", self.C) * weights, stop)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight counts as repeats of its row."""
+        return self._fit(X, y, sample_weight, price(self.C))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class NuSVC(_Classifier):
+class NuSVC(PairwiseClassifier):
     """`SVC` with `nu` in the place of C.
 
     Args:
@@ -239,6 +173,10 @@ class NuSVC(_Classifier):
 
     _easing: ClassVar[str] = "raise nu (classes that overlap more than it allows have no margin)"
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight counts as repeats of its row."""
+        return self._fit(X, y, sample_weight, 1.0)
+
     def _check(self, totals: Floats) -> None:
         largest = 2 * totals.min() / (totals.min() + totals.max())
         if self.nu != "auto" and share(self.nu) > largest * (1 + 1e-12):
@@ -247,10 +185,12 @@ class NuSVC(_Classifier):
                 f"{largest:.4g}, not {self.nu}. Lower nu, or pass class_weight='balanced'."
             )
 
-    def _solve(self, gram: Gram, signs: Floats, weights: Floats, stop: svm.Stopping) -> svm.Machine:
+    def _solve(
+        self, prices: Sequence[float], gram: Gram, signs: Floats, weights: Floats, stop: Stopping
+    ) -> list[svm.Dual]:
         largest = 2 * min(weights[signs > 0].sum(), weights[signs < 0].sum()) / weights.sum()
         if self.nu == "auto" and largest < 0.5:
-            return svm.classify(gram, signs, weights, stop)
+            return svm.classify(gram, signs, weights, prices, stop)
         # A fold may be a little less balanced than the whole.
         nu = min(0.5 if self.nu == "auto" else float(self.nu), largest)
-        return svm.classify_nu(gram, signs, weights, nu, stop)
+        return [svm.classify_nu(gram, signs, weights, nu, stop)]

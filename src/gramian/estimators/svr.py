@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,30 +10,43 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
-from gramian.estimators import inputs
-from gramian.estimators.cautions import warn
+from gramian.data.cautions import warn
 from gramian.estimators.lazy import ScoredRegressor, lazily
-from gramian.estimators.machines import Space, SupportVectorMachine, share
-from gramian.runtime import Floats
+from gramian.estimators.machines import SupportVectorMachine, price, share
+from gramian.estimators.space import Committee, Space
+from gramian.estimators.training import Training
+from gramian.runtime import Floats, Indices
 from gramian.runtime.arguments import positive, real
 from gramian.solvers import svm
+from gramian.solvers.qp import Stopping
 
 
-class _OneMachine(SupportVectorMachine):
-    def _keep_one(self, space: Space, machine: svm.Machine) -> None:
-        support = np.flatnonzero(machine.coef)
-        self.dual_coef_ = machine.coef[None, support]
-        self.n_support_ = np.array([len(support)], np.int32)
-        self.n_iter_ = max(1, machine.steps)
-        self._keep(space, [machine], support, machine.coef[support])
+def _solution(machine: svm.Dual, rows: Indices | None = None) -> Committee:
+    """The machine was solved on these training rows, or on all."""
+    used = np.flatnonzero(machine.coef)
+    attributes = {
+        "dual_coef_": machine.coef[None, used],
+        "n_support_": np.array([len(used)], np.int32),
+        "n_iter_": max(1, machine.steps),
+    }
+    return Committee(
+        [machine], used if rows is None else rows[used], machine.coef[used], attributes
+    )
+
+
+class TubeRegressor(ScoredRegressor, SupportVectorMachine):
+    @lazily
+    def predict(self, X: Any) -> Floats:
+        """f(x) + b for each row."""
+        return self._values(X)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class SVR(ScoredRegressor, _OneMachine):
+class SVR(TubeRegressor):
     """Minimises ||f||^2 / 2 + C sum w_i max(0, |y_i - f(x_i) - b| - epsilon).
 
     Args:
-        C: The price of errors.
+        C: The price of errors. With infinity, no training row lies beyond epsilon.
         epsilon: Errors up to this size, in the units of y, cost nothing.
 
     Examples:
@@ -45,30 +59,28 @@ class SVR(ScoredRegressor, _OneMachine):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
-        price, epsilon = positive("C", self.C), real("epsilon", self.epsilon, 0)
-        with (
-            self._fitting(X, y, sample_weight, inputs.read_column) as training,
-            self._stopping(training) as stop,
-        ):
-            space, rows = Space(training), training.shards.whole
-            if 0 < np.ptp(rows.targets) <= 2 * epsilon:
-                warn(
-                    f"epsilon={epsilon:g} covers all of y, whose range is "
-                    f"{np.ptp(rows.targets):g}, so the model is a constant. Lower epsilon, or "
-                    "standardise y."
-                )
-            box = price * rows.weights
-            self._keep_one(space, svm.regress(space.gram, rows.targets, box, epsilon, stop))
-        return self
+        return self._fit(X, y, sample_weight, price(self.C))
 
-    @lazily
-    def predict(self, X: Any) -> Floats:
-        """f(x) + b for each row."""
-        return self._values(X)
+    def _space(self, training: Training, fits: int = 1) -> Space:
+        spread, epsilon = np.ptp(training.shards.whole.targets), real("epsilon", self.epsilon, 0)
+        if fits == 1 and 0 < spread <= 2 * epsilon:
+            warn(
+                f"epsilon={epsilon:g} covers all of y, whose range is {spread:g}, so the model is "
+                "a constant. Lower epsilon, or standardise y."
+            )
+        return super()._space(training, fits)
+
+    def _solutions(
+        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
+    ) -> list[Committee]:
+        y, rows = space.training.shards.whole.targets, np.flatnonzero(weights)
+        gram = space.gram if len(rows) == len(y) else space.gram.take(rows)
+        machines = svm.regress(gram, y[rows], weights[rows], float(self.epsilon), prices, stop)
+        return [_solution(machine, rows) for machine in machines]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class NuSVR(ScoredRegressor, _OneMachine):
+class NuSVR(TubeRegressor):
     """`SVR` that finds its own epsilon.
 
     Args:
@@ -81,24 +93,17 @@ class NuSVR(ScoredRegressor, _OneMachine):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
-        price, nu = positive("C", self.C), share(self.nu)
-        with (
-            self._fitting(X, y, sample_weight, inputs.read_column) as training,
-            self._stopping(training) as stop,
-        ):
-            space, rows = Space(training), training.shards.whole
-            box = price * rows.weights
-            self._keep_one(space, svm.regress_nu(space.gram, rows.targets, box, nu, stop))
-        return self
+        return self._fit(X, y, sample_weight, positive("C", self.C))
 
-    @lazily
-    def predict(self, X: Any) -> Floats:
-        """f(x) + b for each row."""
-        return self._values(X)
+    def _solutions(
+        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
+    ) -> list[Committee]:
+        y, nu = space.training.shards.whole.targets, share(self.nu)
+        return [_solution(svm.regress_nu(space.gram, y, C * weights, nu, stop)) for C in prices]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class OneClassSVM(OutlierMixin, _OneMachine):
+class OneClassSVM(OutlierMixin, SupportVectorMachine):
     """Encloses the training rows, to tell which new ones are unlike them.
 
     Args:
@@ -115,18 +120,18 @@ class OneClassSVM(OutlierMixin, _OneMachine):
     nu: float = 0.5
 
     _easing: ClassVar[str] = "raise nu"
+    _read_targets: ClassVar[None] = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row. `y` is not used."""
-        nu = share(self.nu)
-        with (
-            self._fitting(X, None, sample_weight, centred=False) as training,
-            self._stopping(training) as stop,
-        ):
-            space = Space(training)
-            self._keep_one(space, svm.enclose(space.gram, training.shards.whole.weights, nu, stop))
-            self.offset_ = -self.intercept_
+        self._fit(X, None, sample_weight, 1.0, centred=False)
+        self.offset_ = -self.intercept_
         return self
+
+    def _solutions(
+        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
+    ) -> list[Committee]:
+        return [_solution(svm.enclose(space.gram, weights, share(self.nu), stop))]
 
     @lazily
     def decision_function(self, X: Any) -> Floats:

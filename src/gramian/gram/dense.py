@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian.gram.base import Gram, Selection
 from gramian.kernels.tiles import fill
-from gramian.runtime import Array, Floats, Runtime
+from gramian.runtime import Array, Floats, Indices, Runtime
 
 # Nanoseconds to read one stored entry.
 _READ_COST = 0.4
@@ -49,12 +49,22 @@ class DenseGram(IndexedGram):
         self._source = source
 
     @classmethod
-    def of(cls, gram: Gram) -> DenseGram:
-        """Compute and keep every entry, on the back end and in the precision of the tiles."""
+    def of(cls, gram: Gram, closely: bool = False) -> DenseGram:
+        """Compute and keep every entry, on the back end and in the precision of the tiles.
+
+        `closely` rounds float32 entries from float64, which leaves a tenth of the error or less.
+        """
         arrays = gram.arrays
+        if arrays.on_host:
+            matrix = (gram.in_double() if closely else gram).dense(arrays.dtype)
+            return cls(matrix, gram.runtime, gram)
         matrix = arrays.empty(*gram.shape)
         fill(matrix, gram._tile, gram.symmetric, arrays.tile_side, gram.runtime)
         return cls(matrix, gram.runtime, gram)
+
+    def stored(self) -> tuple[Array, Indices]:
+        """The whole matrix, and which of its rows these are."""
+        return self._matrix, np.ascontiguousarray(self._rows)
 
     def _tile(self, rows: slice, cols: slice) -> Array:
         if self._whole:

@@ -1,123 +1,276 @@
-"""Sequential minimal optimisation on one stored block of the quadratic program in `qp`.
+"""Writes the machine code of sequential minimal optimisation on a stored matrix.
 
-The passes over the block have no branches, so that they vectorise. Each finds its best index as
-the maximum of integers that hold a value's leading bits above the index.
+A round copies the entries of a working set into a block that stays in the processor's cache, moves
+pairs of its variables, and then brings the residual of all variables up to date in float64.
+
+A pass over the block finds its best place as the maximum of numbers that hold a value's leading
+bits above the place. The values are centred and in units of the gap, so that those bits suffice.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from typing import Any
 
-import numpy as np
+from gramian.runtime.native.code import Type, Value, Variable
+from gramian.runtime.native.machine import Machine
+from gramian.solvers.selection import ProgramCode, counting, largest
 
-from gramian.runtime.loops import compiled, formula, widest_vectors
-from gramian.runtime.scalars import at_least, bits_of_single, like
-
-LARGEST_BLOCK = 2048
-_INDEX = LARGEST_BLOCK - 1
-# The slope in a direction that a bound forbids.
-BLOCKED = 1e30
-
-
-@compiled
-def _offsets(coef: Any, lower: Any, upper: Any, epsilon: Any) -> Any:
-    """What the residual must be changed by to give the slopes for rising and for falling."""
-    rising = (epsilon if coef < 0 else -epsilon) if coef < upper else -BLOCKED
-    falling = (-epsilon if coef > 0 else epsilon) if coef > lower else BLOCKED
-    return rising, falling
-
-
-@compiled
-def slopes(residual: Any, coef: Any, lower: Any, upper: Any, epsilon: float, out: Any) -> None:
-    """out[0] is what raising each coefficient gains, and out[1] what lowering it loses."""
-    for k in range(len(coef)):
-        rising, falling = _offsets(coef[k], lower[k], upper[k], epsilon)
-        out[0, k] = residual[k] + rising
-        out[1, k] = residual[k] + falling
+_PLACE = 4095
+# Each group of a block is padded to a multiple of this, so that no pass has a remainder.
+_PADDING = 32
+# The gain in a direction that a bound forbids. Infinity would have no bits to spare for a place.
+_BLOCKED = -1e30
+# Entries that one call may visit, so that it returns within a fraction of a second.
+_VISITS = 2**27
+# The violators that join in each round, and the share of the gap that a round leaves.
+_FRESH, _SHARE_LEFT = 192, 0.15
+# Going past the optimum of a pair damps the zigzag of long runs. Short ones end exactly without it.
+_OVERSHOOT, _EXACT_STEPS = 1.25, 32
+# The residual is updated from so many rows at once, by stretches of so many entries.
+_ROWS, _STRETCH = 8, 16
 
 
-@compiled
-def combine_rows(K: Any, factors: Any) -> Any:
-    """factors @ K in float64, skipping the rows whose factor is 0."""
-    widest_vectors()
-    out = np.zeros(K.shape[1])
-    for i in range(len(factors)):
-        if factors[i] != 0:
-            for k in range(len(out)):
-                out[k] += factors[i] * K[i, k]
-    return out
+def room_bytes(width: int, side: int, itemsize: int) -> int:
+    """What `descend` works in, for working sets of `width` variables and a matrix of this side."""
+    width += 3 * _PADDING
+    return 64 + 16 * (side + _STRETCH) + width * (40 + itemsize * (width + 5))
 
 
-@formula
-def _ranked(bits: Any, index: Any) -> Any:
-    return np.int32((bits & ~_INDEX) | np.int32(index))
+def descend(machine: Machine, groups: int, real: str) -> str:
+    """Rounds until the gap is within the tolerance, or for a while. It ends with a survey.
 
-
-@compiled
-def smo(
-    K: Any,
-    work: Any,
-    coef: Any,
-    lower: Any,
-    upper: Any,
-    edges: Any,
-    epsilon: float,
-    unit: float,
-    target: float,
-    max_steps: int,
-) -> int:
-    """Move pairs of one group until no pair's slopes differ by more than `target`.
-
-    `work` has the dtype of K, and five rows; the first is the residual. It, `epsilon` and `target`
-    are in multiples of `unit`, and the residual is centred, so that a few bits tell slopes apart.
+    The routine returns its steps, or -1 if they were lost in rounding. Its own arguments are the
+    matrix, its side, each variable's row in it, the room, the largest working set, the `width`
+    that the room was sized for, and the most steps.
     """
-    widest_vectors()
-    residual, rising, falling, diagonal, tops = work[0], work[1], work[2], work[3], work[4]
-    largest = 1e-18
-    for k in range(len(coef)):
-        rising[k], falling[k] = _offsets(coef[k], lower[k], upper[k], epsilon)
-        diagonal[k] = K[k, k]
-        largest = max(largest, abs(K[k, k]))
-    least_curvature = like(residual[0], 1e-12 * largest)
-    groups = len(edges) - 1
-    i = j = group = steps = settled = 0
-    move = like(residual[0], 0)
-    while steps < max_steps and settled < groups:
-        for g in range(groups):
-            best = np.int32(-(2**31))
-            for k in range(edges[g], edges[g + 1]):
-                residual[k] -= move * (K[i, k] - K[j, k])
-                bits = bits_of_single(np.float32(residual[k] + rising[k]))
-                best = max(best, _ranked(bits ^ ((bits >> 31) & (2**31 - 1)), k))
-            tops[g] = best & _INDEX
-        group = (group + 1) % groups
-        i = int(tops[group])
-        top, own = residual[i] + rising[i], diagonal[i]
-        best = widest = np.int32(0)
-        for k in range(edges[group], edges[group + 1]):
-            gap = at_least(top - residual[k] - falling[k], 0)
-            curvature = at_least(own + diagonal[k] - K[i, k] - K[i, k], least_curvature)
-            gain = np.float32(gap * gap) / np.float32(curvature)
-            best = max(best, _ranked(bits_of_single(gain), k))
-            widest = max(widest, bits_of_single(np.float32(gap)))
-        if widest <= bits_of_single(np.float32(target)):
-            move = like(move, 0)
-            settled += 1
-            continue
-        j = int(best & _INDEX)
-        curvature = at_least(own + diagonal[j] - K[i, j] - K[i, j], least_curvature)
+    code = _Descent(machine, groups, real)
+    steps, visits, stuck = code.variable(0), code.variable(0), code.variable(0)
+    going = code.variable(1)
+    code.list_stretches()
+    with code.repeat(lambda: going.value > 0):
+        gap = code.survey()
+        allowed = (steps.value < code.max_steps) & (visits.value < _VISITS) & (stuck.value < 1)
+        going.value = ((gap > code.tol) & allowed).to("i64")
+        with code.when(going.value > 0):
+            code.mark_working_set(code.literal(_FRESH), code.most)
+            block = _Block(code, gap)
+            taken = block.move_pairs(code.max_steps - steps.value)
+            moved = code.update_residual(block.width)
+            steps.value += taken
+            visits.value += taken * block.width + (moved + 64) * code.size
+            stuck.value = (moved < 1).to("i64")
+    return code.returning((stuck.value > 0).choose(-1, steps.value))
+
+
+class _Descent(ProgramCode):
+    """For each place in a block, the room has its variable, that variable's row of the matrix,
+    where the row's copy is, its coefficient before the round, and the shift of its residual.
+    """
+
+    def __init__(self, machine: Machine, groups: int, real: str) -> None:
+        super().__init__(machine, groups, 7)
+        matrix, self.side, places, room, self.most, width, self.max_steps = self.given
+        self.real, self.matrix, self.places = real, matrix.pointer(real), places.pointer("i64")
+        width, side = (width + 3 * _PADDING) & -_PADDING, (self.side + _STRETCH) & -_STRETCH
+        starts = list(itertools.accumulate([(room + 63) & -64, *[side * 8] * 2, *[width * 8] * 5]))
+        self.totals, self.before, self.shifts = (starts[k].pointer("double") for k in (0, 2, 3))
+        self.stretches, self.members, self.rows, self.copies = (
+            starts[k].pointer("i64") for k in (1, 4, 5, 6)
+        )
+        self.work = [starts[7].pointer(real) + width * row for row in range(5)]
+        self.stretch_count = self.variable(0)
+
+    def list_stretches(self) -> None:
+        """Those of a row of the matrix that hold a variable. The row's ragged end is left out."""
+        with self.loop(0, self.side, _STRETCH) as at:
+            self.totals[at] = 0
+        with self.loop(0, self.size) as k:
+            self.totals[self.places[k] & -_STRETCH] = 1
+        with self.loop(0, self.side & -_STRETCH, _STRETCH) as at, self.when(self.totals[at] > 0):
+            self.stretches[self.stretch_count.value] = at
+            self.stretch_count.value += 1
+
+    def update_residual(self, width: Value) -> Value:
+        """For the coefficients that moved in a block, which are counted."""
+        moved = self.variable(0)
+        with self.loop(0, width) as place:
+            change = self.coef[self.members[place]] - self.before[place]
+            self.rows[moved.value], self.before[moved.value] = self.rows[place], change
+            moved.value += ((change < 0) | (change > 0)).to("i64")
+        for spare in range(_ROWS):
+            self.rows[moved.value + spare], self.before[moved.value + spare] = self.rows[0], 0
+        with self.loop(0, self.side, _STRETCH) as at:
+            self.totals[at] = self.literal(0, Type("double", _STRETCH))
+        with self.loop(0, moved.value, _ROWS) as first:
+            rows = [self.matrix + self.rows[first + k] * self.side for k in range(_ROWS)]
+            factors = [self.before[first + k] for k in range(_ROWS)]
+
+            def add(at: Value, lanes: int) -> None:
+                entries = (row.vector(at, lanes).to("double") for row in rows)
+                terms = map(operator.mul, entries, (f.spread(lanes) for f in factors))
+                self.totals.increase(at, functools.reduce(operator.add, terms))
+
+            with self.loop(0, self.stretch_count.value) as stretch:
+                add(self.stretches[stretch], _STRETCH)
+            with self.loop(self.side & -_STRETCH, self.side) as at:
+                add(at, 1)
+        with self.loop(0, self.size) as k:
+            self.residual[k] -= self.totals[self.places[k]]
+        return moved.value
+
+
+class _Block:
+    """The marked variables, side by side in the matrix's precision."""
+
+    def __init__(self, code: _Descent, gap: Value) -> None:
+        self.code, self.unit, self.per_unit = code, gap, code.literal(1, gap.type) / gap
+        self.residual, *self.changes, self.diagonal, self.entries = code.work
+        self.lanes = min(_PADDING, code.machine.vector_bytes // 2)
+        flattest, edges = code.variable(1e-30, Type(code.real)), [code.literal(0)]
+        for group in code.groups:
+            centre = group.found[0].at_most(gap - group.found[1]) - gap * 0.5
+            count = Variable(edges[-1])
+            with code.where(group, code.marks, lambda mark: mark > 0) as k:
+                code.members[count.value] = k
+                count.value += 1
+            edges.append((count.value + _PADDING - 1) & -_PADDING)
+            with code.loop(edges[-2], edges[-1]) as place:
+                self._lay_out(place, count.value, centre)
+                flattest.value = flattest.value.at_least(self.diagonal[place] * 1e-12)
+        self.spans, self.width = list(itertools.pairwise(edges)), edges[-1]
+        self.flattest, self.filled = flattest.value, code.variable(0)
+        with code.loop(0, self.width, self.lanes) as at:
+            self.entries[at] = code.literal(0, Type(code.real, self.lanes))
+
+    def _lay_out(self, place: Value, count: Value, centre: Value) -> None:
+        code = self.code
+        k = code.members[place] = code.members[place.at_most(count - 1)]
+        row = code.rows[place] = code.places[k]
+        code.copies[place], code.before[place] = 0, code.coef[k]
+        self.diagonal[place] = code.matrix[row * code.side + row]
+        # An epsilon far above the gap would take all the digits of the residual.
+        residual = code.residual[k] - centre
+        shift = code.shifts[place] = (residual > 0).choose(code.epsilon, 0 - code.epsilon)
+        self.residual[place] = (residual - shift) * self.per_unit
+        self._note_bounds(place, k)
+        with code.when(count <= place):
+            self.changes[0][place] = self.changes[1][place] = _BLOCKED
+            code.before[place] = float("nan")
+
+    def _note_bounds(self, place: Value, k: Value) -> None:
+        (rise, fall), shift = self.code.changes(k), self.code.shifts[place]
+        for row, change in zip(self.changes, (rise + shift, fall - shift), strict=True):
+            row[place] = (change * self.per_unit).at_least(_BLOCKED)
+
+    def _copy_of_row(self, place: Value) -> Value:
+        """Where it is among the entries. Only the rows that move are ever copied."""
+        code = self.code
+        with code.when(code.copies[place] < 1):
+            self.filled.value += self.width
+            code.copies[place] = self.filled.value
+            source, copy = (
+                code.matrix + code.rows[place] * code.side,
+                self.entries + self.filled.value,
+            )
+            with code.loop(0, self.width, 8) as at:
+                for step in range(8):
+                    copy[at + step] = source[code.rows[at + step]]
+        return code.copies[place]
+
+    def move_pairs(self, max_steps: Value) -> Value:
+        """Until no pair of one group gains more than the round may leave. They are counted."""
+        code = self.code
+        target = (code.tol * 0.95 * self.per_unit).at_least(_SHARE_LEFT).to(code.real)
+        steps, settled, row_i, row_j = (code.variable(0) for _ in range(4))
+        move = code.variable(0, Type(code.real))
+
+        def unfinished() -> Value:
+            in_time = (steps.value < max_steps) & (steps.value * self.width < _VISITS)
+            return in_time & (settled.value < len(self.spans))
+
+        with code.repeat(unfinished):
+            for span in self.spans:
+                with code.when(unfinished()):
+                    settled.value += 1
+                    with code.when(span[0] < span[1]):
+                        i = self._update_and_find_riser(span, move.value, row_i.value, row_j.value)
+                        move.value, row_i.value = move.value * 0, self._copy_of_row(i)
+                        j, widest = self._find_partner(span, i, row_i.value)
+                        with code.when(widest > target):
+                            row_j.value = self._copy_of_row(j)
+                            move.value = self._move(i, j, row_i.value, steps.value)
+                            steps.value, settled.value = steps.value + 1, code.literal(0)
+        return steps.value
+
+    def _ranking(self, span: tuple[Value, Value], score: Any, element: str) -> Value:
+        """The place with about the best score, which is a vector of `element` for each stretch."""
+        code, kind = self.code, Type("i32", self.lanes)
+        places = Variable(counting(code, kind) + span[0].to("i32").spread(self.lanes))
+        best = code.variable(-(2**31) if element == "i32" else -3e38, Type(element, self.lanes))
+        with code.loop(*span, self.lanes) as at:
+            ranked = (score(at).viewed("i32") & ~_PLACE) | places.value
+            best.value = ranked.viewed(element).at_least(best.value)
+            places.value += self.lanes
+        place = (largest(best.value).viewed("i32") & _PLACE).to("i64")
+        return place.at_most(span[1] - 1)  # Even a matrix with NaN leaves memory whole.
+
+    def _update_and_find_riser(
+        self, span: tuple[Value, Value], move: Value, row_i: Value, row_j: Value
+    ) -> Value:
+        lanes, moves = self.lanes, move.spread(self.lanes)
+
+        def gain(at: Value) -> Value:
+            first, second = (self.entries.vector(row + at, lanes) for row in (row_i, row_j))
+            residual = self.residual[at] = self.residual.vector(at, lanes) - moves * (
+                first - second
+            )
+            return (residual + self.changes[0].vector(at, lanes)).to("float")
+
+        for other in self.spans:
+            if other is not span:
+                with self.code.loop(*other, lanes) as at:
+                    gain(at)
+        return self._ranking(span, gain, "float")
+
+    def _find_partner(self, span: tuple[Value, Value], i: Value, row: Value) -> tuple[Value, Value]:
+        """The one whose fall lowers the objective most, and the largest gain of any."""
+        lanes = self.lanes
+        top = (self.residual[i] + self.changes[0][i]).spread(lanes)
+        own, flattest = self.diagonal[i].spread(lanes), self.flattest.spread(lanes)
+        widest = self.code.variable(0, top.type)
+
+        def worth(at: Value) -> Value:
+            gain = top - self.residual.vector(at, lanes) + self.changes[1].vector(at, lanes)
+            curvature = own + self.diagonal.vector(at, lanes)
+            curvature = (curvature + self.entries.vector(row + at, lanes) * -2).at_least(flattest)
+            widest.value = gain.at_least(widest.value)
+            # A float's bits are nearly its logarithm, so this ranks gain^2 / curvature.
+            logs = [value.to("float").viewed("i32") for value in (gain.at_least(0), curvature)]
+            return logs[0] - (logs[1] >> 1)
+
+        return self._ranking(span, worth, "i32"), largest(widest.value)
+
+    def _move(self, i: Value, j: Value, row: Value, steps: Value) -> Value:
+        """Raise i and lower j, and give the step in the block's units."""
+        code = self.code
+        a, b = code.members[i], code.members[j]
+        gain = self.residual[i] + self.changes[0][i] - self.residual[j] + self.changes[1][j]
+        curvature = self.diagonal[i] + self.diagonal[j] - self.entries[row + j] * 2
+        unit = (steps < _EXACT_STEPS).choose(self.unit, self.unit * _OVERSHOOT)
+        step = unit * gain.at_least(0).to("double") / curvature.at_least(self.flattest).to("double")
         # A coefficient stops at 0 on its way through, since its slope changes there.
-        ceiling = 0.0 if epsilon > 0 and coef[i] < 0 else upper[i]
-        floor = 0.0 if epsilon > 0 and coef[j] > 0 else lower[j]
-        room_i, room_j = ceiling - coef[i], coef[j] - floor
-        step = min(unit * (top - residual[j] - falling[j]) / curvature, min(room_i, room_j))
+        rising, falling, kinked = code.coef[a], code.coef[b], code.epsilon > 0
+        ceiling = (kinked & (rising < 0)).choose(0, code.upper[a])
+        floor = (kinked & (falling > 0)).choose(0, code.lower[b])
+        step = step.at_most((ceiling - rising).at_most(falling - floor))
         # A coefficient that rounding left beside its bound would pass for free, and pin the bias.
-        reach = step + 1e-14 * (abs(coef[i]) + abs(coef[j]) + step)
-        coef[i] = ceiling if reach >= room_i else coef[i] + step
-        coef[j] = floor if reach >= room_j else coef[j] - step
-        rising[i], falling[i] = _offsets(coef[i], lower[i], upper[i], epsilon)
-        rising[j], falling[j] = _offsets(coef[j], lower[j], upper[j], epsilon)
-        move = like(move, step / unit)
-        steps += 1
-        settled = 0
-    return steps
+        sizes = rising.at_least(0 - rising) + falling.at_least(0 - falling) + step
+        reach = step + sizes * 1e-14
+        code.coef[a] = (reach < ceiling - rising).choose(rising + step, ceiling)
+        code.coef[b] = (reach < falling - floor).choose(falling - step, floor)
+        self._note_bounds(i, a)
+        self._note_bounds(j, b)
+        return (step * self.per_unit).to(code.real)

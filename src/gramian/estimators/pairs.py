@@ -1,0 +1,112 @@
+"""One machine for each pair of classes: solving them, calibrating them and laying them out."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from gramian.estimators import voting
+from gramian.estimators.space import Committee, Space
+from gramian.gram import Gram
+from gramian.runtime import Floats, Indices
+from gramian.solvers.qp import Stopping, side_by_side, stored_if_small
+from gramian.solvers.svm import Dual
+
+FOLDS = 5
+# From a Gram, signs, weights and a way to stop, to a machine for each of some values of C.
+Solve = Callable[[Gram, Floats, Floats, Stopping], list[Dual]]
+
+
+def solve_pairs(
+    solve: Solve,
+    space: Space,
+    members: Sequence[Indices],
+    weights: Floats,
+    folds: Indices | None,
+    stop: Stopping,
+) -> list[Committee]:
+    """`members` has each class's rows. With each row's fold, probabilities are calibrated too."""
+    pairs = list(itertools.combinations(members, 2))
+    # As in scikit-learn, a positive score is for the first class, or the second of only two.
+    sign = 1.0 if len(pairs) > 1 else -1.0
+    inner = stop if len(pairs) == 1 else dataclasses.replace(stop, report=lambda done: None)
+    paths: list[list[Dual]] = []
+    slopes: list[list[float]] = []
+
+    def work(pair: tuple[Indices, Indices]) -> tuple[list[Dual], list[float]]:
+        chosen = np.concatenate(pair)
+        signs, gram, own = np.empty(len(chosen)), space.gram.take(chosen), weights[chosen]
+        signs[: len(pair[0])], signs[len(pair[0]) :] = sign, -sign
+        if folds is None:
+            return solve(gram, signs, own, inner), []
+        gram = stored_if_small(gram)
+        path = solve(gram, signs, own, inner)
+        margins = _held_out_margins(solve, gram, signs, own, folds[chosen], path, inner)
+        return path, [voting.sigmoid_slope(column, own) for column in margins.T]
+
+    def collect(_: object, result: tuple[list[Dual], list[float]]) -> None:
+        paths.append(result[0])
+        slopes.append(result[1])
+        stop.report(len(paths) / len(pairs))
+
+    side_by_side(space.gram, space.largest).run(work, pairs, collect)
+    return [
+        _laid_out(members, machines, -np.array([own[k] for own in slopes if own]))
+        for k, machines in enumerate(zip(*paths, strict=True))
+    ]
+
+
+def _held_out_margins(
+    solve: Solve,
+    gram: Gram,
+    signs: Floats,
+    weights: Floats,
+    folds: Indices,
+    whole: list[Dual],
+    stop: Stopping,
+) -> Floats:
+    scores = np.empty((len(signs), len(whole)))
+    for fold in np.unique(folds):
+        held, used = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        if len(np.unique(signs[used])) == 2:
+            path = solve(gram.take(used), signs[used], weights[used], stop)
+        else:  # A class of one row cannot be held out.
+            path, used = whole, np.arange(len(signs))
+        coef = np.column_stack([machine.coef for machine in path])
+        scores[held] = gram.take(held, used).matmul(coef) + [m.intercept for m in path]
+    return signs[:, None] * scores
+
+
+def _laid_out(members: Sequence[Indices], machines: Sequence[Dual], slopes: Floats) -> Committee:
+    """In scikit-learn's order, by class. The centres of a tile then serve few of the machines."""
+    count, edges = len(members), np.cumsum([0, *map(len, members)])
+    stretches = [slice(*ends) for ends in itertools.pairwise(edges.tolist())]
+    table = np.zeros((count - 1, edges[-1]))
+    for (i, j), machine in zip(itertools.combinations(range(count), 2), machines, strict=True):
+        split = len(members[i])
+        table[j - 1, stretches[i]], table[i, stretches[j]] = (
+            machine.coef[:split],
+            machine.coef[split:],
+        )
+    used = np.flatnonzero(table.any(0))
+    table, codes = table[:, used], edges.searchsorted(used, side="right") - 1
+    coef = table[0]
+    if count > 2:
+        rows, rivals = np.nonzero(table.T)
+        others = rivals + (rivals >= codes[rows])
+        i, j = np.minimum(codes[rows], others), np.maximum(codes[rows], others)
+        columns = i * (2 * count - i - 1) // 2 + j - i - 1
+        layout = table[rivals, rows], columns, rows.searchsorted(np.arange(len(used) + 1))
+        coef = sp.csr_array(layout, shape=(len(used), len(machines)))
+    attributes = {
+        "dual_coef_": table,
+        "n_support_": np.bincount(codes, minlength=count).astype(np.int32),
+        "n_iter_": np.array([max(1, machine.steps) for machine in machines]),
+        "probA_": slopes,
+        "probB_": 0 * slopes,
+    }
+    return Committee(machines, np.concatenate(members)[used], coef, attributes)
