@@ -7,10 +7,13 @@ from gramian.estimators.pca import KernelPCA
 from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
 from gramian.estimators.svc import SVC, NuSVC
 from gramian.estimators.svr import SVR, NuSVR, OneClassSVM
+from gramian.estimators.tuned import SVCCV, SVRCV
 
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVR",
+    "SVRCV",
     "KernelCCA",
     "KernelFDA",
     "KernelPCA",

@@ -1,0 +1,205 @@
+"""SVCCV and SVRCV against GridSearchCV, which fits every setting to every fold afresh."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from estimator_cases import assert_same_outputs, cloud, outputs
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer, make_scorer, median_absolute_error
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    ShuffleSplit,
+    StratifiedGroupKFold,
+    TimeSeriesSplit,
+)
+
+import gramian as gm
+from gramian.estimators.tuned import SVCCV, SVRCV
+from gramian.kernels import RBF, Custom, Matern, Spectrum
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore::FutureWarning")
+X, SIGNAL, X_NEW = cloud(90)
+TWO, FOUR = SIGNAL > 0.5, np.array(list("dcba"))[np.digitize(SIGNAL, [-0.4, 0.4, 1.2])]
+WEIGHTS = np.random.default_rng(0).integers(0, 4, 90)
+CS, GAMMAS = [10, 0.3], [0.1, 0.8]
+
+
+def assert_same_search(found, expected, tolerance=1e-5):
+    assert found.cv_results_["params"] == expected.cv_results_["params"]
+    keys = [key for key in expected.cv_results_ if "_test_" in key and "rank" not in key]
+    assert keys
+    for key in keys:
+        assert_allclose(found.cv_results_[key], expected.cv_results_[key], atol=tolerance)
+    assert (found.best_params_, found.n_splits_) == (expected.best_params_, expected.n_splits_)
+    assert found.best_score_ == pytest.approx(expected.best_score_, abs=tolerance)
+
+
+def margin(model, X, y, sample_weight=None):
+    """A score that every digit of the function has a say in, and that asks about other rows too."""
+    values = np.abs(model.decision_function(X)).reshape(len(y), -1).mean(1)
+    return np.average(values, weights=sample_weight) + model.decision_function(X[:2]).mean()
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "search", "weights"),
+    [
+        (TWO, {}, {}, None),
+        (
+            TWO,
+            {},
+            {"scoring": "roc_auc", "cv": ShuffleSplit(2, train_size=40, random_state=0)},
+            None,
+        ),
+        (TWO, {"class_weight": {True: 3}}, {"scoring": margin}, WEIGHTS + 1),
+        (FOUR, {}, {"scoring": "f1_macro"}, WEIGHTS + 1),
+        (FOUR, {}, {"scoring": margin, "cv": KFold(2)}, WEIGHTS + np.abs(X[:, 1])),
+        (SIGNAL, {"epsilon": 0.2}, {}, None),
+        (SIGNAL, {}, {"scoring": "neg_mean_absolute_error", "cv": TimeSeriesSplit(2)}, WEIGHTS),
+    ],
+)
+def test_the_scores_are_those_of_the_original_grid_search(y, options, search, weights):
+    search, options = {"cv": 3} | search, options | {"tol": 1e-8}
+    tuned, original = (SVRCV, svm.SVR()) if y is SIGNAL else (SVCCV, svm.SVC(break_ties=True))
+    expected = GridSearchCV(original.set_params(**options), {"C": CS, "gamma": GAMMAS}, **search)
+    expected.fit(X, y, **{} if weights is None else {"sample_weight": weights})
+    found = tuned(Cs=CS, gammas=GAMMAS, **options, **search).fit(X, y, weights)
+    assert_same_search(found, expected)
+    assert_array_equal(
+        found.cv_results_["rank_test_score"], expected.cv_results_["rank_test_score"]
+    )
+    assert_same_outputs(outputs(found, X_NEW), outputs(expected, X_NEW), 1e-4)
+
+
+def test_classes_are_balanced_within_each_fold():
+    # A small C would put every coefficient on its bound, and leave the bias free to differ.
+    options, grid = {"class_weight": "balanced", "tol": 1e-8}, {"C": [10, 30], "gamma": [0.8]}
+    expected = GridSearchCV(svm.SVC(**options), grid, cv=KFold(2), scoring=margin).fit(X, FOUR)
+    found = SVCCV(Cs=[10, 30], gammas=[0.8], cv=KFold(2), scoring=margin, **options)
+    assert_same_search(found.fit(X, FOUR), expected)
+
+
+@pytest.mark.parametrize("limit", [None, "10MB"])
+def test_float32_and_working_sets_score_alike_on_any_number_of_threads(limit):
+    rows, y, _ = cloud(1300)
+    options = {"Cs": [0.3, 3], "gammas": [0.2, 1], "cv": 3, "memory_limit": limit}
+    one, many = (SVRCV(n_jobs=jobs, **options).fit(rows, y) for jobs in (1, 4))
+    assert_same_search(one, many, 0)
+    grid = {"C": [0.3, 3], "gamma": [0.2, 1]}
+    assert_same_search(one, GridSearchCV(gm.SVR(), grid, cv=3).fit(rows, y), 1e-4)
+
+
+def test_the_search_keeps_to_its_memory():
+    rows, y, _ = cloud(2500)
+    model = SVCCV(Cs=[0.1, 1], gammas=[0.1, 1], cv=3, memory_limit="20MB")
+    model.fit(rows[:600], y[:600] > 0)
+    tracemalloc.start()
+    model.fit(rows, y > 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+@pytest.mark.parametrize("form", [np.array, sp.coo_matrix, pd.DataFrame])
+def test_kernels_that_depend_on_the_rows_are_resolved_in_each_fold(form):
+    kernels, options = [Matern(), "rbf", "linear"], {"cv": 2, "scoring": margin}
+    grid = {"C": CS, "gamma": ["scale"], "kernel": kernels}
+    expected = GridSearchCV(gm.SVC(tol=1e-8), grid, **options).fit(X, TWO, sample_weight=WEIGHTS)
+    found = SVCCV(Cs=CS, gammas=["scale"], kernels=kernels, tol=1e-8, **options)
+    found.fit(form(X), TWO, WEIGHTS)
+    assert_allclose(*(s.cv_results_["mean_test_score"] for s in (found, expected)), atol=1e-6)
+
+
+def test_every_kernel_value_is_computed_once_for_the_whole_search():
+    entries = []
+
+    def counted(A, B):
+        entries.append(len(A) * len(B))
+        return RBF(2)(A, B)
+
+    SVCCV(kernel=Custom(counted, psd=True)).fit(X, FOUR)
+    # Besides the search, a kernel is screened twice, and the best setting is fitted.
+    assert sum(entries) < 6 * len(X) ** 2
+
+
+def test_strings_and_their_precomputed_matrix():
+    words = ["".join(np.random.default_rng(i).choice(list("ACGT"), 12)) for i in range(40)]
+    y, matrix = ["AC" in word for word in words], Spectrum(2)(words)
+    expected = GridSearchCV(svm.SVC(kernel="precomputed"), {"C": CS}, cv=3).fit(matrix, y)
+    assert_same_search(SVCCV(Cs=CS, kernel=Spectrum(2), cv=3).fit(words, y), expected)
+    assert_same_search(SVCCV(Cs=CS, kernel="precomputed", cv=3).fit(matrix, y), expected)
+
+
+def test_groups_probabilities_and_several_metrics():
+    groups, metrics = np.arange(90) // 6, ["neg_log_loss", "accuracy"]
+    options = {"probability": True, "random_state": 0, "tol": 1e-8}
+    expected = GridSearchCV(
+        gm.SVC(**options),
+        {"C": CS, "gamma": [0.3]},
+        cv=StratifiedGroupKFold(2),
+        scoring=metrics,
+        refit=metrics[0],
+    ).fit(X, FOUR, groups=groups)
+    found = SVCCV(Cs=CS, gammas=[0.3], cv=2, scoring=metrics, **options).fit(X, FOUR, groups=groups)
+    assert_same_search(found, expected)
+
+
+def test_folds_that_lack_a_class_or_repeat_rows():
+    order = np.argsort(FOUR, kind="stable")
+    cv = [(order[30:], order[:40]), (np.r_[order[::2], order[::4]], order[1::2])]
+    expected = GridSearchCV(svm.SVC(break_ties=True), {"C": CS, "gamma": GAMMAS}, cv=cv)
+    assert_same_search(SVCCV(Cs=CS, gammas=GAMMAS, cv=cv).fit(X, FOUR), expected.fit(X, FOUR))
+    with pytest.raises(ValueError, match="fold leaves only 1 class"):
+        SVCCV(cv=[(order[:5], order[5:])]).fit(X, FOUR)
+
+
+def test_the_default_grids_follow_the_units_of_the_data():
+    plain = SVRCV(cv=2, tol=1e-7).fit(X, SIGNAL)
+    scaled = SVRCV(cv=2, tol=1e-7, epsilon=10).fit(1e3 * X + 5, 100 * SIGNAL)
+    assert plain.best_score_ > 0.7 and scaled.best_index_ == plain.best_index_
+    assert_allclose(scaled.predict(1e3 * X_NEW + 5), 100 * plain.predict(X_NEW), atol=1e-3)
+
+
+def test_fits_that_stop_early_and_scores_without_weights_are_reported():
+    with pytest.warns(ConvergenceWarning) as caught:
+        SVCCV(Cs=CS, gammas=GAMMAS, max_iter=2).fit(X, TWO)
+    assert "20 of the 20 fits" in str(caught[0].message) and len(caught) == 2
+    with pytest.warns(UserWarning, match="not weighted"):
+        SVRCV(Cs=CS, gammas=GAMMAS, scoring="neg_max_error").fit(X, SIGNAL, WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"Cs": 10}, "Cs must be a list"),
+        ({"Cs": [1, -1]}, "Each of Cs"),
+        ({"gammas": []}, "gammas must be a list"),
+        ({"gammas": [1], "kernel": RBF()}, "gammas would have no effect"),
+        ({"kernels": ["rbf"], "kernel": "poly"}, "kernel would have no effect"),
+        ({"kernels": ["rbf", "precomputed"]}, "precomputed"),
+        ({"scoring": lambda model, X, y: np.nan, "Cs": [1]}, "NaN"),
+        ({"cv": []}, "no folds"),
+    ],
+)
+def test_a_bad_search_is_refused_and_leaves_the_model_as_it_was(options, message):
+    model = SVCCV(Cs=[1], cv=2, kernel="linear").fit(X, TWO)
+    before = outputs(model, X_NEW)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**{"kernel": "rbf"} | options).fit(X, TWO)
+    assert_same_outputs(outputs(model, X_NEW), before)
+
+
+@pytest.mark.parametrize("scoring", [make_scorer(median_absolute_error), {"a": get_scorer("r2")}])
+def test_a_search_is_saved_without_its_splitter_and_scorer(scoring, tmp_path):
+    model = SVRCV(Cs=CS, kernels=[RBF(1), "rbf"], cv=KFold(2), scoring=scoring).fit(X, SIGNAL)
+    gm.save(model, tmp_path / "model.gram")
+    loaded = gm.load(tmp_path / "model.gram")
+    assert_same_search(loaded, model, 0)
+    assert_array_equal(loaded.predict(X_NEW), model.predict(X_NEW))
+    with pytest.raises(ValueError, match="which was not saved"):
+        loaded.fit(X, SIGNAL)
