@@ -1,5 +1,6 @@
 """A file is the frame that wrote it, and a model remembers how its file was read."""
 
+import bz2
 import shlex
 from datetime import time, timedelta
 
@@ -10,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from openpyxl.styles import Font
 
-from gramian.data.columns import Column, describe_columns, parsed
+from gramian.data.columns import Column, describe_columns, parsed, type_columns
 from gramian.data.encoder import TableEncoder
 from gramian.data.faults import CellErrors
 from gramian.data.frames import as_table
@@ -122,7 +123,7 @@ def test_a_model_of_format_1_counts_parquet_durations_in_their_stored_unit(tmp_p
     waits = pd.Series([2000, None], dtype="timedelta64[ms]")
     waits.to_frame("x").to_parquet(path := tmp_path / "a.parquet")
     for stored, expected in [(True, 2000), (False, 2)]:
-        table = read_table(path, Reading(stored_durations=stored), columns=[Column("x", "number")])
+        table = read_table(path, Reading(stored_times=stored), columns=[Column("x", "number")])
         assert_array_equal(table.columns["x"], [expected, NAN])
 
 
@@ -147,6 +148,47 @@ def test_merged_cells_share_their_value_and_formatting_is_not_data(tmp_path, top
     book.save(path := tmp_path / "book.xlsx")
     columns = {name: values.tolist() for name, values in parsed(read_table(path)).columns.items()}
     assert columns == {"town": ["Bern", "Bern", "Chur"], "x": [1, 3, 4], "y": [2, 3, 5]}
+
+
+def test_a_merged_header_of_two_rows_and_a_merged_note(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["town", "size"], [None, "w", "h"], ["Bern", 1, 2], ["Chur", 3, 4], ["A note"]]:
+        book.active.append(row)
+    for cells in ("A1:A2", "B1:C1", "A5:C5"):
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "book.xlsx")
+    table = parsed(read_table(path))
+    assert table.names == ["town", "size w", "size h"]
+    assert_array_equal(table.columns["size h"], [2, 4, NAN])
+
+
+def test_a_folder_has_files_of_any_parquet_suffix_and_links_add_no_rows(tmp_path):
+    for name in ("a.parquet", "b.PARQUET", "c.parq"):
+        pd.DataFrame({"x": [1]}).to_parquet(tmp_path / name)
+    (tmp_path / "latest.parquet").symlink_to("c.parq")
+    assert len(read_table(tmp_path)) == 3
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.warns(UserWarning, match="Delta table"):
+        read_table(tmp_path)
+
+
+def test_periods_and_the_categories_of_folders_are_as_in_the_frame(tmp_path):
+    periods = {unit: pd.period_range("1969-10", periods=4, freq=unit) for unit in "DMQ"}
+    days = pd.Categorical(pd.to_datetime(["2020-01-01", "2021-01-01"] * 2))
+    frame = pd.DataFrame(periods | {"day": days, "zip": pd.Categorical([10115] * 2 + [80331] * 2)})
+    frame.to_parquet(tmp_path / "lake", partition_cols=["zip"])
+    (own, expected), (other, found) = map(type_columns, (as_table(frame), read_table(tmp_path)))
+    assert [column.kind for column in other] == [column.kind for column in own]
+    for name, values in expected.columns.items():
+        assert_array_equal(found.columns[name], values)
+
+
+def test_no_encoding_is_advised_for_a_file_that_is_not_text(tmp_path):
+    (path := tmp_path / "a.csv.bz2").write_bytes(bz2.compress(b"x\n1\n"))
+    with pytest.raises(ValueError, match="unpack it"):
+        read_table(path)
+    with pytest.raises(ValueError, match="'hex' is unknown"):
+        ReadOptions(encoding="hex")
 
 
 def test_svmlight_lines_may_start_with_a_space(write):

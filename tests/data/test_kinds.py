@@ -37,6 +37,7 @@ def typed(table):
         [f"{1900 + i}{end}" for i in range(30) for end in ("FAIL", "PASS")] * 2,
         ["2009-10", "2010-11", "2011-12", "2012-13"] * 5,
         ["2", "4"] * 20 + ["more"] * 10,
+        [*(f"{250 + i}.01" for i in range(90)), "V57", "V58.1", "E885"] * 2,
     ],
 )
 def test_bands_and_codes_are_levels(values):
@@ -59,6 +60,7 @@ def test_a_lone_word_among_measurements_is_an_error(stray):
         ["Less than $12,500", "$12,500 to $24,999", "25-50k", "$100k or more"],
         ["< 6 months", "1 year", "2-5 years", "10+ years"],
         ["(0, 5]", "(5, 10]", "(10, 100]"],
+        ["500+", "1,000+", "10,000+"],
         ["-10--5", "-5-0", "0-5", ">=5"],
     ],
 )
@@ -91,7 +93,25 @@ def test_codes_have_no_order(levels):
         ([f"{i} day" + "s" * (i != 1) for i in range(30)], "number", np.arange(30)),
         (["14:35", "14:35:07", time(1), "2:35 PM"], "time", [52500, 52507, 3600, 52500]),
         (["12AM", "12 p.m.", None], "time", [0, 43200, NAN]),
-        (["25:30", "1:00:01"], "number", [91800, 3601]),
+        (
+            ["14:35:00Z", "14:35+02:00", "01:00:00-05:00", "14h35"],
+            "time",
+            [52500, 52500, 3600, 52500],
+        ),
+        (["25:30", "1:00"], "number", [91800, 3600]),
+        (["25:30", "1:00:01"], "number", [1530, 3601]),
+        (["1:44.5", "1:45"], "number", [104.5, 105]),
+        (["1h 5m", "2 hr 30 min", "45m", "PT1H0M30S"], "number", [3900, 9000, 2700, 3630]),
+        (["$(1,200.50)", "$ -", "$3.50-", "$ 4.00"], "number", [-1200.5, 0, -3.5, 4]),
+        (["6.2K", "947", "5B"], "number", [6200, 947, 5e9]),
+        (["₩41,444", "₩900"], "number", [41444, 900]),
+        ([f"CAD {i}.5m" for i in range(30)], "number", 1e6 * (np.arange(30) + 0.5)),
+        ([f"Rs. {i},000" for i in range(1, 30)], "number", 1000 * np.arange(1, 30)),
+        ([f"${i}/mo" for i in range(30)], "number", np.arange(30)),
+        ([f"{i}W" for i in range(30)], "number", np.arange(30)),
+        ([f"\N{MINUS SIGN}{i} °C" for i in range(30)], "number", -np.arange(30)),
+        ([f"{100 * i:,} sq ft" for i in range(30)], "number", 100 * np.arange(30)),
+        ([f"{i} Jan 1970" for i in range(1, 31)], "date", 86400 * np.arange(30)),
         (["0 days 00:01:00", "0 days 02:00:00"], "number", [60, 7200]),
     ],
 )
@@ -99,6 +119,67 @@ def test_amounts_and_times(values, kind, expected):
     found, numbers = typed(cells(*values))
     assert found == kind
     assert_array_equal(numbers, expected)
+
+
+@pytest.mark.parametrize("strays", [["<5"] * 20, [f"{i}kg" for i in range(20)]])
+def test_many_whole_numbers_do_not_become_levels_for_a_few_other_cells(strays):
+    with pytest.raises(ValueError, match="is not a number"):
+        typed(cells(*map(str, range(10, 310)), *strays))
+
+
+@pytest.mark.parametrize("form", ["{}.jpg", "{}@example.org", "{0}/{0}1"])
+def test_a_code_that_starts_with_a_number_is_no_amount(form):
+    assert describe_columns(cells(*map(form.format, range(30))))[0].kind == "identifier"
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("20210714T153000", "2021-07-14T15:30"),
+        ("Wed Jul 14 15:30:00 +0200 2021", "2021-07-14T13:30"),
+        ("Sun Jul  4 15:30:00 2021", "2021-07-04T15:30"),
+        ("14/Jul/2021:15:30:00 +0000", "2021-07-14T15:30"),
+        ("2021-07-14 15:30:00 EDT", "2021-07-14T19:30"),
+        ("2021-07-14 3 PM", "2021-07-14T15:00"),
+        ("14JUL2021", "2021-07-14"),
+        ("2021年7月14日", "2021-07-14"),
+        ("2021M07", "2021-07-01"),
+        ("2021-07-12/2021-07-18", "2021-07-12"),
+    ],
+)
+def test_dates_of_logs_and_other_programs(written, meant):
+    kind, seconds = typed(cells(written, None))
+    assert (kind, seconds[0]) == ("date", np.datetime64(meant, "s").astype(int))
+
+
+def test_durations_are_days_for_a_column_that_was_written_in_days():
+    columns = describe_columns(cells(*(f"{i} days" for i in range(30))))
+    for later in (pd.to_timedelta([36, None], "h"), [pd.Timedelta(hours=36), None]):
+        assert_array_equal(read_columns(as_table({"x": later}), columns).columns["x"], [1.5, NAN])
+
+
+@pytest.mark.parametrize(
+    "written", ["(0.5, 1.5, 2.0)", "{0.5,1.5,2}", "0.5 1.5 2.0", "[[0.5]\n [1.5]\n [2. ]]"]
+)
+def test_other_spellings_of_a_vector(written):
+    matrix = typed(cells(written, "[True, None, 0]"))[1]
+    assert_array_equal(matrix, [[0.5, 1.5, 2], [1, NAN, 0]])
+
+
+def test_lists_that_are_no_vectors():
+    assert typed(cells(*[[28, 12], [16], [28, 12, 16]] * 5))[0] == "category"
+    assert describe_columns(cells([1.0, 2.0], [1.0, 2.0]))[0].kind == "constant"
+    with pytest.raises(ValueError, match="not a vector of 2 finite"):
+        typed(cells([0.5, 1], [0.1, 2], [0.3]))
+    with pytest.raises(ValueError, match="lost numbers"):
+        typed(cells(str(np.arange(2000.0)), str(np.ones(2000))))
+
+
+def test_classes_that_are_fractions_stay_as_written_and_match_other_spellings_later():
+    classes = ["1.1", "1.10", "2.50"]
+    assert read_target(cells(*classes * 9), "x", "classification").values[:3].tolist() == classes
+    later = read_target(cells("2.5", "1.10", 1.1), "x", "classification", classes)
+    assert later.values.tolist() == classes[::-1]
 
 
 def test_a_time_of_day_wraps_at_midnight():
@@ -127,6 +208,7 @@ VECTORS = np.random.default_rng(0).normal(size=(20, 3)).round(3)
         pl.DataFrame({"x": VECTORS}),
         pl.DataFrame({"x": VECTORS.tolist()}),
         pl.DataFrame({"x": VECTORS.tolist()}).to_arrow(),
+        pl.DataFrame({"x": VECTORS[:, :, None]}).to_arrow(),
         pd.DataFrame({"x": map(str, VECTORS)}),
         {"x": list(map(str, VECTORS.tolist()))},
     ],

@@ -79,6 +79,8 @@ def test_untidy_files_read_as_the_clean_one(write, content):
         (CLEAN.replace("day\n", "day\nmm,,\n"), "Line 2, .*--skip-line 2", {"skip_line": [2]}),
         (CLEAN + "4,Bern\n", "Line 5 has 2 cells.*--skip-line 5", {"skip_line": [5]}),
         (CLEAN + "4,Bern, BE,\n", "Line 5 has 4 cells", {"skip_line": [5]}),
+        (CLEAN + "4,Bern\n5\n", "--skip-line 5 --skip-line 6", {"skip_line": [5, 6]}),
+        (CLEAN + "size,town,day\n", "add: --skip-line 5$", {"skip_line": [5]}),
         (CLEAN + "1201.5,Total,\n", "Line 5 holds totals", {"skip_line": [5]}),
         ("from,a,b\n" + CLEAN, "Line 2, column 'from'", {"header_line": 2}),
         (CLEAN.replace("\n,", "\ntbd,"), "Line 3, column 'size'.*--na=tbd", {"na": ["TBD"]}),

@@ -97,7 +97,9 @@ def learnable(target: Target) -> Target:
     if target.task == "classification":
         classes = np.unique(target.values)
         if len(classes) == 1:
-            raise ValueError(f"{target.name!r} is {listed(classes)} in every row that has it.")
+            raise ValueError(
+                f"{target.name!r} is {listed(classes)} in every row that has it.{_if_class(target)}"
+            )
         if 2 * len(classes) > len(target.values):
             raise ValueError(
                 f"{target.name!r} has {len(classes):,} classes in {len(target.values):,} rows. "
@@ -114,12 +116,14 @@ def rows_with(target: Target, table: Table) -> Table:
 
 def warn_of_left_out(rows: int, target: Target) -> None:
     if rows:
-        message = f"Left out {counted(rows, 'row')} with no {target.name!r}."
-        if target.task == "classification" and target.gap_words:
-            message += (
-                f" If {listed(target.gap_words)} is a class, use {flag('category', target.name)}."
-            )
+        message = f"Left out {counted(rows, 'row')} with no {target.name!r}.{_if_class(target)}"
         warnings.warn(message, stacklevel=2)
+
+
+def _if_class(target: Target) -> str:
+    if not target.gap_words:
+        return ""
+    return f" If {listed(target.gap_words)} is a class, use {flag('category', target.name)}."
 
 
 def groups_in(table: Table, name: str | None) -> NDArray[Any] | None:
@@ -185,7 +189,7 @@ class Predictor:
         trained = getattr(getattr(self.model, "encoder_", None), "reading", None)
         # Only the command of model format 1 left its notes and no record of the reading.
         old = trained is None and {"target", "group", "rows", "warnings"} <= self.notes.keys()
-        return Reading(read_options(run, codes), trained or ReadOptions(), stored_durations=old)
+        return Reading(read_options(run, codes), trained or ReadOptions(), stored_times=old)
 
     @property
     def classifies(self) -> bool:

@@ -22,7 +22,9 @@ _BAND = re.compile(
     r"|(?P<more>\+|plus|more|(?:or|and) (?:more|over|above|older|up)))?(?: ([a-z]{1,12}))?"
 )
 _NOTHING = {"never", "none", "no", "zero"}
-_CODE = re.compile(r"(?=.*\d)(?=.*[^\W\d])[\w/-]+")
+# "72kg" among bare numbers is a measurement.
+_CODE = re.compile(r"(?!\d+(?!st|nd|rd|th)[a-z]{2,}$)(?=.*\d)(?=.*[^\W\d])[\w/-]+")
+_LETTERED = re.compile(r"[A-Z]{1,3}\d[\d.]*")
 _FEW_NUMBERS, _MOST_BANDS = 20, 200
 
 
@@ -66,8 +68,11 @@ def are_levels(cells: Cells) -> bool:
     recur = counts[words].sum() >= 3 and share >= 0.02
     if few and recur and words.sum() <= _FEW_NUMBERS:
         return True
-    bands = words & cells.where(_is_band)
-    if (few or whole) and numeric.sum() <= _MOST_BANDS and (bands == words).all():
+    if words.sum() >= 3 and cells.where(_LETTERED.fullmatch)[words].all():
+        return True  # Diagnoses such as "250.01", "V57" and "E885".
+    # With more levels than get an order, measurements would lose theirs to a few such as "<5".
+    bands = words & cells.where(_is_band) & (cells.present.sum() < _MOST_BANDS)
+    if (few or whole) and (bands == words).all():
         return True
     return bool(whole and recur and (cells.where(_CODE.fullmatch) | bands)[words].all())
 
@@ -86,7 +91,10 @@ def order_of(levels: Sequence[str | None]) -> dict[str, float]:
     if scaled and min(ends.values())[1] >= 0:
         ends |= {level: (-np.inf, -np.inf) for level in named if level in _NOTHING}
     stretches = sorted(set(ends.values()))
-    overlap = sum(first[1] > second[0] > -np.inf for first, second in pairwise(stretches))
+    # Floors such as "100+" and "500+" follow one another, like ceilings.
+    overlap = sum(
+        a[1] > b[0] > -np.inf and min(a[1], b[1]) < np.inf for a, b in pairwise(stretches)
+    )
     if not scaled or len(stretches) < 3 or 3 * len(ends) < 2 * len(named) or overlap > 1:
         return {}
     places = np.array([stretches.index(stretch) for stretch in ends.values()], dtype=np.float64)

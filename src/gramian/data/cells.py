@@ -93,7 +93,8 @@ class Cells:
             rows = np.flatnonzero(faulty[self.codes])
             texts = (as_text(self.distinct[code]) for code in dict.fromkeys(self.codes[rows]))
             cells = list(dict.fromkeys(texts))
-            self.faults.append(Fault(self.name, int(rows[0]), cells, problem, cause, choices))
+            fault = Fault(self.name, int(rows[0]), cells, problem, cause, choices, len(rows) == 1)
+            self.faults.append(fault)
 
 
 def with_gaps(values: NDArray[Any], words: Iterable[str]) -> NDArray[Any]:

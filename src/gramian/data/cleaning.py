@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +125,10 @@ class Cleaner:
 
     def _numbers(self, column: Column, values: NDArray[Any]) -> Floats:
         decimal = self._decimal_for(column)
+        if column.unit == "day":  # As pandas writes durations of whole days.
+            day = np.timedelta64(1, "D")
+            days = (v / day if isinstance(v, timedelta | np.timedelta64) else v for v in values)
+            values = np.fromiter(days, object)
         if (numbers := self.plain(values, decimal)) is not None:
             if self.later and values.dtype.kind == "O" and (numbers % 1 > 0).any():
                 self._settled[column.name] = "."

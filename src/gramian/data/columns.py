@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from gramian.data.bands import are_levels
 from gramian.data.cells import EMPTY, Cells, as_text, level, levels_of, literal_spellings, with_gaps
 from gramian.data.cleaning import BOOLEANS, Cleaner
-from gramian.data.dates import DAY, moments_of, mostly_clocks, mostly_dates, read_dates, seconds_of
-from gramian.data.numbers import CLOCK, mostly_numbers, unit_of
+from gramian.data.clocks import CLOCK, DAY, are_durations, clock_unit
+from gramian.data.dates import moments_of, mostly_dates, read_dates, seconds_of
+from gramian.data.numbers import mostly_numbers, unit_of
 from gramian.data.table import Table, find_column, is_declared
 from gramian.data.vectors import MAX_WIDTH, width_of
 from gramian.runtime import Floats, Indices
@@ -164,14 +165,15 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         column = replace(column, decimal="." if pointed else cleaner.decimal)
         column = replace(column, unit=CLOCK if values.dtype.kind == "m" else None)
         return _unless_constant(column, numbers[rows]), numbers
+    if width := width_of(values[rows]):
+        matrix = cleaner.read(column := Column(name, "vector", width=width), values)
+        return _unless_constant(column, matrix[rows]), matrix
     values = values[rows]
-    if width := width_of(values):
-        return Column(name, "vector", width=width), None
     cells = Cells.of(name, values)
-    if (clocks := mostly_clocks(cells)) or (mostly_numbers(cells) and not are_levels(cells)):
-        unit = CLOCK if clocks else unit_of(cells)
+    if (clock := clock_unit(cells)) or (mostly_numbers(cells) and not are_levels(cells)):
+        unit = clock or unit_of(cells)
         numbers, decimal = cleaner.read_numbers(cells, cleaner.decimal, unit)
-        in_one_day = clocks and np.nanmax(numbers) <= DAY and not cells.where(_has_days).any()
+        in_one_day = clock == CLOCK and np.nanmax(numbers) <= DAY and not are_durations(cells)
         column = Column(name, "time" if in_one_day else "number", decimal, unit=unit)
     elif mostly_dates(cells):
         numbers, order = read_dates(cells, cleaner.reading.flags.date_order)
@@ -180,10 +182,6 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         return _of_words(name, values, cells), None
     cleaner.note(cells, cleaner.training)
     return _unless_constant(column, numbers), None
-
-
-def _has_days(cell: str) -> bool:
-    return "day" in cell.lower()
 
 
 def _unless_constant(column: Column, values: Floats) -> Column:

@@ -1,4 +1,4 @@
-"""Dates as seconds since 1970 (UTC where a zone is given), and clock times as seconds."""
+"""Dates as seconds since 1970 (UTC where a zone is given)."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from gramian.data.cells import Cell, Cells, as_text
 from gramian.data.origin import DATE_ORDERS
 
-DAY = 86_400.0
-
 _EPOCH = datetime(1970, 1, 1)
 # Not the calendar module's names, which follow the locale.
 _MONTH_NAMES = (
@@ -25,8 +23,7 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
-_ISO = re.compile(r"\d{4}-(?:\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|W\d\d(?:-\d)?)")
-_QUARTER = re.compile(r"(?i)((?:19|20)\d\d)[ -]?Q([1-4])|Q([1-4])[ /-]?((?:19|20)\d\d)")
+_ISO = re.compile(r"\d{4}-(?:\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|W\d\d(?:-\d)?)|\d{8}(?:T\d{4}.*)?")
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
@@ -34,32 +31,20 @@ _DATE = re.compile(
     r"(?:(?:t|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?)?"
 )
-_CLOCK = re.compile(
-    r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,4})(?::([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?)?"
-    r" ?(?:([ap])\.?m\.?)?|(-?\d{1,6}) days"
-)
-
-
-def clock_seconds(cell: str) -> float:
-    """A time such as "14:35" or "2 PM", or a duration such as "1 days 02:00:00", or else NaN."""
-    match = _CLOCK.fullmatch(" ".join(cell.lower().split())) if len(cell) < 64 else None
-    if match is None:
-        return math.nan
-    days, hour, minute, seconds, half, only_days = match.groups()
-    if only_days:
-        return int(only_days) * DAY
-    if (int(hour) > 12) if half else minute is None:
-        return math.nan
-    hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
-    clock = 3600 * hours + 60 * int(minute or 0) + float((seconds or "0").replace(",", "."))
-    return int(days or 0) * DAY + clock
-
-
-def mostly_clocks(cells: Cells) -> bool:
-    """Whether the column is meant as times of day or durations. "30 days" alone is an amount."""
-    cells = cells.sample()
-    clocks = cells.where(lambda cell: cell[-1] != "s" and not math.isnan(clock_seconds(cell)))
-    return bool(2 * cells.counts[clocks].sum() > len(cells.codes))
+_ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES |= {"cet": 1, "cest": 2, "eet": 2, "eest": 3, "bst": 1, "jst": 9}
+# The spellings of logs, statistics packages and East Asia, and how `_DATE` has them.
+_RESPELLINGS: list[tuple[str, Any]] = [
+    (r"^((?:19|20)\d\d)[ -]?q([1-4])$", lambda m: f"{m[1]}-{3 * int(m[2]) - 2:02}"),
+    (r"^q([1-4])[ /-]?((?:19|20)\d\d)$", lambda m: f"{m[2]}-{3 * int(m[1]) - 2:02}"),
+    (r"^(\d{4})m(\d\d)$", r"\1-\2"),
+    (r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1"),
+    (r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] ?", r"\1-\2-\3 "),
+    (r"^(\d\d)/?([a-z]{3})/?(\d{4})(?::|\b)", r"\1 \2 \3 "),
+    (r"^([a-z]{3} [a-z]{3} \d\d?) (\d\d:.*) (\d{4})$", r"\1 \3 \2"),
+    (r"^(\S+[-/]\d+) (\d\d?)( ?[ap]m)?$", r"\1 \2:00\3"),
+    (rf" ({'|'.join(_ZONES)})$", lambda m: f" {_ZONES[m[1]]:+03}"),
+]
 
 
 def _calendar_day(parts: list[str], mark: str, order: str) -> tuple[str, str, str] | None:
@@ -90,16 +75,14 @@ def _calendar_day(parts: list[str], mark: str, order: str) -> tuple[str, str, st
 def _parse(cell: Cell, order: str) -> float:
     """Seconds since 1970, or NaN where the cell is not a date in this order."""
     text = as_text(cell)
-    if quarter := _QUARTER.fullmatch(text):
-        text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3]) - 2:02}-01"
-    if _ISO.fullmatch(text) or (len(text) == 8 and text.isdigit()):
+    if _ISO.fullmatch(text):
         try:
             moment = datetime.fromisoformat(text)
             return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
         except ValueError:
             pass
-    match = _DATE.fullmatch(" ".join(text.lower().split())) if len(text) < 64 else None
-    if match is None:
+    text = " ".join(text.lower().split()) if len(text) < 64 else ""
+    if not (match := _DATE.fullmatch(text) or _DATE.fullmatch(_respelt(text))):
         return math.nan
     first, mark, second, third, hour, minute, seconds, half, sign, hours, minutes = match.groups()
     day = _calendar_day([part for part in (first, second, third) if part], mark, order)
@@ -114,6 +97,12 @@ def _parse(cell: Cell, order: str) -> float:
         return math.nan
     zone = timedelta(hours=int(hours or 0), minutes=int(minutes or 0)) * (-1 if sign == "-" else 1)
     return (moment - _EPOCH - zone).total_seconds() + float((seconds or "0").replace(",", "."))
+
+
+def _respelt(text: str) -> str:
+    for spelling, usual in _RESPELLINGS if re.search(r"\d{4}|:", text) else ():
+        text = re.sub(spelling, usual, text)
+    return " ".join(text.split())
 
 
 def is_date(cell: Cell) -> bool:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from gramian.data.origin import Origin
 
-Cause = Literal["stray", "infinite", "decimal", "date_order"]
+Cause = Literal["stray", "infinite", "vector", "decimal", "date_order"]
 
 _MOST_LISTED, _MOST_GAP_WORDS = 30, 5
 _FRAME_REMEDIES: dict[Cause, str] = {
     "stray": "Correct it or make it a gap, or give the column the category dtype before fitting.",
     "infinite": "Replace it by a number or a gap.",
+    "vector": "Give every row as many, or drop the column.",
     "decimal": "Convert the column to numbers first.",
     "date_order": "Convert the column to dates first.",
 }
@@ -26,6 +28,7 @@ class Fault:
 
     Attributes:
         choices: The values of --decimal or --date-order under which the column can be read.
+        alone: Whether no other row has the fault.
     """
 
     column: str
@@ -34,6 +37,7 @@ class Fault:
     problem: str
     cause: Cause
     choices: Sequence[str] = ()
+    alone: bool = False
 
     def __str__(self) -> str:
         others = f" ({len(self.cells) - 1:,} more such)" * (len(self.cells) > 1)
@@ -64,6 +68,10 @@ class CellErrors(ValueError):
             line = f"{origin.unit} {origin.lines[fault.row]}"
             lines.append(f"{line}, column {fault.column!r}: {fault} {remedy}")
             added += words
+        # A row that fails in several columns is a note, a row of units or a second header.
+        lone = Counter(int(origin.lines[f.row]) for f in faults if f.alone and f.cause == "stray")
+        if lone.total() == len(faults) and min(lone.values()) > 1 and origin.separator:
+            added = [("--skip-line", str(line)) for line in lone]
         # A --na flag replaces the words that the model remembers, so those are repeated.
         if not origin.reading.flags.na and any(flag[0].startswith("--na=") for flag in added):
             added = [*((f"--na={word}",) for word in origin.reading.trained.na), *added]
@@ -105,7 +113,7 @@ def _remedy(
         if fault.cause == "stray":
             text += f", or --skip-line {origin.lines[fault.row]} if the row is not data"
             text += f", or --category {shlex.quote(fault.column)}" * fitting
-        elif fault.cause != "infinite":
+        elif fault.cause in ("decimal", "date_order"):
             text += f"; no one {flag} reads every cell"
         return text + ".", gaps
     if not fitting:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.data.bands import order_of
+from gramian.data.clocks import DAY
 from gramian.data.columns import Column
-from gramian.data.dates import DAY
 from gramian.runtime import Floats
 
 View = Literal[

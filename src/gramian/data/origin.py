@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -33,7 +32,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"--encoding {self.encoding!r} is unknown: try cp1252.") from None
         if self.separator in ("tab", "\\t"):
@@ -54,14 +53,14 @@ class Reading:
 
     Attributes:
         columns: The names that a fitted model looks for.
-        stored_durations: Parquet durations count in the file's own unit, not in seconds, as they
-            did for the command that wrote model format 1.
+        stored_times: Parquet durations and periods are the whole numbers that the file stores, as
+            they were for the command that wrote model format 1.
     """
 
     flags: ReadOptions = field(default_factory=ReadOptions)
     trained: ReadOptions = field(default_factory=ReadOptions)
     columns: Sequence[str] = ()
-    stored_durations: bool = False
+    stored_times: bool = False
 
     @property
     def encoding(self) -> str:

@@ -65,6 +65,8 @@ def as_rows(data: Any) -> Rows:
         return _as_csr(data)
     if hasattr(data, "columns"):
         return Table.from_frame(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
         return _from_columns(data)
     if hasattr(data, "to_list") and str(getattr(data, "dtype", "")) == "String":

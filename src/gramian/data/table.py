@@ -164,7 +164,7 @@ def stacked(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
     if len(kinds) > 1 and not kinds <= set("iuf"):
         return np.concatenate([np.fromiter(piece, object) for piece in pieces])
     whole = np.concatenate(pieces)
-    return declared_category(whole) if is_declared(pieces[0]) else whole
+    return declared_category(whole) if any(map(is_declared, pieces)) else whole
 
 
 def require_distinct(names: Iterable[str]) -> None:

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from gramian.data.bands import are_levels
 from gramian.data.cells import EMPTY, GAPS, SURE_GAPS, Cells, as_text, level, literal_spellings
 from gramian.data.cleaning import Cleaner
+from gramian.data.clocks import clock_unit
 from gramian.data.columns import Column, describe, type_columns
-from gramian.data.dates import mostly_clocks, mostly_dates
+from gramian.data.dates import mostly_dates
 from gramian.data.faults import shorten
 from gramian.data.frames import as_column
-from gramian.data.numbers import CLOCK, mostly_numbers, unit_of
+from gramian.data.numbers import mostly_numbers, unit_of
 from gramian.data.table import Table, find_column, is_declared
 from gramian.runtime import Floats, Indices
 
@@ -26,6 +27,7 @@ Task = Literal["classification", "regression"]
 
 _MOST_NUMBERED_CLASSES = 10
 _MARKED = re.compile(r"[^\d.,eE+-]")
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d+")
 _PADDED = re.compile(r"0\d+")
 
 
@@ -87,8 +89,11 @@ def read_target(
     rows = training(present)
     shown, literal = Cells.of(name, values[rows]), set[str]()
     if task != "classification" and (values.dtype.kind == "M" or mostly_dates(shown)):
-        raise ValueError(f"The target {name!r} holds dates: predict a duration instead.")
-    unit = CLOCK if mostly_clocks(shown) else None
+        raise ValueError(
+            f"The target {name!r} holds dates: predict a duration instead, or use --task "
+            "classification if they are classes."
+        )
+    unit = clock_unit(shown)
     worded = is_declared(values) or any(isinstance(label, str) for label in classes)
     if task == "regression" or not (worded or _are_labels(shown, unit)):
         cleaner = Cleaner(table, rows)
@@ -121,8 +126,8 @@ def _amounts(cleaner: Cleaner, shown: Cells, values: NDArray[Any], unit: str | N
 
 
 def _numbered(cells: Cells, numbers: Floats, training: Indices, cleaner: Cleaner) -> Cells:
-    """Classes that are numbers, each in one spelling. Such as "5%" or "50K" stay as written."""
-    if not (numbers[training] % 1).any():
+    """Classes that are numbers, each in one spelling. "5%", "50K" and "1.10" stay as written."""
+    if whole := not (numbers[training] % 1).any():
         # A held-out fraction would turn every label into text, and so reach the model.
         fractions = np.zeros(len(cells.distinct), bool)
         fractions[cells.codes[numbers % 1 > 0]] = True
@@ -130,8 +135,8 @@ def _numbered(cells: Cells, numbers: Floats, training: Indices, cleaner: Cleaner
         cells.refuse(fractions, problem, "stray")
         cleaner.note(cells)
         cleaner.finish()
-    rounded = np.nanmax(np.abs(numbers)) > 2**53
-    return cells if rounded or cells.where(_MARKED.search).any() else Cells.of(cells.name, numbers)
+    plain = whole and np.nanmax(np.abs(numbers)) <= 2**53 and not cells.where(_MARKED.search).any()
+    return Cells.of(cells.name, numbers) if plain else cells
 
 
 def _are_labels(cells: Cells, unit: str | None) -> bool:
@@ -167,12 +172,24 @@ def _labels(
     # Later entries win: the commonest spelling, with ties broken so that row order cannot matter.
     by_rising_count = sorted(sorted(counts, reverse=True), key=counts.__getitem__)
     spellings = {level(text, kept): text for text in [*by_rising_count, *map(as_text, classes)]}
+    spellings |= _respelt_fractions(spellings, classes)
     labels = cells.map(lambda cell: spellings[level(cell, kept)], None, object)
     labels = labels[cells.present[cells.codes]]
     whole = all(text == level(text) and _is_int64(text) for text in spellings.values())
     if whole and not any(isinstance(label, str) for label in classes):
         return labels.astype(np.int64)
     return labels
+
+
+def _respelt_fractions(spellings: dict[str, str], classes: list[Any]) -> dict[str, str]:
+    """A later file may write the model's class "0.50" as "0.5" or "0,5"."""
+    known = {_value(text): text for text in map(as_text, classes) if _FRACTION.fullmatch(text)}
+    new = set(filter(_FRACTION.fullmatch, spellings.values())) - set(map(as_text, classes))
+    return {key: known.get(_value(text), text) for key, text in spellings.items() if text in new}
+
+
+def _value(fraction: str) -> float:
+    return float(fraction.replace(",", "."))
 
 
 def _is_int64(text: str) -> bool:

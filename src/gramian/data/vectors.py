@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from itertools import filterfalse, islice
 from typing import Any
@@ -14,15 +15,20 @@ from gramian.data.cells import GAPS, Cells
 MAX_WIDTH = 10_000
 _SAMPLE = 200
 _GAPS = GAPS | {"[]"}
+# Without brackets it takes three fractions, and in round ones a space: "(1,500)" is an amount.
+_WRITTEN = re.compile(r"(?s)\[.*\]|\{.*\}|\([^,]*, .*\)|(?:-?\d*\.\d[\deE+-]*[,; ]+){2}.*")
+_BETWEEN = str.maketrans(dict.fromkeys("[](){},;", " "))
+_WORDS = {"None": "nan", "null": "nan", "True": "1", "False": "0", "...": "inf"}
 
 
 def _vector(cell: object) -> NDArray[np.float64] | None:
     """From a list or an array, or from the text that one leaves in a CSV file."""
     if isinstance(cell, str):
-        text = cell.strip()
-        if not (text.startswith("[") and text.endswith("]")):
+        if not _WRITTEN.fullmatch(cell.strip()):
             return None
-        cell = text[1:-1].replace(",", " ").split()
+        cell = [_WORDS.get(word, word) for word in cell.translate(_BETWEEN).split()]
+    elif isinstance(cell, np.ndarray) and cell.dtype == object:
+        cell = cell.tolist()  # Arrow gives a list of lists as an array of arrays.
     elif not isinstance(cell, list | tuple | np.ndarray):
         return None
     try:
@@ -43,8 +49,13 @@ def width_of(values: NDArray[Any]) -> int | None:
     if values.ndim > 1:
         return int(values.shape[1])
     sample = list(islice(filterfalse(_is_gap, values), _SAMPLE))
-    widths = Counter(len(vector) for cell in sample if (vector := _vector(cell)) is not None)
-    return widths.most_common(1)[0][0] if 2 * widths.total() > len(sample) else None
+    vectors = [vector for vector in map(_vector, sample) if vector is not None]
+    if 2 * len(vectors) <= len(sample):
+        return None
+    width, count = Counter(map(len, vectors)).most_common(1)[0]
+    # Whole numbers in lists of many lengths are tags, and are read as words.
+    are_tags = count < 0.9 * len(vectors) and all((v == np.round(v)).all() for v in vectors)
+    return None if are_tags else width
 
 
 def read_vectors(name: str, values: NDArray[Any], width: int) -> tuple[NDArray[np.float64], Cells]:
@@ -57,5 +68,7 @@ def read_vectors(name: str, values: NDArray[Any], width: int) -> tuple[NDArray[n
         else:
             others[row] = cell
     cells = Cells.of(name, others, _GAPS)
-    cells.refuse(cells.present, f"is not a vector of {width:,} finite numbers", "stray")
+    cut = cells.where(lambda cell: " ... " in cell)
+    cells.refuse(cut, "lost numbers to '...' when it was written; Parquet keeps them", "vector")
+    cells.refuse(cells.present & ~cut, f"is not a vector of {width:,} finite numbers", "vector")
     return matrix, cells

@@ -20,7 +20,7 @@ Record = tuple[int, list[Any]]
 """The line on which a row begins, and its cells."""
 
 HEAD_ROWS = 200
-_MOST_SHARED = 2**17
+_MOST_SHARED, _MOST_RAGGED = 2**17, 20
 
 
 def grid_rows(
@@ -44,6 +44,12 @@ def grid_rows(
     check_width(usual)
     names, body = _split_header(head, usual, reading, unit)
     width = len(names)
+
+    def is_ragged(row: list[Any]) -> bool:
+        # Empty cells at the end are padding only if most rows have them. In one row they mean
+        # that an unquoted separator has shifted its cells.
+        return len(row) != width and not (width < len(row) <= usual and _is_blank(row[width:]))
+
     remaining = map(complete, chain(body, rows)) if complete else chain(body, rows)
     first = True
     while True:
@@ -52,14 +58,10 @@ def grid_rows(
         seen: dict[str, str] = {}
         characters = 0
         for line, row in remaining:
-            # Empty cells at the end are padding only if most rows have them. In one row they
-            # mean that an unquoted separator has shifted its cells.
-            if len(row) != width and not (width < len(row) <= usual and _is_blank(row[width:])):
-                raise ValueError(
-                    f"{unit} {line} has {len(row)} cell{'s' * (len(row) > 1)} where the header has "
-                    f"{width}. Correct it, or use --skip-line {line}; if the layout was misread, "
-                    "use --header-line or --separator."
-                )
+            if len(row) != width and is_ragged(row):
+                # A whole file is searched for more, but a pipe that is read in batches may not end.
+                others = () if cells else (at for at, row in remaining if is_ragged(row))
+                raise _ragged(unit, [line, *islice(others, _MOST_RAGGED)], len(row), width)
             lines.append(line)
             # Most cells of a text file repeat an earlier one, and need no memory of their own.
             flat += map(seen.setdefault, row[:width], row) if separator else row[:width]
@@ -75,6 +77,17 @@ def grid_rows(
         origin = Origin(reading, np.array(lines, np.int64), unit, separator)
         yield Table(dict(zip(names, grid.T, strict=True)), origin)
         first = False
+
+
+def _ragged(unit: str, lines: list[int], cells: int, width: int) -> ValueError:
+    remedy = f"{len(lines)} rows are ragged. Correct them" if lines[1:] else "Correct it"
+    remedy += ", or use " + " ".join(f"--skip-line {line}" for line in lines)
+    if len(lines) > _MOST_RAGGED:
+        remedy = "Many rows are ragged. Correct them"
+    return ValueError(
+        f"{unit} {lines[0]} has {cells} cell{'s' * (cells > 1)} where the header has {width}. "
+        f"{remedy}; if the layout was misread, use --header-line or --separator."
+    )
 
 
 def is_wanted(line: int, reading: Reading) -> bool:

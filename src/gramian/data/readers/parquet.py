@@ -10,10 +10,14 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from gramian.data.cautions import warn
 from gramian.data.cells import fold
 from gramian.data.origin import Origin, Reading
 from gramian.data.readers.limits import BYTES_IN_CELL, batch_rows, check_width
 from gramian.data.table import Table, declared_category
+
+# pandas stores a period as a count of such units since 1970.
+_PERIODS = {"period[D]": "D", "period[M]": "M", "period[Q-DEC]": "3M", "period[h]": "h"}
 
 
 def parquet_files(path: Path) -> list[Path]:
@@ -23,15 +27,22 @@ def parquet_files(path: Path) -> list[Path]:
     """
     if not path.is_dir():
         return [path]
-    files = [
-        file
-        for file in sorted(path.rglob("*.parquet"))
-        if not file.is_dir()
+    if (path / "_delta_log").is_dir():
+        warn(
+            f"{path.name!r} is a Delta table. Its files may still hold rows that were changed or "
+            "deleted, and all are read. Export the table to be sure."
+        )
+    # A link to another of the files would give its rows twice.
+    files = {
+        file.resolve(): file
+        for file in sorted(path.rglob("*"))
+        if file.suffix.lower() in (".parquet", ".parq", ".pq")
+        and not file.is_dir()
         and not any(part[0] in "._" and "=" not in part for part in file.relative_to(path).parts)
-    ]
+    }
     if not files:
         raise ValueError(f"The folder {str(path)!r} has no .parquet files.")
-    return files
+    return list(files.values())
 
 
 def require_same_columns(first: Path, known: set[str], file: Path, names: set[str]) -> None:
@@ -53,10 +64,7 @@ def parquet_rows(
         folders = file.parent.relative_to(path).parts if path.is_dir() else ()
         partition = dict(unquote(part).split("=", 1) for part in folders if "=" in part)
         try:
-            for rows, columns in _batches(file, reading, cells):
-                for name, value in partition.items():
-                    cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-                    columns.setdefault(name, np.full(rows, cell, dtype=object))
+            for rows, columns in _batches(file, partition, reading, cells):
                 first_names = first_names or set(columns)
                 require_same_columns(files[0], first_names, file, set(columns))
                 yield Table(columns, Origin(reading, np.arange(rows) + done + 1, "Row"))
@@ -67,7 +75,7 @@ def parquet_rows(
 
 
 def _batches(
-    file: Path, reading: Reading, cells: int | None
+    file: Path, partition: dict[str, str], reading: Reading, cells: int | None
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """At least one. They are read on this thread, which may be a cluster's task."""
     import pyarrow as pa
@@ -85,6 +93,9 @@ def _batches(
         if written := (facts.metadata or {}).get(b"ARROW:schema"):
             schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
         declared = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        declared |= {c["name"] for c in described if c.get("pandas_type") == "categorical"}
+        periods = {c["name"]: _PERIODS.get(c.get("numpy_type")) for c in described}
         size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
         width = max(len(names), size // BYTES_IN_CELL // max(1, facts.num_rows))
         if (step := batch_rows(cells, width)) and facts.num_rows:
@@ -94,9 +105,17 @@ def _batches(
             parts = (source.read(names, use_threads=False) for _ in range(1))
         for part in parts:
             columns = Table.from_frame(part.select(names)).columns
+            for name, value in partition.items():
+                cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
+                columns.setdefault(name, np.full(len(part), cell, dtype=object))
             for name, values in columns.items():
                 if name in declared:
+                    listed = values.dtype.kind in "mM"
+                    values = np.fromiter(part[name].to_pylist(), object) if listed else values
                     columns[name] = declared_category(values)
-                elif reading.stored_durations and values.dtype.kind == "m":
+                elif reading.stored_times and values.dtype.kind == "m":
                     columns[name] = np.where(np.isnat(values), np.nan, values.astype(np.int64))
+                elif (unit := periods.get(name)) and name in names and not reading.stored_times:
+                    counts = part[name].cast(pa.int64()).to_pylist()
+                    columns[name] = np.array(counts, f"datetime64[{unit}]").astype("datetime64[s]")
             yield len(part), columns

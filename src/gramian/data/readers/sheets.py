@@ -7,9 +7,11 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+from gramian.data.cells import as_text
 from gramian.data.origin import Reading
 from gramian.data.readers.grid import Record, grid_rows, is_wanted
 from gramian.data.readers.limits import MAX_SHEET_BYTES, MAX_SHEET_CELLS
@@ -36,7 +38,10 @@ def sheet_rows(path: Path, reading: Reading, cells: int | None) -> Iterator[Tabl
         visible = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
         sheets = [sheet for sheet in map(book.get_sheet_by_name, shown or visible) if sheet.height]
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path.name!r} cannot be read as an xlsx workbook: {error}") from None
+        raise ValueError(
+            f"{path.name!r} cannot be read as an xlsx workbook: {error}. If it is a zip archive, "
+            "unpack it."
+        ) from None
     # A cover sheet has one row or one column of notes.
     sheets = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1] or sheets
     if len(sheets) > 1:
@@ -47,18 +52,33 @@ def sheet_rows(path: Path, reading: Reading, cells: int | None) -> Iterator[Tabl
     rows = enumerate(sheets[0].iter_rows(), 1)
     records = ((line, row) for line, row in rows if row != [""] and is_wanted(line, reading))
     merged = _Merged(sheets[0])
-    return grid_rows(records, reading, cells, "Row", complete=merged.filled)
+    return grid_rows(merged.with_one_header(records), reading, cells, "Row", complete=merged.filled)
 
 
 class _Merged:
-    """Gives each merged cell the value of its first. A merged title is never passed here."""
+    """Gives each merged cell the value of its first."""
 
     def __init__(self, sheet: Any) -> None:
         self._left = sheet.start[1]
         self._starting: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
         for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-            self._starting[top + 1].append((bottom + 1, left - self._left, right - self._left))
+            # A cell across the whole table is a title or a note.
+            if right - left + 1 < sheet.width or left == right:
+                self._starting[top + 1].append((bottom + 1, left - self._left, right - self._left))
         self._open: list[tuple[int, int, int, Any]] = []
+
+    def with_one_header(self, records: Iterator[Record]) -> Iterator[Record]:
+        """In a header of two rows, "size" merged above "width" makes the name "size width"."""
+        for line, row in records:
+            spans = self._starting.get(line, ())
+            named = sum(cell != "" for cell in row) > 1
+            across = any(left < right for _, left, right in spans)
+            if named and across and any(bottom == line + 1 for bottom, _, _ in spans):
+                rows = [self.filled(each)[1] for each in ((line, row), *islice(records, 1))]
+                row = [" ".join(dict.fromkeys(map(as_text, c))) for c in zip(*rows, strict=True)]
+            yield line, row
+            if named:
+                yield from records
 
     def filled(self, record: Record) -> Record:
         line, row = record

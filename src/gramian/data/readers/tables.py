@@ -27,6 +27,11 @@ from gramian.data.table import Table, declared_category, find_column
 
 _DEFAULTS = ReadOptions()
 _TOTALS = {"total", "totals", "grand total", "sum"}
+# No --encoding could read these.
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an xls or a password-protected workbook: save it as xlsx",
+    **dict.fromkeys([b"BZh9", b"\xfd7zX", b"(\xb5/\xfd"], "compressed, but not by gzip: unpack it"),
+}
 
 
 @dataclass(frozen=True)
@@ -136,8 +141,8 @@ def _by_format(source: str | Path, reading: Reading, cells: int | None) -> Itera
         return parquet_rows(path, reading, cells)
     if signature == b"PK\3\4":
         return sheet_rows(path, reading, cells)
-    if signature == b"\xd0\xcf\x11\xe0":
-        raise ValueError("This is an xls or a password-protected workbook: save it as xlsx.")
+    if signature in _OTHER_FORMATS:
+        raise ValueError(f"This is {_OTHER_FORMATS[signature]}.")
     lines = text_lines(source, reading)
     if reading.flags.header_line or reading.flags.skip_line:
         lines = (line for line in lines if is_wanted(line[0], reading))
