@@ -13,7 +13,9 @@ import gramian as gm
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Laplacian, Linear, Mahalanobis, Matern, Periodic, Spectrum, parse
 from gramian.learning import diagnose
-from gramian.learning.descent import adam, neighbourhoods
+from gramian.learning.batches import Minibatch, Neighbourhoods
+from gramian.learning.descent import adam
+from gramian.learning.families import AnyKernel
 from gramian.learning.objectives import BatchRidge
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Factor, Prior
@@ -88,10 +90,10 @@ def test_a_batch_with_small_errors_pulls_little_beside_the_usual_ones(objective)
 
 def test_a_batch_starts_with_the_rows_nearest_to_its_centre():
     X, _ = wave(500)
-    uses = np.zeros(500, int)
-    batches = list(neighbourhoods(KernelGram(RBF(3), X), 40, 11, uses, np.random.default_rng(0)))
+    source = Neighbourhoods(500, 40, np.random.default_rng(0))
+    batches = [batch.rows for batch in source.draw(lambda: KernelGram(RBF(3), X), 11)]
     assert len(batches) == 11
-    assert uses.tolist() == np.bincount(np.ravel(batches), minlength=500).tolist()
+    assert source.uses.tolist() == np.bincount(np.ravel(batches), minlength=500).tolist()
     for batch in batches:
         nearest = np.linalg.norm(X - X[batch[0]], axis=1).argsort()
         assert batch[:30].tolist() == nearest[:30].tolist()
@@ -102,15 +104,16 @@ def test_a_batch_starts_with_the_rows_nearest_to_its_centre():
 def test_rows_that_are_near_to_no_others_still_get_their_turn(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(600, 30)) * rng.lognormal(size=(600, 1))
-    uses = np.zeros(600, int)
-    list(neighbourhoods(KernelGram(RBF(30), X), 60, 64, uses, rng))
+    source = Neighbourhoods(600, 60, rng)
+    source.draw(lambda: KernelGram(RBF(30), X), 64)
     # Drawn at random, some of the outer rows would be in no batch at all.
-    assert uses.min() >= 2
+    assert source.uses.min() >= 2
 
 
 def test_adam_averages_the_noise_of_its_gradients_away():
     rng, lowest = np.random.default_rng(0), np.linspace(-1, 1, 500)
-    *_, found = adam(lambda theta: theta - lowest + rng.normal(size=500), np.zeros(500), 200)
+    schedule = np.arange(200) / 200
+    *_, found = adam(lambda theta: theta - lowest + rng.normal(size=500), np.zeros(500), schedule)
     # The mean of the last 100 noisy readings of `lowest` would be off by 0.1.
     assert np.std(found - lowest) < 0.11
 
@@ -143,11 +146,15 @@ def test_the_gradient_matches_finite_differences(objective, columns, grouped, ro
     targets = np.column_stack([y, X[:, 1]])
     if objective == "brier":
         targets = np.eye(3, dtype=bool)[np.digitize(y, [-0.4, 0.4]), :columns]
-    search = KernelSearch(start, prior, X, targets, [objective], Runtime(), None, groups)
-    rng, batch = np.random.default_rng(0), np.arange(40)
+    rng, family = np.random.default_rng(0), AnyKernel(start, X, Runtime())
+    weights = rng.uniform(0.3, 2, rows) if usual else None
+    search = KernelSearch(family, prior, targets, [objective], Runtime(), None, groups, weights)
+    batch = Minibatch(np.arange(40), 40 if rows == 40 else 20)
     theta, draw = rng.normal(size=prior.size + 1) / 3, rng.normal(size=prior.pooled)
-    expected = approx_fprime(theta, lambda at: search.evaluate(at, batch, draw, usual)[0], 1e-7)
-    assert search.evaluate(theta, batch, draw, usual)[1] == pytest.approx(expected, abs=1e-5)
+    expected = approx_fprime(
+        theta, lambda at: search.evaluate(at, batch, draw, None, usual)[0], 1e-7
+    )
+    assert search.evaluate(theta, batch, draw, None, usual)[1] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_pool_finds_the_exact_posterior_of_noisy_readings():

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.auto import amounts, outliers
+from gramian.auto import amounts, landmarks, outliers
 from gramian.auto.amounts import Scale
-from gramian.auto.recipe import RIDGE_TOL, box, learn
+from gramian.auto.recipe import RIDGE_TOL, box, given_up, learn
 from gramian.auto.sample import Sample
-from gramian.auto.validation import folds, trial
+from gramian.auto.validation import Trial, folds
 from gramian.estimators import SVR, KernelRidge
 from gramian.learning.search import Found
 from gramian.runtime import Floats
@@ -49,8 +49,14 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
     estimator: Any = KernelRidge(found.alpha, tol=RIDGE_TOL, **settings)
     powers = amounts.usable_powers(believed) if power != 1 else [1.0]
     scale, *others = scales = [Scale.fit(believed, power) for power in powers]
-    if others or model == "svm":
-        scale, error = _best_scale(sample, estimator, scales)
+    more: tuple[str, ...] = ()
+    if others or model == "svm" or landmarks.worth_choosing(sample):
+        targets = np.column_stack([scale.forward(sample.y) for scale in scales])
+        trials = [Trial.of(estimator, sample, targets, *fold) for fold in folds(sample)]
+        scale, error = _best_scale(sample, trials, scales)
+        ideal = None if model == "svm" else targets[trials[0].new]
+        settings["rank"], more = landmarks.choose_landmarks(sample, trials[0], ideal)
+        estimator.set_params(rank=settings["rank"])
     what = amounts.POWERS[scale.power]
     if model == "svm":
         estimator = SVR(C=box(found) * max(error, 0.01), epsilon=_TUBE * error, **settings)
@@ -58,17 +64,14 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
     else:
         sentence = f"Ridge regression on {what} with alpha={found.alpha:.3g}."
     extremes = float(believed.min()), float(believed.max())
-    return Chosen(found, estimator, scale, extremes, (sentence,))
+    return Chosen(found, estimator, scale, extremes, (sentence, *given_up(found), *more))
 
 
-def _best_scale(sample: Sample, ridge: Any, scales: list[Scale]) -> tuple[Scale, float]:
+def _best_scale(sample: Sample, trials: list[Trial], scales: list[Scale]) -> tuple[Scale, float]:
     """The scale with the least squared error in the target's units, and its typical error in z."""
-    targets = np.column_stack([scale.forward(sample.y) for scale in scales])
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    parts = list(folds(sample))
-    new = np.concatenate([new for _, new in parts])
-    fits = [(trial(ridge, sample.rows[s], targets[s], weights[s]), n) for s, n in parts]
-    scores = np.concatenate([fit.predict(sample.rows[n]) for fit, n in fits]).reshape(len(new), -1)
+    new = np.concatenate([trial.new for trial in trials])
+    scores, targets = np.concatenate([trial.predicted for trial in trials]), trials[0].targets
     truth, unit = sample.y[new], scales[0].spread
     errors = [
         (scale.corrected(own, truth, weights[new]).backward(own) - truth) / unit

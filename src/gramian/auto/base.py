@@ -258,6 +258,7 @@ class AutoModel(BaseEstimator):
             rng=rng,
             total=shards.size,
             any_rank=self.rank == "auto",
+            remote=remote,
             deadline=deadline,
             scope=scope,
         )

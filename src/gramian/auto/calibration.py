@@ -24,7 +24,7 @@ class Calibration:
     slopes: Floats
 
     @classmethod
-    def fit(cls, scores: Floats, codes: Indices) -> Calibration:
+    def fit(cls, scores: Floats, codes: Indices, weights: Floats | None = None) -> Calibration:
         """From the scores of rows that the classifier had not seen, one column for each class."""
         count, classes = scores.shape
         if not count:
@@ -35,12 +35,13 @@ class Calibration:
         ramps = _ramps(scores, knots) * unit
         # One imagined mistake keeps the curve finite when there are no real ones.
         truth = (np.eye(classes)[codes] * count + 1 / classes) / (count + 1)
+        shares = np.ones((count, 1)) if weights is None else weights[:, None] / weights.mean()
 
         def loss(theta: Floats) -> tuple[float, Floats]:
             logs, bends = log_softmax(ramps @ np.exp(theta), axis=1), np.diff(theta)
-            slope = np.einsum("ic,ick->k", np.exp(logs) - truth, ramps) * np.exp(theta)
+            slope = np.einsum("ic,ick->k", shares * (np.exp(logs) - truth), ramps) * np.exp(theta)
             slope -= 2 * _STIFFNESS * np.diff(bends, prepend=0, append=0)
-            return float(_STIFFNESS * bends @ bends - (truth * logs).sum()), slope
+            return float(_STIFFNESS * bends @ bends - (shares * truth * logs).sum()), slope
 
         start = np.zeros(len(knots) + 1)
         found = scipy.optimize.minimize(loss, start, jac=True, bounds=[(-7, 7)] * len(start))

@@ -54,6 +54,7 @@ class Sample(Labelled):
     Attributes:
         given: The user's kernel, on the features.
         any_rank: Whether the user left the number of landmarks open.
+        remote: Whether the last fit is on a cluster.
         deadline: The `time.monotonic()` by which the whole fit should be over.
         scope: What is entered here stays open until the fit ends.
     """
@@ -64,6 +65,7 @@ class Sample(Labelled):
     rng: np.random.Generator
     total: int
     any_rank: bool = False
+    remote: bool = False
     deadline: float | None = None
     scope: ExitStack = field(default_factory=ExitStack)
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from time import monotonic
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
+from gramian.auto import budget
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
+from gramian.estimators.base import unwarned
 from gramian.gram import KernelGram
-from gramian.learning.descent import nearest_rows
+from gramian.learning.batches import latest, nearest_rows
 from gramian.learning.objectives import BatchRidge
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
@@ -28,26 +31,64 @@ _FEWEST_SEEN, _MOST_SEEN = 3000, 10_000
 
 
 def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
-    """Rows to fit and rows to predict, which share no group."""
-    count, groups, rng = len(sample.y), sample.groups, sample.rng
-    order = rng.permutation(count)
+    """Rows to fit and rows to predict, which share no group, or which are later than those."""
+    count, groups, rng = len(sample), sample.groups, sample.rng
+    order, seen = rng.permutation(count), rows_to_fit(sample)
+    if sample.times is not None and (late := latest(sample.times, 1 / _FOLDS, 2)) is not None:
+        yield order[~late[order]][:seen], order[late[order]][:_MOST_PREDICTED]
+        return
     units = np.arange(count) if groups is None or not np.ptp(groups) else groups
     distinct, units = np.unique(units, return_inverse=True)
-    fold_of = (rng.permutation(len(distinct)) % _FOLDS)[units][order]
-    seen, predicted = int(np.clip(count // 3, _FEWEST_SEEN, _MOST_SEEN)), 0
+    fold_of, predicted = (rng.permutation(len(distinct)) % _FOLDS)[units][order], 0
     for fold in range(min(_FOLDS, len(distinct))):
-        new = order[fold_of == fold][:_MOST_PREDICTED]
+        new = order[fold_of == fold][: min(_MOST_PREDICTED, 2 * seen)]
         yield order[fold_of != fold][:seen], new
         predicted += len(new)
-        if predicted >= _ENOUGH:
+        if predicted >= _ENOUGH or sample.late:
             return
+
+
+def rows_to_fit(sample: Sample) -> int:
+    """The most that a trial fit sees."""
+    wanted = np.clip(len(sample) // 3, _FEWEST_SEEN, _MOST_SEEN)
+    return int(min(wanted, budget.trial_rows(sample)))
 
 
 def trial(machine: Any, rows: Table, y: NDArray[Any], weights: Floats | None = None) -> Any:
     """A fitted copy. It only informs a choice, so how far it converged is of no concern."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with unwarned():
         return clone(machine).fit(rows, y, weights)
+
+
+@dataclass
+class Trial:
+    """A machine that was fitted to the `targets` of the rows `seen`, in so many `seconds`."""
+
+    sample: Sample
+    targets: NDArray[Any]
+    seen: Indices
+    new: Indices
+    machine: Any
+    seconds: float
+
+    @classmethod
+    def of(
+        cls, machine: Any, sample: Sample, targets: NDArray[Any], seen: Indices, new: Indices
+    ) -> Self:
+        start, weights = monotonic(), None if sample.weights is None else sample.weights[seen]
+        fitted = trial(machine, sample.rows[seen], targets[seen], weights)
+        return cls(sample, targets, seen, new, fitted, monotonic() - start)
+
+    @cached_property
+    def predicted(self) -> Floats:
+        """Probabilities, scores or amounts, with a row for each of the rows `new`."""
+        methods = "predict_proba", "decision_function", "predict"
+        predict = next(filter(None, (getattr(self.machine, name, None) for name in methods)))
+        return np.reshape(predict(self.sample.rows[self.new]), (len(self.new), -1))
+
+    def with_rank(self, rank: int) -> Self:
+        machine = clone(self.machine).set_params(rank=rank)
+        return self.of(machine, self.sample, self.targets, self.seen, self.new)
 
 
 def left_out_predictions(
@@ -61,8 +102,8 @@ def left_out_predictions(
     """The ridge prediction for each chosen row from the rows nearest to it."""
     gram = KernelGram(found.kernel, rows, None, runtime)
     predictions = []
-    for row, order in zip(chosen, nearest_rows(gram, chosen, _NEIGHBOURS, rng), strict=True):
-        batch = np.r_[row, order[order != row][:_NEIGHBOURS]]
+    for row, order in zip(chosen, nearest_rows(gram, chosen, _NEIGHBOURS + 1, rng), strict=True):
+        batch = np.r_[row, order[order != row]]
         ridge = BatchRidge(gram.block(batch, batch), found.alpha, targets[batch, None])
         predictions.append(targets[row] - ridge.residuals[0, 0])
     return np.array(predictions)

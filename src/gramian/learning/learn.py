@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, Literal, overload
 
@@ -10,10 +9,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from gramian.data.cautions import warn
 from gramian.data.rows import as_rows
+from gramian.data.target import guess_task
 from gramian.gram import as_kernel
 from gramian.kernels import Kernel
+from gramian.kernels.counts import prepared_once
 from gramian.learning.alignment import align
+from gramian.learning.batches import Neighbourhoods
+from gramian.learning.families import AnyKernel
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
 from gramian.learning.search import KernelSearch, bytes_needed
@@ -26,7 +30,8 @@ _OBJECTIVES = ("leave_one_out", "marginal_likelihood", "alignment")
 
 _FULL_BATCH, _BATCH, _STEPS = 1000, 512, 200
 _MOST_ROWS = 50_000
-_MOST_NUMBERED_CLASSES = 32
+# Whole numbers with up to so many values may well be classes.
+_MOST_AMBIGUOUS = 32
 
 
 @overload
@@ -83,12 +88,12 @@ def learn_kernel(  # type: ignore[misc]
             number, such as "period", holds all of that kind.
         alpha: The ridge penalty to learn the kernel for. By default it is learned too.
         return_alpha: Whether to return the kernel and the penalty as a pair.
-        task: By default words and booleans are classes, and so are integers with at most 32 values
-            that occur five times each on average.
-        batch_size: Rows in one batch. By default all of up to 1,000 rows (L-BFGS), and else 512
-            (Adam), of which three quarters are neighbours.
+        task: By default words, booleans and two different numbers are classes, and so are up to
+            ten whole numbers that occur five times each on average.
+        batch_size: Rows in one minibatch. By default all of up to 1,000 rows (L-BFGS), and else
+            512 (Adam), of which three quarters are neighbours.
         steps: The most steps to take.
-        random_state: The seed of the batches.
+        random_state: The seed of the minibatches.
         n_jobs: As for the estimators, like `memory_limit`, `device` and `verbose`.
 
     Examples:
@@ -123,13 +128,13 @@ def learn_kernel(  # type: ignore[misc]
         job = f"Learning from batches of {size:,}"
         runtime.require(bytes_needed(size), job, " or lower batch_size")
         alpha = None if alpha is None else positive("alpha", alpha)
-        search = KernelSearch(
-            start, Prior.vague(start.size), rows, targets, [objective], runtime, alpha
-        )
-        found = search.run(size, steps, rng)
+        family, prior = AnyKernel(start, rows, runtime), Prior.vague(start.size)
+        search = KernelSearch(family, prior, targets, [objective], runtime, alpha)
+        with prepared_once(start.kernel, rows, runtime, False):
+            found = search.run(Neighbourhoods(count, size, rng), steps, rng)
     if not found.settled:
         message = f"The kernel was still improving after {steps} steps. Raise steps."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return (found.kernel, found.alpha) if return_alpha else found.kernel
 
 
@@ -150,9 +155,15 @@ def _targets(y: Any, count: int, task: str | None) -> Floats:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise ValueError("y contains NaN or infinity. Drop the rows that have no target.")
     labels, codes = np.unique(values, return_inverse=True)
-    few = len(labels) <= min(_MOST_NUMBERED_CLASSES, count / 5)
-    labelled = values.dtype.kind not in "fiu" or (values.dtype.kind != "f" and few)
-    if values.shape[1] == 1 and (task == "classification" or (task is None and labelled)):
+    if task is None and values.shape[1] == 1:
+        task = guess_task(values[:, 0])
+        numbered = values.dtype.kind in "iu" and len(labels) <= min(_MOST_AMBIGUOUS, count / 5)
+        if numbered and task == "regression":
+            warn(
+                f"y has {len(labels)} different whole numbers, which are taken for amounts. Pass "
+                'task="classification" if they are classes, or task="regression" to silence this.'
+            )
+    if values.shape[1] == 1 and task == "classification":
         targets = (codes.reshape(count, 1) == np.arange(len(labels))).astype(np.float64)
     else:
         targets = values.astype(np.float64)

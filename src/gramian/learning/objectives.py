@@ -9,20 +9,20 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
+from gramian.learning.buffers import Buffers
 from gramian.runtime import Floats, Indices
 from gramian.solvers.inverses import ExplicitInverse, inverse_factor
 from gramian.solvers.system import left_out
 
-# The part that one batch has in the running mean of the squared errors.
+# The part that one minibatch has in the running mean of the squared errors.
 _BATCH_SHARE = 0.125
 # What the scores of classes may be multiplied by. Beyond the last, too few rows would have a say.
 _SHARPNESSES = np.geomspace(2, 8, 7)
 
 
 class Score(NamedTuple):
-    """An objective's `value`, its derivative by A, and the `usual` to give the next batch."""
+    """An objective's `value`, its derivative by A, and the `usual` to give the next minibatch."""
 
     value: float
     weights: Floats
@@ -30,10 +30,13 @@ class Score(NamedTuple):
 
 
 class BatchRidge:
-    """Ridge regression on one batch, in the precision of `matrix`, which it overwrites.
+    """Ridge regression on one minibatch, in the precision of `matrix`, which it overwrites.
+
+    Only the lower triangle of `matrix` is read.
 
     Args:
         scored: How many of the first rows are judged. The others only help to predict them.
+        weights: Each row's penalty is alpha over its weight, and its error counts that many times.
 
     Attributes:
         coef: One row for each point and one column for each target.
@@ -50,10 +53,15 @@ class BatchRidge:
         targets: Floats,
         groups: Indices | None = None,
         scored: int | None = None,
+        weights: Floats | None = None,
+        buffers: Buffers | None = None,
     ) -> None:
         self._scored, self._given = slice(scored), targets
-        matrix.flat[:: len(matrix) + 1] += alpha
-        inverse = ExplicitInverse(matrix, np.full(len(matrix), len(matrix) ** -0.5))
+        self._weights = np.ones(len(matrix)) if weights is None else weights
+        self._buffers = buffers or Buffers()
+        matrix.flat[:: len(matrix) + 1] += alpha / self._weights
+        root = self._buffers("root", matrix.shape, matrix.dtype)
+        inverse = ExplicitInverse(matrix, np.full(len(matrix), len(matrix) ** -0.5), root)
         self._inverse, self._log_determinant = inverse.matrix, inverse.log_determinant
         self._targets = (targets - targets.mean(axis=0)).astype(matrix.dtype)
         self.coef = self._inverse @ self._targets
@@ -72,7 +80,9 @@ class BatchRidge:
     def leave_one_out(self, usual: float = 0.0) -> Score:
         """Half the logarithm of the summed squared residuals. `usual` is as for `_pooled`."""
         judged = self.residuals[self._scored]
-        return self._of_residuals(np.square(judged).sum(), judged, usual)
+        halves = self._weights[self._scored, None] * judged
+        value, total = _pooled((halves * judged).sum(), usual)
+        return Score(value, self._through_residuals(halves / total), total)
 
     def brier(self, usual: float = 0.0) -> Score:
         """The same for indicators of classes, once the left-out scores are made probabilities.
@@ -81,35 +91,39 @@ class BatchRidge:
         The probabilities are the softmax of the scores, at the sharpness that suits them best.
         """
         truth = self._given[self._scored].astype(np.float64)
-        scores = truth - self.residuals[self._scored]
+        scores, weights = truth - self.residuals[self._scored], self._weights[self._scored]
         if lone := truth.shape[1] == 1:
             truth, scores = (np.hstack([column, 1 - column]) for column in (truth, scores))
-        squares, sharpness = min(
-            (np.square(truth - softmax(tried * scores, axis=1)).sum(), tried)
-            for tried in _SHARPNESSES
-        )
-        shares = softmax(sharpness * scores, axis=1)
-        errors = truth - shares
-        slopes = sharpness * shares * (errors - (shares * errors).sum(axis=1, keepdims=True))
-        # What is lost in rounding anyway would be subnormal in float32, and slow.
-        slopes[np.abs(slopes) < np.finfo(self.coef.dtype).eps * np.abs(slopes).max()] = 0
-        return self._of_residuals(squares, 2 * slopes[:, :1] if lone else slopes, usual)
+        # Classes come first, since sums over a short last axis are slow.
+        truth, scores = truth.T, np.ascontiguousarray(scores.T)
+        shares = np.exp(_SHARPNESSES[:, None, None] * (scores - scores.max(axis=0)))
+        shares /= shares.sum(axis=1, keepdims=True)
+        squares = np.square(truth - shares).sum(axis=1) @ weights
+        best = squares.argmin()
+        shares, errors = shares[best], truth - shares[best]
+        value, total = _pooled(squares[best], usual)
+        slopes = shares * (errors - (shares * errors).sum(axis=0))
+        slopes = (_SHARPNESSES[best] / total * weights * slopes).T
+        return Score(value, self._through_residuals(2 * slopes[:, :1] if lone else slopes), total)
 
-    def _of_residuals(self, squares: np.floating[Any], halves: Floats, usual: float) -> Score:
-        """The score of a sum of squares, given half its derivative by the scored residuals."""
-        value, total = _pooled(squares, usual)
-        slopes = np.zeros_like(self.residuals)
-        slopes[self._scored] = halves / total
+    def _through_residuals(self, by_scored: Floats) -> Floats:
+        """The derivative by A, from that by the scored residuals."""
+        inverse, slopes = self._inverse, np.zeros_like(self.residuals)
+        # What is lost in rounding anyway would be subnormal in float32, and slow.
+        lost = np.abs(by_scored) < np.finfo(slopes.dtype).eps * np.abs(by_scored).max()
+        slopes[self._scored] = np.where(lost, 0, by_scored)
         slopes = self._left_out(slopes)
+        rows = self._scored if self._together is None else slice(None)
+        inner = self._buffers("inner", inverse.shape, inverse.dtype)[rows]
         if self._together is None:
-            rows = self._scored
-            inner = (slopes * self.residuals)[rows].sum(axis=1, keepdims=True) * self._inverse[rows]
+            factors = (slopes * self.residuals)[rows].sum(axis=1)
+            np.multiply(factors[:, None], inverse[rows], out=inner)
         else:
-            rows = slice(None)
-            inner = (slopes @ self.residuals.T * self._together) @ self._inverse
-        # With one target these are outer products, for which `dot` calls BLAS and `@` does not.
-        inner -= np.dot(slopes[rows], self.coef.T)
-        return Score(value, self._inverse[rows].T @ inner, total)
+            np.matmul(slopes @ self.residuals.T * self._together, inverse, out=inner)
+        out = self._buffers("weights", inverse.shape, inverse.dtype)
+        # With one target this is an outer product, for which `dot` calls BLAS and `@` does not.
+        inner -= np.dot(slopes[rows], self.coef.T, out=out[rows])
+        return np.matmul(inverse[rows].T, inner, out=out)
 
     def marginal_likelihood(self, usual: float = 0.0) -> Score:
         """Minus the log density for each scored row of y ~ N(b, s A), given the other rows.
@@ -125,18 +139,22 @@ class BatchRidge:
             root = inverse_factor(rows[:, self._scored])
             freedom, log_determinant = len(rows), 2 * np.log(root.diagonal()).sum()
             whitening, whitened = root @ rows, root @ self.coef[self._scored]
-            precision, own = whitening.T @ whitening, whitening.T @ whitened
+            precision = self._buffers("density", self._inverse.shape, rows.dtype)
+            np.matmul(whitening.T, whitening, out=precision)
+            own = whitening.T @ whitened
             squares = np.square(whitened).sum()
         value, total = _pooled(squares, usual)
-        weights = precision / (2 * freedom)
-        weights += np.dot(own, (own / 2 - self.coef).T / total)
+        shape, dtype = precision.shape, precision.dtype
+        weights = np.divide(precision, 2 * freedom, out=self._buffers("density", shape, dtype))
+        pull = (own / 2 - self.coef).T / total
+        weights += np.dot(own, pull, out=self._buffers("inner", shape, dtype))
         return Score(value + float(log_determinant) / (2 * freedom), weights, total)
 
 
 def _pooled(squares: np.floating[Any], usual: float) -> tuple[float, float]:
     """Half the logarithm of a sum of squares, and the sum that its derivative is divided by.
 
-    Given the `usual` sum of earlier batches, that is a running mean. If each batch were divided by
+    Given the `usual` sum of earlier minibatches, that is a running mean. If each were divided by
     its own, those that are easy already would count the most.
     """
     share = _BATCH_SHARE if usual else 1.0

@@ -1,4 +1,4 @@
-"""What is believed about a kernel's parameters before the data speak, and how sure they make it."""
+"""A hierarchical prior on a kernel's parameters, and its variational posterior."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _FREEDOM = 4.0
 _POOL_WIDTH = 1.0
 # A pooled mean is kept in this many widths, so that a step moves it about as far as the others.
 _STRIDE = 2.0
-# Doubt starts small, since wide draws would drown a faint signal before the search has found it.
-_FIRST_DOUBT = -1.5
+# The posterior starts narrow: wide draws would drown a faint signal before the search has found it.
+_FIRST_LOG_DEVIATION = -1.5
 
 
 class Factor(NamedTuple):
@@ -38,12 +38,12 @@ class Factor(NamedTuple):
 class Prior:
     """Each parameter moves by the sum of its factors, so those that share one move together.
 
-    The best value of each of thousands of factors would fit noise. So a pooled factor has a mean
-    and a doubt, and the objective is averaged over draws from these (variational Bayes). A pool
-    whose draws do more harm than its means do good then shrinks to nothing.
+    The best value of each of thousands of factors would fit noise. So a pooled factor has a
+    Gaussian variational posterior, and the objective is averaged over draws from it. A pool whose
+    draws do more harm than its means do good then shrinks to nothing.
 
     A state holds each plain factor, the logarithm of each pool's widening, and the mean and the
-    logarithm of the doubt of each pooled factor, in widths.
+    logarithm of the standard deviation of each pooled factor's posterior, in widths.
 
     Attributes:
         size: The length of a state.
@@ -75,29 +75,29 @@ class Prior:
 
     def start(self) -> Floats:
         """The state in which nothing has moved."""
-        return np.append(np.zeros(self._cuts[-1]), np.full(self.pooled, _FIRST_DOUBT))
+        return np.append(np.zeros(self._cuts[-1]), np.full(self.pooled, _FIRST_LOG_DEVIATION))
 
     def moves(self, state: Floats, draw: Floats | float) -> Floats:
         """How far each parameter is from its start. A draw of 0 gives the mean."""
-        plain, widenings, means, doubts = np.split(state, self._cuts)
-        pooled = self._widths(widenings) * (_STRIDE * means + np.exp(doubts) * draw)
+        plain, widenings, means, log_deviations = np.split(state, self._cuts)
+        pooled = self._widths(widenings) * (_STRIDE * means + np.exp(log_deviations) * draw)
         return np.asarray(self._mixing @ np.concatenate([plain, pooled]))
 
     def chain(self, state: Floats, draw: Floats | float, slope: Floats) -> Floats:
         """The gradient by the state, from that by `moves`."""
-        _, widenings, means, doubts = np.split(state, self._cuts)
+        _, widenings, means, log_deviations = np.split(state, self._cuts)
         by_plain, by_pooled = np.split(self._unmixing @ slope, self._cuts[:1])
         by_pooled *= self._widths(widenings)
-        by_means, by_doubts = _STRIDE * by_pooled, by_pooled * np.exp(doubts) * draw
-        by_widenings = np.bincount(self._pools, by_means * means + by_doubts)
-        return np.concatenate([by_plain, by_widenings, by_means, by_doubts])
+        by_means, by_logs = _STRIDE * by_pooled, by_pooled * np.exp(log_deviations) * draw
+        by_widenings = np.bincount(self._pools, by_means * means + by_logs)
+        return np.concatenate([by_plain, by_widenings, by_means, by_logs])
 
     def cost(self, state: Floats) -> tuple[float, Floats]:
         """Minus the log density plus the pools' divergence from the prior, and its gradient."""
-        single, means, doubts = np.split(state, self._cuts[1:])
-        variances = np.exp(2 * doubts)
+        single, means, log_deviations = np.split(state, self._cuts[1:])
+        variances = np.exp(2 * log_deviations)
         value = (_FREEDOM + 1) / 2 * np.log1p(single**2 / self._reach).sum()
-        value += (((_STRIDE * means) ** 2 + variances - 1) / 2 - doubts).sum()
+        value += (((_STRIDE * means) ** 2 + variances - 1) / 2 - log_deviations).sum()
         by_single = (_FREEDOM + 1) * single / (self._reach + single**2)
         return float(value), np.concatenate([by_single, _STRIDE**2 * means, variances - 1])
 

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
 
-from gramian.data.rows import Rows
 from gramian.gram import KernelGram
 from gramian.kernels import Kernel
-from gramian.learning.descent import adam, inner_rows, neighbourhoods
+from gramian.learning.batches import Minibatch, Neighbourhoods
+from gramian.learning.buffers import Buffers
+from gramian.learning.descent import adam
+from gramian.learning.families import Family
 from gramian.learning.objectives import BatchRidge
-from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
 from gramian.runtime import Floats, Indices, Runtime
 
-# A step averages this many batches whatever the number of threads, so that results repeat.
+# A step averages this many minibatches whatever the number of threads, so that results repeat.
 _BATCHES_IN_STEP = 2
 _BATCHES_AT_ONCE = 32
 _FARTHEST = 20.0
@@ -29,17 +31,24 @@ _LEAST_PENALTY = (1e-11, 1e-5)
 _MOST_PENALTY = 1e4
 
 
-def bytes_needed(size: int) -> int:
-    """For batches of this size."""
-    return _BATCHES_IN_STEP * 48 * size**2
+def bytes_needed(size: int, features: int = 0) -> int:
+    """For minibatches of this many rows and features."""
+    return _BATCHES_IN_STEP * size * (64 * size + 16 * features)
 
 
 class Found(NamedTuple):
-    """`settled` is false if a full-batch search ran out of steps."""
+    """A learned kernel and penalty.
+
+    Attributes:
+        settled: False if a full-batch search ran out of steps.
+        steps: How many of the `planned` steps were taken before the deadline.
+    """
 
     kernel: Kernel
     alpha: float
     settled: bool
+    steps: int = 0
+    planned: int = 0
 
 
 @dataclass
@@ -50,103 +59,123 @@ class KernelSearch:
         objectives: Names of methods of `BatchRidge`, whose mean is minimised.
         alpha: The penalty, if it is not to be learned.
         groups: Rows with one number are left out together.
-        single: Whether float32 is welcome.
+        weights: As for `BatchRidge`.
     """
 
-    parameters: Parameters
+    family: Family
     prior: Prior
-    rows: Rows
     targets: Floats
     objectives: Sequence[str]
     runtime: Runtime
     alpha: float | None = None
     groups: Indices | None = None
-    single: bool = False
+    weights: Floats | None = None
 
-    def run(self, size: int, steps: int, rng: np.random.Generator) -> Found:
-        """By L-BFGS if a batch of this size holds every row and nothing is drawn, else by Adam."""
-        count = len(self.targets)
-        first = np.sort(rng.choice(count, size, replace=False))
-        theta, settled = self._start(first), True
+    def __post_init__(self) -> None:
+        self._least_penalty = _LEAST_PENALTY[self.family.single]
+        self._population = len(self.targets)
+
+    def run(
+        self,
+        batches: Neighbourhoods,
+        steps: int,
+        rng: np.random.Generator,
+        deadline: float | None = None,
+    ) -> Found:
+        """By L-BFGS if a minibatch holds every row and nothing is drawn, else by Adam.
+
+        Adam takes fewer steps if it has to, so as to end at the `time.monotonic()` of `deadline`.
+        """
+        self._population, first, buffers = batches.population, batches.first(), Buffers()
+        theta, settled, taken = self._start(first, buffers), True, steps
         with self.runtime.progress("Learning the kernel") as report:
-            if size == count and not self.prior.pooled:
-                theta, settled = self._minimise(theta, first, steps, report)
+            if batches.whole and not self.prior.pooled and deadline is None:
+                theta, settled = self._minimise(theta, first, steps, report, buffers)
             else:
-                theta = self._descend(theta, size, steps, rng, report)
-        gram = self._gram(self._moves(theta), first)
-        return Found(gram.kernel, self._penalty(theta, gram), settled)
+                schedule, taken = _schedule(steps, deadline, report), 0
+                for guess in adam(self._gradients(batches, rng, buffers), theta, schedule):
+                    theta, taken = guess, taken + 1
+        moves = self._moves(theta)
+        matrix = self.family.gram(moves, first.rows, buffers).matrix
+        return Found(self.family.kernel(moves), self._penalty(theta, matrix), settled, taken, steps)
 
     def evaluate(
         self,
         theta: Floats,
-        batch: Indices,
+        batch: Minibatch,
         draw: Floats | float = 0.0,
+        buffers: Buffers | None = None,
         usual: Floats | float = 0.0,
     ) -> tuple[float, Floats, Floats | float]:
         """The objective on these rows, its gradient, and each objective's next `usual`.
 
         It is infinite where A is indefinite.
         """
-        moves = self._moves(theta, draw)
-        gram = self._gram(moves, batch)
-        alpha = self._penalty(theta, gram)
+        buffers = buffers or Buffers()
+        matrix, gradient = self.family.gram(self._moves(theta, draw), batch.rows, buffers)
+        alpha, trace = self._penalty(theta, matrix), float(matrix.trace())
         try:
-            value, weights, usual = self._objective(gram.dense(), alpha, batch, usual)
+            value, weights, by_penalty, usual = self._score(matrix, alpha, batch, buffers, usual)
         except np.linalg.LinAlgError:
             return np.inf, np.append(np.zeros(len(theta) - 1), -1.0), usual
-        by_penalty = 0.0 if self.alpha else alpha * float(weights.trace())
         # The penalty is tied to the diagonal, so that it cannot sink below what rounding allows.
-        weights.flat[:: len(batch) + 1] += by_penalty / gram.diag().sum()
-        slope = self.parameters.chain(moves, gram.gradient(weights))
-        slope = self.prior.chain(theta[:-1], draw, slope)
+        weights.flat[:: len(weights) + 1] += by_penalty / trace
+        slope = self.prior.chain(theta[:-1], draw, gradient(weights))
         cost, pull = self.prior.cost(theta[:-1])
-        count = len(self.targets)
-        slope = np.append(slope + pull / count, by_penalty * self._above_floor(theta))
-        return value + cost / count, slope, usual
+        above_floor = 1 / (1 + self._least_penalty * np.exp(-theta[-1]))
+        slope = np.append(slope + pull / self._population, by_penalty * above_floor)
+        return value + cost / self._population, slope, usual
 
-    def _objective(
-        self, matrix: Floats, alpha: float, batch: Indices, usual: Floats | float = 0.0
-    ) -> tuple[float, Floats, Floats]:
-        groups = None if self.groups is None else self.groups[batch]
-        scored = inner_rows(len(batch), len(self.targets))
-        ridge = BatchRidge(matrix, alpha, self.targets[batch], groups, scored)
+    def _score(
+        self,
+        matrix: Floats,
+        alpha: float,
+        batch: Minibatch,
+        buffers: Buffers,
+        usual: Floats | float = 0.0,
+    ) -> tuple[float, Floats, float, Floats]:
+        """The objective, its derivatives by the matrix and by log alpha, and the next `usual`."""
+        rows, scored, ahead = batch
+        groups = None if self.groups is None else self.groups[rows]
+        if ahead:
+            groups = (np.arange(len(rows)) < scored).astype(np.intp)
+        shares = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        ridge = BatchRidge(matrix, alpha, self.targets[rows], groups, scored, shares, buffers)
         count = len(self.objectives)
         pairs = zip(self.objectives, np.broadcast_to(usual, count).tolist(), strict=True)
         scores = [getattr(ridge, name)(own) for name, own in pairs]
-        values, weights, totals = zip(*scores, strict=True)
-        return sum(values) / count, sum(weights[1:], weights[0]) / count, np.array(totals)
+        values, (weights, *others), totals = zip(*scores, strict=True)
+        for other in others:
+            weights += other
+        weights /= count
+        by_penalty = 0.0 if self.alpha else alpha * float(weights.diagonal() @ (1 / shares))
+        return sum(values) / count, weights, by_penalty, np.array(totals)
 
     def _moves(self, theta: Floats, draw: Floats | float = 0.0) -> Floats:
         return self.prior.moves(theta[:-1], draw).clip(-_FARTHEST, _FARTHEST)
 
-    def _gram(self, moves: Floats, batch: Indices | slice) -> KernelGram:
-        kernel = self.parameters.at(moves)
-        return KernelGram(kernel, self.rows[batch], None, self.runtime, self.single)
+    def _penalty(self, theta: Floats, matrix: Floats) -> float:
+        share = self._least_penalty + np.exp(theta[-1])
+        return self.alpha or float(share * matrix.diagonal().mean(dtype=float))
 
-    def _penalty(self, theta: Floats, gram: KernelGram) -> float:
-        share = _LEAST_PENALTY[self.single] + np.exp(theta[-1])
-        return self.alpha or float(share * gram.diag().mean())
-
-    def _above_floor(self, theta: Floats) -> float:
-        return float(1 / (1 + _LEAST_PENALTY[self.single] * np.exp(-theta[-1])))
-
-    def _start(self, batch: Indices) -> Floats:
+    def _start(self, batch: Minibatch, buffers: Buffers) -> Floats:
         theta = np.append(self.prior.start(), 0)
-        gram = self._gram(self._moves(theta), batch)
-        matrix, scale = gram.dense(), gram.diag().mean()
-        if not scale > 0:
-            raise ValueError(f"k(x, x) is not positive for {gram.kernel}, so it cannot be learned.")
-        usable = _FIRST_PENALTIES[_LEAST_PENALTY[self.single] < _FIRST_PENALTIES]
+        moves = self._moves(theta)
+        matrix = self.family.gram(moves, batch.rows, buffers).matrix
+        if not (scale := float(matrix.diagonal().mean())) > 0:
+            kernel = self.family.kernel(moves)
+            raise ValueError(f"k(x, x) is not positive for {kernel}, so it cannot be learned.")
+        usable = _FIRST_PENALTIES[self._least_penalty < _FIRST_PENALTIES]
         values = {}
         for penalty in [self.alpha / scale] if self.alpha else usable:
             try:
-                values[penalty] = self._objective(matrix.copy(), penalty * scale, batch)[0]
+                values[penalty] = self._score(matrix.copy(), penalty * scale, batch, buffers)[0]
             except np.linalg.LinAlgError:
                 break
         if not values:
             raise ValueError(
-                f"K + alpha I is not positive definite for {gram.kernel}. Raise alpha, or see "
-                "check_psd."
+                f"K + alpha I is not positive definite for {self.family.kernel(moves)}. Raise "
+                "alpha, or see check_psd."
             )
         # Where a small penalty is no better than a larger one, the objective is flat in it, and
         # a search from there would never move it.
@@ -154,52 +183,72 @@ class KernelSearch:
         theta[-1] = np.log(max(key for key, value in values.items() if value < best + 0.02))
         return theta
 
-    def _descend(
-        self,
-        theta: Floats,
-        size: int,
-        steps: int,
-        rng: np.random.Generator,
-        report: Callable[[float], None],
-    ) -> Floats:
-        waiting: list[Indices] = []
-        uses, usual = np.zeros(len(self.targets), np.intp), np.zeros(len(self.objectives))
+    def _gradients(
+        self, batches: Neighbourhoods, rng: np.random.Generator, buffers: Buffers
+    ) -> Callable[[Floats], Floats]:
+        """A function that gives the gradient on the next minibatches."""
+        waiting: list[Minibatch] = []
+        usual, family = np.zeros(len(self.objectives)), self.family
+        more = [
+            Buffers() if self.runtime.threads > 1 else buffers for _ in range(1, _BATCHES_IN_STEP)
+        ]
+
+        def gram(theta: Floats) -> KernelGram:
+            kernel = family.kernel(self._moves(theta))
+            return KernelGram(kernel, family.rows, None, self.runtime, family.single)
 
         def gradient(theta: Floats) -> Floats:
-            if size == len(self.targets):
-                waiting.extend([np.arange(size)] * _BATCHES_IN_STEP)
+            if not waiting:
+                waiting.extend(batches.draw(lambda: gram(theta), _BATCHES_AT_ONCE))
+            if batches.whole:
                 usual[:] = 0
-            elif not waiting:
-                gram = self._gram(self._moves(theta), slice(None))
-                waiting.extend(neighbourhoods(gram, size, _BATCHES_AT_ONCE, uses, rng))
             # Opposite draws cancel most of each other's noise.
             draw = rng.standard_normal(self.prior.pooled)
-            jobs = [(waiting.pop(), (-1) ** turn * draw) for turn in range(_BATCHES_IN_STEP)]
+            jobs = [
+                (waiting.pop(), (-1) ** i * draw, own) for i, own in enumerate([buffers, *more])
+            ]
             results = self.runtime.map(lambda job: self.evaluate(theta, *job, usual), jobs)
             _, slopes, totals = zip(*results, strict=True)
             usual[:] = np.mean(totals, axis=0)
             return np.asarray(np.mean(slopes, axis=0))
 
-        for step, reached in enumerate(adam(gradient, theta, steps)):
-            theta = reached
-            report(step / steps)
-        return theta
+        return gradient
 
     def _minimise(
-        self, theta: Floats, batch: Indices, steps: int, report: Callable[[float], None]
+        self,
+        theta: Floats,
+        batch: Minibatch,
+        steps: int,
+        report: Callable[[float], None],
+        buffers: Buffers,
     ) -> tuple[Floats, bool]:
         seen: list[float] = []
 
         def evaluate(theta: Floats) -> tuple[float, Floats]:
-            value, slope, _ = self.evaluate(theta, batch)
+            value, slope, _ = self.evaluate(theta, batch, buffers=buffers)
             seen.append(value if np.isfinite(value) else seen[0] + 1)
             report(len(seen) / steps)
             return seen[-1], slope
 
-        penalties = np.log([_LEAST_PENALTY[self.single], _MOST_PENALTY])
+        penalties = np.log([self._least_penalty, _MOST_PENALTY])
         bounds = [(-_FARTHEST, _FARTHEST)] * (len(theta) - 1) + [tuple(penalties)]
         options = {"maxiter": steps, "ftol": 1e-6, "maxcor": 30}
         result = scipy.optimize.minimize(
             evaluate, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
         return np.asarray(result.x), result.status != 1
+
+
+def _schedule(
+    steps: int, deadline: float | None, report: Callable[[float], None]
+) -> Iterator[float]:
+    """The share of the search that is done: of its steps, or of its time if that is more."""
+    start = time.monotonic()
+    for step in range(steps):
+        done = step / steps
+        if deadline is not None:
+            if (now := time.monotonic()) >= deadline:
+                return
+            done = max(done, (now - start) / (deadline - start))
+        report(done)
+        yield done

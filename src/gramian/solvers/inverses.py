@@ -14,9 +14,11 @@ import numpy as np
 import scipy.linalg
 
 from gramian.runtime import Arrays, Floats, Runtime
+from gramian.runtime.spans import spans
 
 # Below this size a triangular factor is inverted in one call.
 _LEAF = 64
+_STRIP = 128
 
 
 class Inverse:
@@ -101,7 +103,12 @@ class SpectralInverse(Inverse):
 class ExplicitInverse(Inverse):
     """P as a `matrix`, in the precision of A: derivatives by A need all of it, as dP = -P dA P.
 
-    It is made on one thread, for the sizes that a search for a kernel works with.
+    It is made on one thread, for the sizes that a search for a kernel works with. Only the lower
+    triangle of A is read.
+
+    Args:
+        scratch: If given, P overwrites A, and the work is done in this array of the same shape and
+            type, whose upper triangle is zero and stays so.
 
     Attributes:
         log_determinant: Of A on the vectors that are orthogonal to `unit`.
@@ -110,17 +117,24 @@ class ExplicitInverse(Inverse):
         numpy.linalg.LinAlgError: If A is not positive definite.
     """
 
-    def __init__(self, matrix: Floats, unit: Floats) -> None:
+    def __init__(self, matrix: Floats, unit: Floats, scratch: Floats | None = None) -> None:
         super().__init__(unit)
-        root = inverse_factor(matrix)
+        root = np.zeros(matrix.shape, matrix.dtype) if scratch is None else scratch
+        _invert_factor(matrix, root)
         self.log_determinant = -2 * float(np.log(root.diagonal()).sum())
-        if unit.any():
-            along = root @ unit.astype(root.dtype)
-            norm = np.linalg.norm(along)
+        along = root @ unit.astype(root.dtype)
+        if norm := np.linalg.norm(along):
             self.log_determinant += 2 * float(np.log(norm))
-            # Projecting the root, not P itself, keeps P semi-definite in spite of rounding.
-            root -= np.outer(along / norm, along / norm @ root)
-        self.matrix = root.T @ root
+            along = along / norm @ root
+        self.matrix = np.empty_like(root) if scratch is None else matrix
+        # By strips, which skip the zeros of the factor and one half of the result.
+        for rows in spans(len(root), _STRIP):
+            below, left = slice(rows.start, None), slice(rows.stop)
+            strip = np.matmul(root[below, rows].T, root[below, left], out=self.matrix[rows, left])
+            strip -= np.dot(along[rows, None], along[None, left])
+            self.matrix[: rows.start, rows] = strip[:, : rows.start].T
+        if not self.matrix.diagonal().min() > 0:
+            raise np.linalg.LinAlgError("Rounding has left the inverse indefinite.")
 
     def __call__(self, vectors: Floats) -> Floats:
         return self.matrix @ vectors

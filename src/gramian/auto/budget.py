@@ -1,0 +1,29 @@
+"""How an Auto fit shares out its `time_limit`."""
+
+from __future__ import annotations
+
+import math
+from time import monotonic
+
+from gramian.auto.sample import Sample
+
+# Of the time that is left when each begins. The rest is for the steps that follow.
+_SEARCH_SHARE, _SOLVE_SHARE = 0.5, 0.55
+# A trial fit has so many rows if one second is left. Its time grows with their square.
+_TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 800, 400
+
+
+def seconds_left(sample: Sample) -> float:
+    return math.inf if sample.deadline is None else max(0.0, sample.deadline - monotonic())
+
+
+def search_deadline(sample: Sample) -> float | None:
+    return None if sample.deadline is None else monotonic() + _SEARCH_SHARE * seconds_left(sample)
+
+
+def trial_rows(sample: Sample) -> float:
+    return max(_FEWEST_TRIAL_ROWS, _TRIAL_ROWS * math.sqrt(seconds_left(sample)))
+
+
+def solve_seconds(sample: Sample) -> float:
+    return _SOLVE_SHARE * seconds_left(sample)

@@ -1,0 +1,154 @@
+"""The minibatches that make a few hundred rows stand for many."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.gram import Gram
+from gramian.runtime import Floats, Indices
+from gramian.runtime.spans import spans
+
+_NEIGHBOUR_SHARE, _INNER_SHARE = 0.75, 0.5
+# With fewer rows than this many minibatches, to score only half of each costs more than it gains.
+_MANY_BATCHES = 12
+_CENTRES_AT_ONCE = 8
+# A centre may be in this many more minibatches than the least used row, which keeps centres apart.
+_SLACK = 2.0
+# The rows of the common class for each of the rare one. More add little to what those can tell.
+_CONTROLS = 2
+# The share of the rows that a forecast is scored on, and the fewest that it takes.
+_LATEST, _FEWEST_LATEST = 0.25, 8
+
+
+class Minibatch(NamedTuple):
+    """The first `scored` rows are judged, and the others only help to predict them.
+
+    Attributes:
+        ahead: Whether the scored rows are predicted from the others alone, as a forecast is.
+    """
+
+    rows: Indices
+    scored: int | None = None
+    ahead: bool = False
+
+
+class Neighbourhoods:
+    """Minibatches of mostly the nearest rows to a centre, and some from anywhere.
+
+    Near rows show the density that the final fit will have, so the short lengthscales that suit
+    it can be learned. The others keep the long-range structure in view.
+
+    Some rows are near to a great many, and would have too large a say. So the centres and the rows
+    from anywhere are the least used.
+
+    Args:
+        classes: 0 or 1 for each row. If one is rare, each minibatch comes from all of its rows and
+            a random share of the others (case-control sampling). That shifts the log odds by a
+            constant, which the intercept takes up.
+        times: If given, the latest rows are scored, and the earlier ones predict them.
+
+    Attributes:
+        population: How many rows a minibatch is chosen from.
+        uses: The number of minibatches that each row has been in.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        size: int,
+        rng: np.random.Generator,
+        classes: Indices | None = None,
+        times: Floats | None = None,
+    ) -> None:
+        self.count, self.size, self._rng = count, min(size, count), rng
+        self.uses, self._chances = np.zeros(count, np.intp), np.ones(count)
+        self._common, self.population = np.empty(0, np.intp), count
+        if classes is not None:
+            self._common = np.flatnonzero(classes == np.bincount(classes).argmax())
+            rare = count - len(self._common)
+            self.population = min(count, max(self.size, (1 + _CONTROLS) * rare))
+            self._chances[self._common] = (self.population - rare) / len(self._common)
+        self._late = None if times is None else latest(times, _LATEST, _FEWEST_LATEST)
+
+    @property
+    def whole(self) -> bool:
+        """Whether every minibatch has every row."""
+        return self.size == self.count
+
+    def first(self) -> Minibatch:
+        """A minibatch for which no kernel is needed."""
+        return self._around(np.zeros(self.count), self._pool())
+
+    def draw(self, gram: Callable[[], Gram], count: int) -> list[Minibatch]:
+        """`gram` gives that of all rows, if neighbours have to be found."""
+        if self.size == self.population:
+            return [self.first() for _ in range(count)]
+        batches, matrix = [], gram()
+        for part in spans(count, _CENTRES_AT_ONCE):
+            turns = self.uses / self._chances + _SLACK * self._rng.random(self.count)
+            pool = self._pool()
+            centres = pool[_least(turns[pool], part.stop - part.start)]
+            for distances in _distances(matrix, centres):
+                batches.append(self._around(distances, pool))
+                self.uses[batches[-1].rows] += 1
+                pool = self._pool()
+        return batches
+
+    def _pool(self) -> Indices:
+        """Shuffled, to break ties that would otherwise always go to the same rows."""
+        dropped = self._rng.permutation(self._common)[: self.count - self.population]
+        return self._rng.permutation(np.delete(np.arange(self.count), dropped))
+
+    def _around(self, distances: Floats, pool: Indices) -> Minibatch:
+        if self._late is not None:
+            late, early = pool[self._late[pool]], pool[~self._late[pool]]
+            scored = round(self.size * len(late) / len(pool))
+            if 0 < scored < self.size - 1:
+                parts = (late, scored), (early, self.size - scored)
+                rows = [self._chosen(distances, *part) for part in parts]
+                return Minibatch(np.concatenate(rows), scored, ahead=True)
+        # The outer rows are predicted worse than they will be in the final fit, and scoring them
+        # would favour a kernel that is too smooth.
+        many = len(pool) >= _MANY_BATCHES * self.size
+        scored = int(_INNER_SHARE * self.size) if many else self.size
+        return Minibatch(self._chosen(distances, pool, self.size), scored)
+
+    def _chosen(self, distances: Floats, pool: Indices, size: int) -> Indices:
+        nearest = _least(distances[pool], int(_NEIGHBOUR_SHARE * size))
+        others = np.delete(pool, nearest)
+        turns = self.uses[others] / self._chances[others] + self._rng.random(len(others))
+        return np.concatenate([pool[nearest], others[_least(turns, size - len(nearest))]])
+
+
+def latest(times: Floats, share: float, fewest: int) -> np.typing.NDArray[np.bool_] | None:
+    """About this share of the rows, all later than the others. None if either side is too small."""
+    moments, counts = np.unique(times, return_counts=True)
+    later = len(times) - np.cumsum(counts)
+    usable = np.flatnonzero((later >= fewest) & (len(times) - later >= fewest))
+    if not len(usable):
+        return None
+    return np.asarray(times > moments[usable[np.abs(later[usable] - share * len(times)).argmin()]])
+
+
+def nearest_rows(
+    gram: Gram, centres: Indices, count: int, rng: np.random.Generator
+) -> Iterator[Indices]:
+    """For each centre, the `count` nearest rows in order."""
+    for part in spans(len(centres), _CENTRES_AT_ONCE):
+        for distances in _distances(gram, centres[part]):
+            shuffled = rng.permutation(len(distances))
+            yield shuffled[_least(distances[shuffled], count)]
+
+
+def _distances(gram: Gram, centres: Indices) -> Floats:
+    """The squared distances in feature space, but for each centre's own norm."""
+    return np.asarray(gram.diag() - 2 * gram.block(centres, slice(None)))
+
+
+def _least(values: Floats, count: int) -> Indices:
+    """The positions of the smallest values, in their order."""
+    chosen = np.argpartition(values, min(count, len(values) - 1))[:count]
+    return chosen[np.argsort(values[chosen], kind="stable")]
