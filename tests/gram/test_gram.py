@@ -1,13 +1,18 @@
+import gc
+import signal
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram
+from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram, fused
 from gramian.gram.columns import ColumnCache
 from gramian.gram.dense import RememberingGram
 from gramian.kernels import RBF, Laplacian
 from gramian.runtime import Arrays, Runtime
+from gramian.runtime.native import tape
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.normal(size=(301, 4)), RNG.normal(size=(173, 4))
@@ -80,6 +85,54 @@ def test_results_repeat_bit_for_bit_on_any_number_of_threads():
     v = RNG.normal(size=len(X))
     grams = [KernelGram(KERNEL, X, runtime=Runtime(threads)) for threads in (1, 2, 5)]
     assert len({gram.matmul(v).tobytes() + gram.normal_matmul(v).tobytes() for gram in grams}) == 1
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_fused_passes_repeat_bit_for_bit_however_they_are_cut_into_jobs(single, monkeypatch):
+    monkeypatch.setattr(fused, "_SHORTEST_JOB", 1)
+    rows, V = RNG.normal(size=(700, 4)), RNG.normal(size=(700, 700))
+
+    def results(threads):
+        gram = KernelGram(KERNEL, rows, None, Runtime(threads), single)
+        part = gram.take(slice(None), slice(0, 500))
+        found = [gram.dense(), gram.matmul(V[0]), gram.matmul(V[:, :7]), gram.gradient(V)]
+        found += [part.dense(), part.matmul(V[:500, :2]), part.matmul(V[:500, :7])]
+        return b"".join(np.asarray(own).tobytes() for own in [*found, part.rmatmul(V[0])])
+
+    assert results(1) == results(2) == results(7)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("width", [2, 2000])
+def test_ctrl_c_is_heeded_after_a_job_and_jobs_are_small(threads, width, monkeypatch):
+    sizes, run = [], tape.run
+
+    def interrupted(machine, panel_steps, block_steps, job):
+        sizes.append((job.bottom - job.top) * (job.right - job.left))
+        signal.raise_signal(signal.SIGINT) if len(sizes) == 1 else None
+        return run(machine, panel_steps, block_steps, job)
+
+    every = np.arange(200_000) % 50
+    gram = KernelGram(KERNEL, RNG.normal(size=(50, width)), None, Runtime(threads)).take(every)
+    monkeypatch.setattr(tape, "run", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gram.take(slice(0, 4000), slice(None)).matmul(np.ones(len(every)))
+    assert len(sizes) < 20
+    # A core does some ten billion of these in a second.
+    assert max(sizes) * (width + 20) < 5e8
+
+
+def test_a_batch_is_freed_without_a_collection():
+    gram = KernelGram(KERNEL, Z)
+    gc.disable()
+    try:
+        batch = gram.beside(X)
+        batch.matmul(np.ones(len(Z)))
+        scaled = weakref.ref(batch._rows.parts[1].values[0])
+        del batch
+        assert scaled() is None
+    finally:
+        gc.enable()
 
 
 def test_gradient_matches_finite_differences():

@@ -19,7 +19,7 @@ from gramian.runtime.native.tape import HEIGHT, WIDTH, Job
 from gramian.runtime.spans import spans
 
 # Nanoseconds of work in one job: enough to hide the hand-over, little enough to heed Ctrl-C.
-_SHORTEST_JOB, _LONGEST_JOB = 6e4, 3e6
+_SHORTEST_JOB, _LONGEST_JOB = 2e5, 3e6
 _JOBS_FOR_THREAD = 4
 # A job's rows pass each of its panels: they should repay its packing, yet stay in the cache.
 _FEWEST_ROWS, _MOST_ROWS, _ROW_BYTES = 40 * HEIGHT, 160 * HEIGHT, 2**19
@@ -80,7 +80,8 @@ class Fused(NamedTuple):
         rows, columns = len(self.rows), len(self.columns)
         share = rows * columns * cost / (1 + half) / (_JOBS_FOR_THREAD * threads)
         time = min(_LONGEST_JOB, max(_SHORTEST_JOB, share)) if threads > 1 else _LONGEST_JOB
-        panels = max(1, int(time / (WIDTH * max(1, min(height, rows)) * cost)))
+        usual = min(height, rows // 2 if half else rows)
+        panels = max(1, int(time / (WIDTH * max(1, usual) * cost)))
         # In half a matrix the last columns are the longest, and are best begun first.
         runs = spans(columns, panels * WIDTH)[:: -1 if half else 1]
         return [(r, c) for r in spans(rows, height) for c in runs if not half or r.start < c.stop]

@@ -39,32 +39,37 @@ class Fusion:
         self.terms = [self._term(*summand) for summand in _summands(kernel, a, b)]
 
     def _term(self, kernel: Kernel, a: Points, b: Points) -> Term:
-        first, weights = len(self._leaves), []
-
-        def visit(kernel: Kernel, a: Points, b: Points) -> Traced:
-            slot = self._slots
-            self._slots += len(kernel._learnable)
-            if isinstance(kernel, View):
-                return visit(kernel.kernel, a, b)
-            if isinstance(kernel, Scaled | Constant):
-                weight = Traced(("weight", len(weights)))
-                weights.append(kernel.weight if isinstance(kernel, Scaled) else kernel.value)
-                self._weight_slots.append(slot)
-                if isinstance(kernel, Constant):
-                    return weight
-                return visit(kernel.kernel, a.parts[0], b.parts[0]) * weight
-            if isinstance(kernel, Combination):
-                value: Traced = kernel._combine(map(visit, kernel._parts, a.parts, b.parts))
-                return value
-            if not isinstance(kernel, DistanceKernel) or not kernel._formula or b.shared.sparse:
-                raise Untraceable
-            self._leaves.append(_Leaf(kernel, a, b, slot))
-            return applied(kernel._formula, Traced(("input", len(self._leaves) - first - 1)))
-
-        formula, leaves = finished(visit(kernel, a, b)), self._leaves[first:]
+        leaves: list[_Leaf] = []
+        weights: list[float] = []
+        formula = finished(self._trace(kernel, a, b, leaves, weights))
+        self._leaves += leaves
         distances = [leaf.kernel._distance(leaf.a, leaf.b) for leaf in leaves]
         refusal = next(filter(None, (leaf.kernel._refusal for leaf in leaves)), None)
         return Term(formula, distances, weights, refusal)
+
+    def _trace(
+        self, kernel: Kernel, a: Points, b: Points, leaves: list[_Leaf], weights: list[float]
+    ) -> Traced:
+        """The formula, whose inputs and weights are added to these lists."""
+        slot = self._slots
+        self._slots += len(kernel._learnable)
+        if isinstance(kernel, View):
+            return self._trace(kernel.kernel, a, b, leaves, weights)
+        if isinstance(kernel, Scaled | Constant):
+            weight = Traced(("weight", len(weights)))
+            weights.append(kernel.weight if isinstance(kernel, Scaled) else kernel.value)
+            self._weight_slots.append(slot)
+            if isinstance(kernel, Constant):
+                return weight
+            return self._trace(kernel.kernel, a.parts[0], b.parts[0], leaves, weights) * weight
+        if isinstance(kernel, Combination):
+            parts = zip(kernel._parts, a.parts, b.parts, strict=True)
+            value: Traced = kernel._combine(self._trace(*part, leaves, weights) for part in parts)
+            return value
+        if not isinstance(kernel, DistanceKernel) or not kernel._formula or b.shared.sparse:
+            raise Untraceable
+        leaves.append(_Leaf(kernel, a, b, slot))
+        return applied(kernel._formula, Traced(("input", len(leaves) - 1)))
 
     @property
     def differentiable(self) -> bool:

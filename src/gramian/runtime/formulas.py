@@ -157,17 +157,18 @@ def fold(
 ) -> list[Any]:
     """operate(name, *operands) from the leaves up. A part that recurs is worked out once."""
     known: dict[Formula, Any] = {}
+    return [_visit(formula, leaf, operate, known) for formula in formulas]
 
-    def visit(formula: Formula) -> Any:
-        if formula[0] in LEAVES:
-            return leaf(formula)
-        if formula not in known:
-            known[formula] = operate(formula[0], *map(visit, formula[1:]))
-        return known[formula]
 
-    results = [visit(formula) for formula in formulas]
-    known.clear()  # `visit` refers to itself, so tiles would linger until a collection.
-    return results
+def _visit(formula: Formula, leaf: Any, operate: Any, known: dict[Formula, Any]) -> Any:
+    # A closure would refer to itself, and keep its tiles until the next collection.
+    if formula[0] in LEAVES:
+        return leaf(formula)
+    if formula not in known:
+        known[formula] = operate(
+            formula[0], *(_visit(f, leaf, operate, known) for f in formula[1:])
+        )
+    return known[formula]
 
 
 def applied(formula: Formula, *inputs: Any) -> Traced:

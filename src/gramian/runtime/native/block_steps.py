@@ -7,7 +7,7 @@ import operator
 from typing import Any, NamedTuple
 
 from gramian.runtime.formulas import Formula
-from gramian.runtime.native.code import Pointer, Value, Variable
+from gramian.runtime.native.code import Pointer, Type, Value, Variable, transposed
 from gramian.runtime.native.machine import Machine
 from gramian.runtime.native.maths import lower
 from gramian.runtime.native.tape import HEIGHT, WIDTH, Step
@@ -77,23 +77,34 @@ def times(machine: Machine, real: str, symmetric: bool) -> str:
     job, block, lanes = step.job, step.block, machine.vector_bytes // 8
     values = step.work(step.settings.pointer("i64")[0])
     offsets = range(0, machine.registers // 4 * lanes, lanes)
-    with step.loop(0, job.count) as vector, step.loop(0, block.width, offsets.stop) as strip:
+    # Lanes are added up once for each row, and not in every strip, since that is slow.
+    along = step.room("double", HEIGHT * lanes)
+    above = (block.column - block.row).at_most(block.height)
+    with step.loop(0, job.count) as vector:
         source = job.source.pointer("double") + vector * job.source_stride
-        target = job.target.pointer("double") + vector * job.target_stride + block.column + strip
-        across = job.across.pointer("double") + vector * job.target_stride + block.row
-        totals = [Variable(target.vector(offset, lanes)) for offset in offsets]
-        mirrored = [source.vector(block.column + strip + at, lanes) for at in offsets if symmetric]
-        with step.loop(0, block.height) as row:
-            factor, place = source[block.row + row].spread(lanes), values + row * WIDTH + strip
-            entries = [place.vector(offset, lanes).to("double") for offset in offsets]
-            for total, entry in zip(totals, entries, strict=True):
-                total.value += factor * entry
-            if symmetric:
-                with step.when(block.row + row < block.column):
+        if symmetric:
+            with step.loop(0, block.height) as row:
+                along[row * lanes] = step.literal(0, Type("double", lanes))
+        with step.loop(0, block.width, offsets.stop) as strip:
+            first = block.column + strip
+            target = job.target.pointer("double") + vector * job.target_stride + first
+            totals = [Variable(target.vector(offset, lanes)) for offset in offsets]
+            mirrored = [source.vector(first + offset, lanes) for offset in offsets if symmetric]
+            with step.loop(0, block.height) as row:
+                factor, place = source[block.row + row].spread(lanes), values + row * WIDTH + strip
+                entries = [place.vector(offset, lanes).to("double") for offset in offsets]
+                for total, entry in zip(totals, entries, strict=True):
+                    total.value += factor * entry
+                if symmetric:
                     products = map(operator.mul, entries, mirrored)
-                    across.increase(row, functools.reduce(operator.add, products).total())
-        for offset, total in zip(offsets, totals, strict=True):
-            target[offset] = total.value
+                    start = along.vector(row * lanes, lanes)
+                    along[row * lanes] = functools.reduce(operator.add, products, start)
+            for offset, total in zip(offsets, totals, strict=True):
+                target[offset] = total.value
+        if symmetric:
+            across = job.across.pointer("double") + vector * job.target_stride + block.row
+            with step.loop(0, above) as row:
+                across.increase(row, along.vector(row * lanes, lanes).total())
     return step.returning()
 
 
@@ -180,15 +191,3 @@ def _transpose(
             put(out, (j + k) * out_stride + i, vector)
     with step.loop(0, shape[0]) as i, step.loop((i < rows).choose(columns, 0), shape[1]) as j:
         put(out, j * out_stride + i, given[i * given_stride + j])
-
-
-def transposed(square: list[Value]) -> list[Value]:
-    """By swapping the off-diagonal corners of ever larger squares."""
-    size, vectors = len(square), list(square)
-    for gap in (1 << power for power in range(size.bit_length() - 1)):
-        upper = [size + lane - gap if lane & gap else lane for lane in range(size)]
-        lower = [size + lane if lane & gap else lane + gap for lane in range(size)]
-        for row in (row for row in range(size) if not row & gap):
-            a, b = vectors[row], vectors[row + gap]
-            vectors[row], vectors[row + gap] = a.shuffled(b, upper), a.shuffled(b, lower)
-    return vectors

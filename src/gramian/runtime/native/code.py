@@ -122,6 +122,18 @@ class Value:
         return Pointer(self.code, element, name)
 
 
+def transposed(square: list[Value]) -> list[Value]:
+    """By swapping the off-diagonal corners of ever larger squares."""
+    size, vectors = len(square), list(square)
+    for gap in (1 << power for power in range(size.bit_length() - 1)):
+        upper = [size + lane - gap if lane & gap else lane for lane in range(size)]
+        lower = [size + lane if lane & gap else lane + gap for lane in range(size)]
+        for row in (row for row in range(size) if not row & gap):
+            a, b = vectors[row], vectors[row + gap]
+            vectors[row], vectors[row + gap] = a.shuffled(b, upper), a.shuffled(b, lower)
+    return vectors
+
+
 class Pointer:
     """Numbers in memory. Assigning a vector to one place fills the following ones too."""
 

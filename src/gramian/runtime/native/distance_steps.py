@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from gramian.runtime.distances import SQUARED, Metric
 from gramian.runtime.formulas import Formula
-from gramian.runtime.native.code import Code, Pointer, Type, Value, Variable
+from gramian.runtime.native.code import Code, Pointer, Type, Value, Variable, transposed
 from gramian.runtime.native.machine import Machine
 from gramian.runtime.native.maths import lower
 from gramian.runtime.native.tape import WIDTH, Step, read
@@ -52,15 +52,21 @@ def panel_size(depth: int) -> int:
 
 
 class _DistanceStep(Step):
-    def __init__(self, machine: Machine, real: str) -> None:
+    def __init__(self, machine: Machine, real: str, method: Method) -> None:
         super().__init__(machine, real)
         self.licence += " nnan"  # Coordinates are finite, and Arm then has one step for a maximum.
         self.given = read(Settings, self.settings)
         self.panel, self.rows = self.work(self.given.panel), self.block.rows.pointer("i64")
         self.starts = self.panel + self.given.depth * WIDTH
-        # The places of a strip's vectors. Six rows of totals for them fill most of the registers.
-        self.vectors = range(0, machine.registers // 8 * self.lanes, self.lanes)
-        self.strip_width = self.vectors.stop
+        # A strip's vectors, and the rows whose totals for them fill most of the registers. Rows
+        # that skip their zeros share no loads, and would wait for the one that has fewest.
+        if method.skips_zeros:
+            count = min(8, WIDTH // self.lanes)
+            self.group = machine.registers // 2 // count
+        else:
+            count, self.group = machine.registers // 8, 6 if method.metric == SQUARED else 4
+        self.strip_width = count * self.lanes
+        self.vectors = range(0, self.strip_width, self.lanes)
 
     def strips(self) -> Any:
         return self.loop(0, self.block.width, self.strip_width)
@@ -91,7 +97,7 @@ class _DistanceStep(Step):
 
 
 def pack(machine: Machine, real: str, method: Method) -> str:
-    step = _DistanceStep(machine, real)
+    step = _DistanceStep(machine, real, method)
     given, columns = step.given, step.block.columns.pointer("i64")
     largest = Variable(step.literal(0, Type(real)))
     with step.strips() as strip:
@@ -99,7 +105,11 @@ def pack(machine: Machine, real: str, method: Method) -> str:
             own = [columns[strip + first + offset] for offset in range(4)]
             sources = [step.row_of(given.other_matrix, column, given.depth) for column in own]
             target = step.panel + strip * given.depth + first
-            with step.loop(0, given.depth) as axis:
+            with step.loop(0, given.depth & -4, 4) as axis:
+                square = transposed([source.vector(axis, 4) for source in sources])
+                for offset, vector in enumerate(square):
+                    target[(axis + offset) * step.strip_width] = vector
+            with step.loop(given.depth & -4, given.depth) as axis:
                 for offset, source in enumerate(sources):
                     target[axis * step.strip_width + offset] = source[axis]
             for offset, column in enumerate(own if method.expands else ()):
@@ -117,8 +127,8 @@ def pack(machine: Machine, real: str, method: Method) -> str:
 
 def half_distances(machine: Machine, real: str, method: Method, has_far_rows: bool) -> str:
     """Halves, because that is what the expansion yields: formulas fold the 2 into a constant."""
-    step = _DistanceStep(machine, real)
-    given, group = step.given, 6 if method.metric == SQUARED and not method.skips_zeros else 4
+    step = _DistanceStep(machine, real, method)
+    given, group = step.given, step.group
     reach = step.settings.pointer("double")[len(given)].to(real)
     with step.strips() as strip, step.loop(0, step.block.height, group) as first:
         rows = [step.rows[first + offset] for offset in range(group)]
@@ -132,9 +142,10 @@ def half_distances(machine: Machine, real: str, method: Method, has_far_rows: bo
             nearer = functools.reduce(Value.at_least, norms).at_most(step.starts[WIDTH])
             with step.when(nearer <= reach):
                 _expanded(step, method, rows, strip, out)
-            with step.when(nearer > reach), step.loop(0, group, 2) as pair:
-                both = [step.rows[first + pair], step.rows[first + pair + 1]]
-                _from_differences(step, method.metric, both, strip, out + pair * WIDTH)
+            together = min(2, group)
+            with step.when(nearer > reach), step.loop(0, group, together) as place:
+                some = [step.rows[first + place + offset] for offset in range(together)]
+                _from_differences(step, method.metric, some, strip, out + place * WIDTH)
     return step.returning()
 
 
@@ -193,10 +204,10 @@ def _nonzeros(step: _DistanceStep, row: Value) -> tuple[Pointer, Pointer]:
     )
 
 
-def contract(machine: Machine, real: str, metric: Metric, skips_zeros: bool) -> str:
+def contract(machine: Machine, real: str, method: Method, has_far_rows: bool) -> str:
     """Add block * term(x, z), over all pairs, to a vector of sums for each axis."""
-    step = _DistanceStep(machine, real)
-    given, lanes = step.given, step.lanes
+    step = _DistanceStep(machine, real, method)
+    given, lanes, metric = step.given, step.lanes, method.metric
     sums = step.work(given.sums)
 
     def weights(strip: Value, row: Value) -> list[Value]:
@@ -207,7 +218,7 @@ def contract(machine: Machine, real: str, metric: Metric, skips_zeros: bool) -> 
         sums.increase(axis * lanes, functools.reduce(operator.add, map(operator.mul, left, right)))
 
     with step.strips() as strip:
-        if skips_zeros:
+        if method.skips_zeros and not has_far_rows:
             totals = [Variable(step.zeros) for _ in step.vectors]
             with step.loop(0, step.block.height) as row:
                 own, (entries, places) = weights(strip, row), _nonzeros(step, step.rows[row])

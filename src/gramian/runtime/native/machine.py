@@ -56,14 +56,18 @@ def address_of(write: Callable[..., str], machine: Machine, *options: Any) -> in
     return _compiled[key][0]
 
 
-def _compile(text: str, machine: Machine) -> tuple[int, Any]:
+def target_of(machine: Machine, triple: str) -> Any:
     # A virtual machine may hide features that the processor's name implies.
     hidden = {"avx", "avx2", "fma", "avx512f"} - machine.features
     features = [f"+{name}" for name in sorted(machine.features)]
     features += [f"-{name}" for name in sorted(hidden) if "sse2" in machine.features]
-    target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+    return llvm.Target.from_triple(triple).create_target_machine(
         machine.name, ",".join(features), opt=2, jit=True
     )
+
+
+def _compile(text: str, machine: Machine) -> tuple[int, Any]:
+    target = target_of(machine, llvm.get_process_triple())
     context = llvm.create_context()
     module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = target.triple, str(target.target_data)

@@ -51,7 +51,7 @@ def power_series(bits: int, low: float) -> tuple[float, ...]:
 def _exp2(x: Value) -> Value:
     """2^n times a polynomial in x - n."""
     code, bits = x.code, x.type.bits
-    if code.machine.vector_bytes == 64:
+    if "avx512dq" in code.machine.features:
         name = f"x86.avx512.mask.{{}}.p{'s' if bits == 32 else 'd'}.512"
         every_lane = code.literal(-1, Type(f"i{x.type.lanes}"))
         downwards, as_usual = (code.literal(mode, Type("i32")) for mode in (9, 4))

@@ -47,19 +47,18 @@ class _Program:
 
     def _measure(self, distance: Distance, block: int) -> Settings:
         """Add the steps that leave half the distances in this block."""
-        metric, a, b, reach, scales = distance
-        depth, lists = a.matrix.shape[1], a.entries is not None and reach > 0
-        method = Method(metric, reach > 0, lists)
+        _, a, b, reach, scales = distance
+        depth, (method, has_far_rows) = a.matrix.shape[1], _method(distance)
         settings = Settings(
             *map(address, (*a, b.matrix, b.norms, b.starts, scales)),
             depth=depth,
-            most_entries=a.entries.shape[1] if lists else 0,
+            most_entries=a.entries.shape[1] if method.skips_zeros else 0,
             panel=self._reserve(distance_steps.panel_size(depth)),
             block=block,
             sums=0,
         )
         self._panel_steps += tape.entry(self._step(distance_steps.pack, method), settings)
-        step = self._step(distance_steps.half_distances, method, 0 < reach < math.inf)
+        step = self._step(distance_steps.half_distances, method, has_far_rows)
         self._block_steps += tape.entry(step, settings, [reach])
         return settings
 
@@ -137,8 +136,7 @@ class Derivatives(_Program):
                     self._contract(distance, settings)
 
     def _contract(self, distance: Distance, settings: Settings) -> None:
-        skips_zeros = bool(settings.most_entries) and distance.reach == math.inf
-        step = self._step(distance_steps.contract, distance.metric, skips_zeros)
+        step = self._step(distance_steps.contract, *_method(distance))
         start = self._reserve(settings.depth * self._lanes)
         self._block_steps += tape.entry(step, settings._replace(sums=start))
         self._by_axis.append((start, self._size))
@@ -153,6 +151,13 @@ class Derivatives(_Program):
 
         by_weight = [float(total(start, start + self._lanes)[0]) for start in self._by_weight]
         return by_weight, [total(*span) for span in self._by_axis]
+
+
+def _method(distance: Distance) -> tuple[Method, bool]:
+    """Also whether some rows may be too far away for the expansion."""
+    expands = distance.reach > 0
+    method = Method(distance.metric, expands, expands and distance.a.entries is not None)
+    return method, expands and distance.reach < math.inf
 
 
 def _of_halves(formula: Formula, count: int) -> Traced:
