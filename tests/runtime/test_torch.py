@@ -11,6 +11,7 @@ from kernel_cases import GRAPH, NUMERIC, STRING, graphs, numbers, strings
 from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram
 from gramian.kernels import RBF, Laplacian, Matern, Polynomial
 from gramian.runtime import Arrays, Runtime
+from gramian.solvers import preconditioner
 
 torch = pytest.importorskip("torch")
 
@@ -111,6 +112,35 @@ def test_only_vectors_cross_between_products(runtime, monkeypatch):
     assert sum(sent) == len(X)
 
 
+def test_the_search_for_neighbours_brings_back_only_maxima(runtime, monkeypatch):
+    gram = KernelGram(Laplacian(3), numbers(200), None, runtime)
+    fetched, original = [], torch.Tensor.cpu
+    monkeypatch.setattr(
+        torch.Tensor, "cpu", lambda own: fetched.append(own.numel()) or original(own)
+    )
+    found = preconditioner._neighbours(gram, slice(180, 200), np.ones(200), 10)
+    assert sum(fetched) == 180
+    assert set(found) == set(np.argsort(gram.block()[180:, :180].max(axis=0))[-10:])
+
+
+def test_calls_of_pytorch_do_not_grow_with_the_columns(runtime, monkeypatch):
+    class Counting(torch.overrides.TorchFunctionMode):
+        calls = 0
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            self.calls += 1
+            return function(*args, **(kwargs or {}))
+
+    def calls(width):
+        gram = KernelGram(Laplacian(np.ones(width)), np.eye(10, width), None, runtime)
+        with Counting() as mode:
+            gram.block(), gram.gradient(np.ones((10, 10)))
+        return mode.calls
+
+    monkeypatch.setattr(Arrays, "tile_side", 512)
+    assert 0 < calls(200) == calls(3)
+
+
 @contextlib.contextmanager
 def precision(level):
     torch.set_float32_matmul_precision(level)
@@ -137,9 +167,11 @@ def test_tiles_fit_the_free_memory_of_a_simulated_card(free, monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: cards[device.index])
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: free)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: free // 4)
-    card = Runtime.from_options(device="cuda", memory_limit="1TB")
+    card, alone = (Runtime.from_options(threads, "1TB", "cuda") for threads in (16, 1))
     assert card.memory == free // 2
-    assert 16 * 8 * card.arrays().tile_side ** 2 <= free / 4
+    assert card.threads > 1
+    assert card.arrays().tile_side == alone.arrays().tile_side
+    assert card.threads * 16 * 8 * card.arrays().tile_side ** 2 <= free / 4
     assert card.arrays(single=True).single
     with precision("high"):
         assert not card.arrays(single=True).single

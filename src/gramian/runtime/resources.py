@@ -56,11 +56,11 @@ class Runtime:
         if device is None or device == "cpu":
             device = None
         else:
-            from gramian.runtime.torch_arrays import free_memory, usable_device
+            from gramian.runtime.torch_arrays import MOST_THREADS, free_memory, usable_device
 
             device = usable_device(device)
             if (free := free_memory(device)) is not None:
-                threads, memory = 1, min(memory, free // 2)
+                threads, memory = min(threads, MOST_THREADS), min(memory, free // 2)
         threads = min(threads, max(1, memory // (2 * _BYTES_PER_THREAD)))
         return cls(int(threads), memory, device, bool(verbose))
 

@@ -17,9 +17,12 @@ except ImportError as error:
         "device unset to run on the CPU."
     ) from error
 
+# So many host threads may feed a card. Tiles are sized for all of them whatever the number in use,
+# so that results repeat.
+MOST_THREADS = 4
 # A composite kernel holds a few tiles at once, and each formula makes a few temporaries. Together
 # they take at most half the budget, which is itself at most half of a card's free memory.
-_TILES_AT_ONCE = 16
+_TILES_AT_ONCE = 16 * MOST_THREADS
 _LARGEST_SIDE = 8192
 
 
@@ -36,6 +39,9 @@ def usable_device(device: Any) -> Any:
             f"device={str(device)!r}, but PyTorch finds {torch.cuda.device_count()} CUDA cards. "
             "Check the driver and that PyTorch is a CUDA build, or leave device unset."
         )
+    if device.type == "cuda" and device.index is None:
+        # Each thread has a current card of its own, and before version 2.5 PyTorch asks for one.
+        return torch.device("cuda", torch.cuda.current_device())
     return device
 
 
@@ -43,8 +49,6 @@ def free_memory(device: Any) -> int | None:
     """Free bytes on a card; None where the device shares the host's memory."""
     if device.type != "cuda":
         return None
-    if device.index is None:  # Before version 2.5, PyTorch asks for the card's number.
-        device = torch.device("cuda", torch.cuda.current_device())
     # The driver counts as taken what PyTorch keeps from earlier fits, ready to be used again.
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return int(torch.cuda.mem_get_info(device)[0] + cached)
@@ -63,7 +67,7 @@ class TorchArrays(PlainArrays):
         self._dtype = torch.float32 if self.single else torch.float64
         if device.type == "cuda":
             side = int((memory / 2 / (8 * _TILES_AT_ONCE)) ** 0.5)
-            self.tile_side = max(256, min(_LARGEST_SIDE, side - side % 256))
+            self.tile_side = max(128, min(_LARGEST_SIDE, side - side % 128))
 
     @property
     def xp(self) -> Any:
