@@ -67,6 +67,13 @@ def column_variances(matrix: Any, weights: Floats | None) -> Floats:
     return np.asarray(np.maximum(square - mean**2, 0))
 
 
+def sample_median(matrix: Floats) -> Floats:
+    """A median resists outliers, and turns the commonest value of a column into zeros."""
+    sample = matrix[:: max(1, len(matrix) // _CENTRE_SAMPLE)]
+    median: Floats = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    return median
+
+
 def _chunks(matrix: Any) -> list[slice]:
     return spans(len(matrix), max(1, 2**16 // max(1, matrix.shape[1])))
 
@@ -146,9 +153,14 @@ class DistanceKernel(Kernel):
         return None
 
     def _centre(self, matrix: Floats) -> Floats | None:
-        # A median resists outliers, and turns the commonest value of a column into zeros.
-        sample = matrix[:: max(1, len(matrix) // _CENTRE_SAMPLE)]
-        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if len(sample) else None
+        return sample_median(matrix) if len(matrix) else None
+
+    def _column_factors(self, width: int) -> Floats | None:
+        """If nothing else is done to the rows: each column's factor, or a matrix of them."""
+        plain = type(self)._coordinates is DistanceKernel._coordinates
+        if not plain or self._metric not in (SQUARED, ABSOLUTE, MISMATCH):
+            return None
+        return self._scales(width) if self._metric == MISMATCH else self._factors(width)
 
     @np.errstate(over="ignore")
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:

@@ -59,6 +59,9 @@ class Mahalanobis(DistanceKernel):
             )
         return matrix / for_columns(self, "lengthscale", width)
 
+    def _column_factors(self, width: int) -> Floats:
+        return self._weights(width)
+
     def _factors(self, width: int) -> Floats:
         return np.ones(())
 

@@ -15,7 +15,7 @@ from gramian.runtime.formulas import Formula, evaluate
 RADII = np.append(0, np.geomspace(1e-6, 1e6, 1000))
 # An expansion is off by about eps |z|^2. Past these squared norms (float64, float32) that moves a
 # profile of slope 1 by more than 1e-11 or 1e-5, and the distance is summed from differences.
-_EXPANSION_LIMIT = (5e4, 100.0)
+EXPANSION_LIMIT = (5e4, 100.0)
 # A steeper profile may have a root at 0, which magnifies rounding without limit.
 _STEEPEST = 1e4
 # Past this squared norm, rounding to float32 can move a row by 1e-5 of a lengthscale.
@@ -49,7 +49,7 @@ def tolerance(profile: Formula | None, degree: int) -> Tolerance:
     if not math.isfinite(changes.max()):
         return Tolerance()
     steepness, sensitivity = (max(1, (changes / np.diff(x)).max()) for x in (powers, RADII))
-    expansion = tuple(limit / steepness * (steepness < _STEEPEST) for limit in _EXPANSION_LIMIT)
+    expansion = tuple(limit / steepness * (steepness < _STEEPEST) for limit in EXPANSION_LIMIT)
     error = np.abs(evaluate(profile, np, powers.astype(np.float32)) - values).max() / peak
     fits = (
         error < _SINGLE_ERROR and changes.max() < _JUMP and 1 / SINGLE_REACH < peak < SINGLE_REACH

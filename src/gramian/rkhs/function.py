@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
@@ -13,6 +14,7 @@ import scipy.sparse as sp
 from gramian.data.rows import MatrixRows, Rows, as_rows, concatenate, owned, with_names
 from gramian.data.table import Table
 from gramian.gram import KernelGram, as_kernel
+from gramian.gram.centres import Centres
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
 from gramian.runtime import Floats, Runtime
@@ -96,17 +98,26 @@ class Function:
         batches = spans(len(out), max(64, min(_BATCH_BYTES, runtime.spare // 2) // row_bytes))
         with runtime, runtime.progress("Predicting") as report:
             if self.weights is None:
-                columns = KernelGram(self.kernel, self.centers, None, runtime, self.single)
+                product = self._prepared.product(len(out), runtime)
             for batch in batches:
+                part = rows[batch] if len(batches) > 1 else rows
                 if self.weights is None:
-                    out[batch] = columns.beside(rows[batch]).matmul(self.coef)
+                    out[batch] = product(part, self.coef)
                 else:
-                    out[batch] = self.kernel._features(rows[batch]) @ self.weights
+                    out[batch] = self.kernel._features(part) @ self.weights
                 report(batch.stop / len(out))
         out += self.intercept
         if not np.isfinite(out).all():
             raise ValueError(f"{self.kernel} overflows on these rows. Scale the columns down.")
         return out
+
+    @functools.cached_property
+    def _prepared(self) -> Centres:
+        return Centres(self.kernel, self.centers, self.single)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Prepared centres hold addresses in this process.
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def _readable(self, X: Any) -> Rows:
         rows = as_rows(X)
@@ -117,7 +128,10 @@ class Function:
             isinstance(rows, Table) and isinstance(self.centers, Table)
         ):
             raise ValueError(f"X has {widths[0]} columns, but the centers have {widths[1]}.")
-        return with_names(rows, self.centers.names) if isinstance(self.centers, Table) else rows
+        if not isinstance(self.centers, Table):
+            return rows
+        names = self.centers.names
+        return rows if isinstance(rows, Table) and rows.names == names else with_names(rows, names)
 
     def inner(self, other: Function) -> Any:
         """The inner product in the Hilbert space; a matrix if there are several outputs."""
