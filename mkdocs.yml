@@ -12,6 +12,11 @@ nav:
   - kernels.md
   - learning-kernels.md
   - certificates.md
+  - decisions.md
+  - error-bars.md
+  - gaussian-processes.md
+  - explanations.md
+  - shipping.md
   - large-data.md
   - command-line.md
   - input-files.md
