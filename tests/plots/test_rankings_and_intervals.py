@@ -42,7 +42,7 @@ def test_coverage_by_quarter_and_misses():
     predicted = np.arange(40.0)
     y, ends = predicted + 2 * (predicted >= 35), predicted[:, None] + [-1, 1]
     ax = plots.coverage(y, predicted, ends, ax=axes())
-    assert [bar.get_height() for bar in ax.patches] == [1, 1, 1, 0.5]
+    assert [bar.get_width() for bar in ax.patches] == [1, 1, 1, 0.5]
     misses = plots.intervals(y, predicted, ends, ax=axes()).collections[-1].get_offsets()
     assert misses[:, 1].tolist() == y[35:].tolist()
 

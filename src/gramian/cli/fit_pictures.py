@@ -107,7 +107,8 @@ def _of_amounts(verdict: Verdict) -> Iterator[Picture]:
     )
     yield Picture(
         "Do they hold for small and large predictions?",
-        "Coverage and median width in each quarter of the held-out rows.",
+        "Coverage and median width in each quarter of the held-out rows. Those rows set the "
+        "overall size, so look at the differences.",
         partial(plots.coverage, y, predicted, ends),
     )
     yield Picture(

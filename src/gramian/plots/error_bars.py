@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from gramian.plots import style
-from gramian.plots.style import BLUE, GREY, INK, ORANGE
+from gramian.plots.style import BLUE, INK, ORANGE
 
 _MOST_INTERVALS = 150
 _PARTS = 4
@@ -57,17 +57,20 @@ def coverage(
     """
     _, middle, bounds, inside = _read(y, predicted, ends)
     parts = np.array_split(np.argsort(middle, kind="stable"), min(_PARTS, len(middle)))
-    ax = style.axes(ax, "Size of the prediction", "True value inside the interval")
+    ax = style.axes(ax, "True value inside the interval", "Prediction")
     shares = [inside[part].mean() for part in parts]
-    bars = ax.bar(np.arange(len(parts)), shares, 0.6, color=BLUE)
-    widths = [np.median(np.diff(bounds[part])) for part in parts]
-    texts = [f"{s:.0%}\nwidth {style.figure(w)}" for s, w in zip(shares, widths, strict=True)]
-    ax.bar_label(bars, texts, label_type="center", color="white")
-    line = ax.axhline(promised, color=GREY, linewidth=1, linestyle="--")
-    spans = (" to ".join(map(style.figure, middle[part[[0, -1]]])) for part in parts)
-    ax.set_xticks(np.arange(len(parts)), list(spans))
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.set_ylim(0, 1)
+    ax.barh(np.arange(len(parts)), shares, 0.6, color=BLUE)
+    for place, (part, share) in enumerate(zip(parts, shares, strict=True)):
+        text = f"{share:.0%}, width {style.figure(np.median(np.diff(bounds[part])))}"
+        # A short bar has no room for its text.
+        start, colour = (0, "white") if share > 0.6 else (share, INK)
+        ax.text(start + 0.03, place, text, va="center", color=colour)
+    line = ax.axvline(promised, color=ORANGE, linewidth=1.2, linestyle="--")
+    spans = ("\nto ".join(map(style.figure, middle[part[[0, -1]]])) for part in parts)
+    ax.set_yticks(np.arange(len(parts)), list(spans))
+    ax.tick_params(axis="y", length=0)
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.set_xlim(0, 1)
     style.legend(ax, [line], [f"{promised:.0%} promised on average"], loc=(0, 1))
     return ax
 
