@@ -67,7 +67,9 @@ class BatchRidge:
         self.coef = self._inverse @ self._targets
         # A lone group has no others to be predicted from, so its rows are left out singly.
         self._together = (
-            groups[:, None] == groups if groups is not None and np.ptp(groups) else None
+            groups[:, None] == groups
+            if groups is not None and (groups != groups[0]).any()
+            else None
         )
         self.residuals = self._left_out(self.coef)
 
