@@ -8,24 +8,24 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from time import monotonic
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import division, steps
+from gramian.auto import cluster, division, steps
 from gramian.auto.division import Divider
 from gramian.auto.encoding import Encoder
-from gramian.auto.explained import AutoSubject, typical_rows
+from gramian.auto.explained import typical_rows
 from gramian.auto.importance import importances
 from gramian.auto.order import warn_of_order
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.sizing import choose_rank, sample_size
+from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate, certify
 from gramian.bounds.overlap import trained_on
 from gramian.data.table import Table
@@ -40,12 +40,9 @@ from gramian.runtime.arguments import positive, probability
 from gramian.solvers.cluster import ClusterShards
 from gramian.solvers.shards import Shards
 
-_BATCH_BYTES = 2**26
-_RESOURCES = ("n_jobs", "memory_limit", "device", "verbose")
-
 
 @dataclass(repr=False, eq=False)
-class AutoModel(BaseEstimator):
+class AutoModel(TableModel):
     """The arguments and fitted attributes of both Auto models.
 
     Args:
@@ -125,7 +122,7 @@ class AutoModel(BaseEstimator):
         model = copy.copy(self)
         with self._runtime() as runtime:
             if division.on_cluster(X):
-                self._require_distributable(exact=self.estimator_.rank is None)
+                cluster.require_distributable(self.model, exact=self.estimator_.rank is None)
             else:
                 X = self.encoder_.read(X, *self._reading())
             divide = self._divider(0, runtime, division.generator(0), self.encoder_)
@@ -167,18 +164,6 @@ class AutoModel(BaseEstimator):
             self.kernel = as_kernel(self.kernel).replace(**inner)
         return self
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "plan_" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        accepted = tags.input_tags
-        accepted.allow_nan = accepted.string = accepted.sparse = True
-        return tags
-
-    def __gramian_subject__(self) -> AutoSubject:
-        return AutoSubject(self)
-
     def _fit(
         self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any, runtime: Runtime
     ) -> None:
@@ -189,7 +174,7 @@ class AutoModel(BaseEstimator):
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
         if division.on_cluster(X):
-            self._require_distributable(self.rank is None, groups, time)
+            cluster.require_distributable(self.model, self.rank is None, groups, time)
         rng = division.generator(self.random_state)
         divide = self._divider(self.holdout, runtime, rng)
         self.encoder_, shards, near, held, self.holdout_rows_ = divide(
@@ -211,25 +196,6 @@ class AutoModel(BaseEstimator):
         self, holdout: Any, runtime: Runtime, rng: np.random.Generator, known: Encoder | None = None
     ) -> Divider:
         return Divider(holdout, self._read_target, self._telling, runtime, rng, known)
-
-    def _require_distributable(self, exact: bool, groups: Any = None, time: Any = None) -> None:
-        refused = {
-            "groups": groups is not None,
-            "time": time is not None,
-            'model="svm"': self.model == "svm",
-            "rank=None": exact,
-        }
-        for what, asked in refused.items():
-            if asked:
-                raise ValueError(
-                    f"A fit with {what} cannot be distributed over Dask data. Do without it, or "
-                    "pass X.compute() to fit in this process."
-                )
-
-    def _note_columns(self, X: Any) -> None:
-        self.n_features_in_ = len(self.encoder_.columns)
-        if division.has_names(X):
-            self.feature_names_in_ = np.array([c.name for c in self.encoder_.columns], dtype=object)
 
     def _learn(
         self,
@@ -315,40 +281,6 @@ class AutoModel(BaseEstimator):
 
     def _with_status(self, certificate: Certificate) -> Certificate:
         return certificate.with_status(self.holdout_status_)
-
-    def _reading(self) -> tuple[bool, str]:
-        """How the encoder finds the columns of new rows, and what it calls this model."""
-        return hasattr(self, "feature_names_in_"), type(self).__name__
-
-    def _as_digested(self, X: Any) -> Table:
-        """The cleaned columns."""
-        check_is_fitted(self)
-        return self.encoder_.read(X, *self._reading(), warn=False)
-
-    def _example(self) -> Table:
-        """A row that the model can read: it has a gap in every column."""
-        check_is_fitted(self)
-        return Table({column.name: np.array([None]) for column in self.encoder_.columns})
-
-    def _in_batches(self, X: Any, predict: Callable[[Table], Floats]) -> Floats:
-        """`predict` takes encoded rows. Only the columns that it needs are read."""
-        check_is_fitted(self)
-        most_bytes = min(_BATCH_BYTES, self._runtime().spare // 4)
-        batches = self.encoder_.batches(X, most_bytes, *self._reading())
-        return np.concatenate([predict(self.encoder_.encode(cleaned)) for cleaned in batches])
-
-    def _resources(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _RESOURCES}
-
-    def _runtime(self) -> Runtime:
-        return Runtime.from_options(**self._resources())
-
-    def _fitted_machine(self) -> Any:
-        """`estimator_`, with the resources that this model has now."""
-        machine, resources = self.estimator_, self._resources()
-        if all(getattr(machine, name) == value for name, value in resources.items()):
-            return machine
-        return copy.copy(machine).set_params(**resources)
 
     @staticmethod
     def _read_target(y: Any) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""An Auto model's rows on a Dask cluster: the few that are brought here."""
+"""An Auto model's rows on a Dask cluster: what it can do there, and the few that it brings."""
 
 from __future__ import annotations
 
@@ -18,6 +18,21 @@ _MOST_HELD_OUT = 1_000_000
 
 # The positions of the targets that a sample must not lack.
 Telling = Callable[[NDArray[Any]], Indices]
+
+
+def require_distributable(model: str, exact: bool, groups: Any = None, time: Any = None) -> None:
+    refused = {
+        "groups": groups is not None,
+        "time": time is not None,
+        'model="svm"': model == "svm",
+        "rank=None": exact,
+    }
+    for what, asked in refused.items():
+        if asked:
+            raise ValueError(
+                f"A fit with {what} cannot be distributed over Dask data. Do without it, or "
+                "pass X.compute() to fit in this process."
+            )
 
 
 def require_few(held: int) -> None:
