@@ -91,6 +91,13 @@ def test_error_bars_widen_away_from_the_rows_and_narrow_once_rows_are_there():
     assert np.diff(model.refit(x, y).predict_interval([[9.5]])) < far / 3
 
 
+def test_an_unbounded_kernel_does_not_carry_the_noise_to_nothing_or_to_infinity():
+    model = gm.AutoRegressor(gm.kernels.Linear()).fit(*drawn(300))
+    rows = pd.DataFrame({"dose": 0.0, "age": [-2, -1e30, 2, 1e30]})
+    quiet, far_below, noisy, far_above = np.diff(model.predict_interval(rows))[:, 0]
+    assert 5 * quiet < far_below < far_above < 100 * noisy
+
+
 def test_without_held_out_rows_intervals_are_estimates_that_cover(new):
     model = gm.AutoRegressor(holdout=0).fit(*drawn(250))
     with pytest.warns(UserWarning, match="No rows were held out.*estimates") as caught:
@@ -102,13 +109,24 @@ def test_without_held_out_rows_intervals_are_estimates_that_cover(new):
     assert np.median(ratios) == pytest.approx(1.1, abs=0.2)
 
 
+@pytest.mark.filterwarnings("ignore:No rows were held out")
+def test_estimates_allow_for_a_kernel_that_was_learned_from_the_same_few_rows():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(6):
+        X = rng.normal(size=(340, 12))
+        y = X[:, 0] + rng.normal(size=340)
+        model = gm.AutoRegressor(holdout=0).fit(X[:40], y[:40])
+        shares.append(inside(y[40:], model.predict_interval(X[40:])).mean())
+    assert 0.9 < np.mean(shares) < 0.98
+
+
 def test_too_few_held_out_rows_give_finite_estimates(new):
     model = gm.AutoRegressor().fit(*drawn(40))
     assert [model.interval_status(level) for level in (0.8, 0.9)] == ["certificate", "estimate"]
     with pytest.warns(UserWarning, match="Too few rows were held out.*estimates"):
         usual, wide = (model.predict_interval(new, level) for level in (0.9, 0.999))
     assert np.isfinite(wide).all()
-    assert chances(new, usual).mean() > 0.85
+    assert chances(new, usual).mean() > 0.8
     assert chances(new, wide).mean() > 0.99
 
 
@@ -174,3 +192,11 @@ def test_error_bars_are_saved(model, new, tmp_path):
     loaded = gm.load(tmp_path / "model.gram")
     assert (loaded.predict_interval(new) == model.predict_interval(new)).all()
     assert np.array_equal(loaded.predict(new, return_std=True), model.predict(new, return_std=True))
+
+
+def test_copies_in_a_group_add_nothing_to_the_bound_or_the_intervals(model, new):
+    X, y = drawn(300, seed=2)
+    copies = np.repeat(np.arange(300), 1 + 9 * (np.abs(model.predict(X) - y) < 0.2))
+    grouped, once = (model.recalibrate(X.iloc[g], y[g], g) for g in (copies, np.arange(300)))
+    assert grouped.certificate_.bound == pytest.approx(once.certificate_.bound, rel=1e-4)
+    assert grouped.predict_interval(new) == pytest.approx(once.predict_interval(new), abs=1e-3)

@@ -49,6 +49,25 @@ def test_the_latest_rows_are_held_out_for_a_backtest(kind):
     assert model.recalibrate(later.assign(sold="01/06/2024"), y).certificate_.status == "backtest"
 
 
+@pytest.mark.filterwarnings("ignore:No rows were held out")
+@pytest.mark.parametrize("holdout", ["auto", 0])
+def test_a_forecast_continues_a_trend_and_widens_with_the_drift_of_its_backtest(holdout, tmp_path):
+    X, y = drawn(gm.AutoRegressor, 300)
+    X["day"] = day = np.arange(300.0)
+    X_later, widths = X[200:], []
+    for course in (0.05 * day, 0.05 * np.maximum(day - 160, 0)):
+        trend = y + course
+        model = gm.AutoRegressor(holdout=holdout).fit(X[:200], trend[:200], time=np.arange(200))
+        assert covered(model, X_later, trend[200:]) > 0.85
+        widths.append(np.diff(model.predict_interval(X_later)).mean())
+    assert widths[0] < min(2, widths[1] / 3)
+    gm.save(model, tmp_path / "model.gram")
+    loaded = gm.load(tmp_path / "model.gram")
+    assert (loaded.predict_interval(X_later) == model.predict_interval(X_later)).all()
+    refitted = model.refit(X, trend)
+    assert np.diff(refitted.predict_interval(X[-1:])) < np.diff(model.predict_interval(X[-1:])) / 2
+
+
 def test_rows_of_one_time_or_one_group_stay_together():
     times, rng = np.repeat([3.0, 1, 2, 0], 5), np.random.default_rng(0)
     assert held_out_rows(20, 7, None, rng, times).tolist() == [0, 1, 2, 3, 4]

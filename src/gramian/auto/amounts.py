@@ -11,7 +11,7 @@ from gramian.runtime import Floats
 
 POWERS = {1.0: "the target", 0.5: "the target's square root", 0.0: "the target's logarithm"}
 # Undoing a power magnifies a stray prediction, which may pass the training range by this share.
-_OVERSHOOT = 0.25
+OVERSHOOT, TREND_OVERSHOOT = 0.25, 1.0
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Scale:
         spread = largest * float(((powers - centre) / largest).std()) if largest else 1.0
         return cls(power, centre, spread, (np.inf, -np.inf), floor=0.0).reaching(values)
 
-    def reaching(self, values: Floats) -> Scale:
+    def reaching(self, values: Floats, overshoot: float = OVERSHOOT) -> Scale:
         """The same scale, with the reach and the floor moved to allow for these values too."""
         low, high = self.forward(np.array([values.min(), values.max()])).tolist()
-        margin = _OVERSHOOT * (high - low)
+        margin = overshoot * (high - low)
         reach = min(low - margin, self.reach[0]), max(high + margin, self.reach[1])
         floor = self.floor if values.min() >= 0 else -np.inf
         return dataclasses.replace(self, reach=reach, floor=floor)

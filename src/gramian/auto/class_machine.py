@@ -171,6 +171,9 @@ def _for_each_class(scores: Floats) -> Floats:
 
 def decisions(machine: Any, rows: Table) -> Floats:
     """A score for each class, on a scale that changes little with the number of training rows."""
+    if isinstance(machine, KernelRidgeClassifier | KernelLogisticRegression):
+        # Encoded rows need none of the checks, which would take longer than one row does.
+        return _for_each_class(machine.function_(rows, machine._runtime()))
     scores = _for_each_class(machine.decision_function(rows))
     if isinstance(machine, KernelFDA):
         # Its log odds grow without limit as the training rows' classes become separable.

@@ -6,8 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from gramian.data.encoder import TableEncoder
-from gramian.data.features import STANDARD as STANDARD
-from gramian.data.features import STRINGS, Feature, View
+from gramian.data.features import STANDARD, STRINGS, Feature, View
 from gramian.data.frames import as_table as as_table  # Released programs find it here.
 from gramian.data.table import find_column
 from gramian.kernels import (

@@ -10,6 +10,8 @@ from gramian.runtime import Floats
 
 # Beyond the largest score, errors are taken to fall off as Student's t with so many degrees does.
 _TAIL_FREEDOM = 4
+# A rule of thumb, from the coverage on eight tables of 25 to 300 rows and 4 to 110 features.
+_FOR_KERNEL, _FOR_SHAPE = 0.25, 4.0
 
 
 def estimated_radius(scores: Floats, coverage: float) -> float:
@@ -22,5 +24,5 @@ def estimated_radius(scores: Floats, coverage: float) -> float:
 
 
 def optimism(rows: int, features: int) -> float:
-    """How much larger new errors are than left-out ones, since the kernel has seen every row."""
-    return 1.0
+    """How much larger new errors are than left-out ones, which the kernel and shape have seen."""
+    return float(1 + _FOR_KERNEL * np.sqrt(min(features / rows, 1)) + _FOR_SHAPE / rows)

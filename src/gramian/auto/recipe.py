@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gramian.auto import budget
+from gramian.auto.drift import trend_terms
 from gramian.auto.sample import Sample
 from gramian.auto.terms import default_prior, default_terms
 from gramian.kernels.counts import prepared_once
@@ -76,7 +77,7 @@ def box(found: Found) -> float:
 
 
 def _default(sample: Sample) -> tuple[Family, Prior]:
-    terms = default_terms(sample.encoder, sample.rows)
+    terms = default_terms(sample.encoder, sample.rows) + trend_terms(sample)
     for term in terms:
         if term.fixed is not None:
             sample.scope.enter_context(prepared_once(term.fixed, sample.rows, sample.runtime, True))

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gramian.auto import amounts, outliers, shaping
 from gramian.auto.amount_machine import choose_machine
 from gramian.auto.base import AutoModel
+from gramian.auto.drift import Drift, clock_of
 from gramian.auto.radius import estimated_radius, optimism
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.spread import Spread
@@ -67,8 +68,9 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         """The lower and the upper end of an interval for each row, as two columns.
 
         They hold the true target for at least the share `coverage` of new rows, on average, and
-        are wider where the noise is larger and away from the training rows. Every row counts
-        alike, whatever its weight. `interval_status` says how firm the promise is.
+        are wider where the noise is larger, away from the training rows, and further ahead in a
+        forecast. Every row counts alike, whatever its weight. `interval_status` says how firm the
+        promise is.
 
         Warns:
             UserWarning: If too few rows were held out, so that the intervals are estimates.
@@ -102,7 +104,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return self.spread_.ends(predicted, sizes, radius)
 
     def _scores(self, rows: Table) -> Floats:
-        return np.asarray(self._fitted_machine().predict(rows))
+        return self._values(rows)
 
     def _amounts(self, rows: Table) -> Floats:
         return self.scale_.backward(self._scores(rows))
@@ -147,7 +149,9 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
         chosen = choose_machine(sample, y, self.model, settings)
         self.estimator_, self.scale_, self.believed_ = chosen[1:4]
-        self.spread_ = Spread(alpha=chosen.found.alpha)
+        clock = clock_of(sample)
+        self.spread_ = Spread(alpha=chosen.found.alpha, drift=Drift(clock) if clock else None)
+        self._reach(y[self._believes(y)])
         self.choices_ += chosen.sentences
         return chosen.found
 
@@ -160,9 +164,13 @@ class AutoRegressor(ScoredRegressor, AutoModel):
                 f"The model predicts {amounts.POWERS[power]}, but y goes down to "
                 f"{believed.min():g}. That takes a new fit."
             )
-        self.scale_ = self.scale_.reaching(believed)
-        self.spread_ = dataclasses.replace(self.spread_, floor=self.scale_.floor)
+        self._reach(believed)
         self.believed_ = float(believed.min()), float(believed.max())
+
+    def _reach(self, believed: Floats) -> None:
+        overshoot = amounts.TREND_OVERSHOOT if self.spread_.drift else amounts.OVERSHOOT
+        self.scale_ = self.scale_.reaching(believed, overshoot)
+        self.spread_ = dataclasses.replace(self.spread_, floor=self.scale_.floor)
 
     def _believes(self, y: Floats) -> NDArray[np.bool_]:
         return np.asarray((self.believed_[0] <= y) & (y <= self.believed_[1]))
@@ -184,7 +192,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         # A model from before the intervals had a shape keeps its one width.
         if alpha := self.spread_.alpha:
             variance = low_rank_variance(self.kernel_, shards, alpha, True)
-            self.spread_ = dataclasses.replace(self.spread_, variance=variance)
+            drift = self.spread_.drift and self.spread_.drift.after(shards)
+            self.spread_ = dataclasses.replace(self.spread_, variance=variance, drift=drift)
         return shards, solved
 
     def _calibrate(self, sample: Sample, shards: Shards, solved: Solved | None) -> None:
@@ -203,6 +212,11 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         self.spread_, sizes = shaping.shaped(apart, self.scale_, self.spread_, kernel, resources)
         predicted = self.scale_.backward(apart.scores)
         scores = self.spread_.scores(apart.y, predicted, sizes)
+        if (drift := self.spread_.drift) is not None:
+            drift = drift.foreseen(
+                apart.rows, self.spread_.errors(apart.y, predicted, sizes), sizes
+            )
+            self.spread_ = dataclasses.replace(self.spread_, drift=drift)
         # The outliers that were left out are misses too.
         missed = np.full(round(len(scores) * (sample.total / shards.size - 1)), scores.max())
         factor = optimism(len(sample), len(self.encoder_.read_by(self.kernel_)))
@@ -214,7 +228,12 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         self.holdout_scores_ = np.empty(0)
         if not len(held):
             return
+        drift, self.spread_ = self.spread_.drift, dataclasses.replace(self.spread_, drift=None)
         predicted, sizes = self._in_batches(held.rows, self._amounts_and_sizes).T
+        if drift is not None:
+            clock = self.encoder_.only([drift.clock]).encode(held.rows)
+            drift = drift.measured(clock, self.spread_.errors(held.y, predicted, sizes), sizes)
+            self.spread_ = dataclasses.replace(self.spread_, drift=drift)
         self.holdout_scores_ = self.spread_.scores(held.y, predicted, sizes) * _ROUNDING
         if len(held) >= _FEWEST_FOR_STD or self.std_factor_ is None:
             low, high = outliers.fences(held.y, amounts.evenest_power(held.y))

@@ -46,6 +46,7 @@ class Trials(NamedTuple):
     Attributes:
         variances: Of a new observation there, by the Gaussian process of that model.
         half: Where rows resemble those of their group or time, a cut that keeps such rows together.
+        drift: Where rows have times, the part of the scores' errors that is a line in time.
     """
 
     rows: Table
@@ -54,6 +55,7 @@ class Trials(NamedTuple):
     scores: Floats
     variances: Floats
     half: NDArray[np.bool_] | None = None
+    drift: Floats | float = 0.0
 
 
 def left_out(
@@ -87,7 +89,10 @@ def out_of_fold(sample: Sample, machine: Any, scale: Scale, alpha: float) -> Tri
     new, scores, variances = map(np.concatenate, zip(*parts, strict=True))
     units = sample.groups if sample.times is None else sample.times
     half = None if units is None else units[new] > np.median(np.unique(units[new]))
-    return Trials(sample.rows[new], sample.y[new], weights[new], scores, variances, half)
+    drift: Floats | float = 0.0
+    if sample.times is not None and np.ptp(times := sample.times[new]):
+        drift = np.polynomial.Polynomial.fit(times, targets[new] - scores, 1)(times)
+    return Trials(sample.rows[new], sample.y[new], weights[new], scores, variances, half, drift)
 
 
 def mean_target(shards: Shards, scale: Scale) -> float:
@@ -109,7 +114,8 @@ def shaped(
     """
     runtime = Runtime.from_options(**settings)
     spread = dataclasses.replace(plain, power=scale.power, floor=scale.floor)
-    predicted = scale.backward(trials.scores)
+    # How one period drifted is no part of the shape, since the next may go another way.
+    predicted = scale.backward(trials.scores + trials.drift)
     # The stored variance is the larger one, unless it rests on this very row.
     sizes = np.maximum(spread.sizes(trials.rows, runtime), np.sqrt(trials.variances))
     errors = np.abs(spread.errors(trials.y, predicted, sizes))
@@ -124,7 +130,8 @@ def shaped(
         signed = spread.errors(trials.y, predicted, own)
         knots, below, above = _sides(signed, predicted, trials.y == scale.floor)
         sides = dataclasses.replace(spread, knots=knots, below=below, above=above)
-        return dataclasses.replace(sides, noise=noise * power), own
+        extremes = power * float(unseen.min()), power * float(unseen.max())
+        return dataclasses.replace(sides, noise=noise * power, noise_range=extremes), own
 
     def interval_score(candidate: tuple[Spread, Floats]) -> float:
         low, high = candidate[0].ends(predicted, candidate[1], 1.0).T

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gramian.auto.amounts import lowered, raised
+from gramian.auto.drift import Drift
 from gramian.data.table import Table
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
@@ -31,9 +32,11 @@ class Spread:
         variance: The Gaussian process's, which grows away from the training rows.
         alpha: What a new observation adds to that.
         noise: The logarithm of the factor by which the errors near a row exceed the process's.
+        noise_range: What that is kept to. An unbounded kernel would carry it anywhere.
         knots: Predictions, between which the steepness is interpolated.
         below: The steepness of the score below the prediction. With 0, the floor is reached.
         above: That above it.
+        drift: For a forecast, what time adds to the size. A backtest's scores leave it out.
     """
 
     power: float = 1.0
@@ -41,16 +44,20 @@ class Spread:
     variance: Variance | None = None
     alpha: float = 0.0
     noise: Function | None = None
+    noise_range: tuple[float, float] = (0.0, 0.0)
     knots: tuple[float, ...] = (0.0,)
     below: tuple[float, ...] = (1.0,)
     above: tuple[float, ...] = (1.0,)
+    drift: Drift | None = None
 
     def sizes(self, rows: Table, runtime: Runtime) -> Floats:
         """Of the errors to be expected at these encoded rows, but for a common factor."""
         if self.variance is None:
             return np.ones(len(rows))
         sizes: Floats = np.sqrt(self.variance(rows, runtime) + self.alpha)
-        return sizes if self.noise is None else sizes * np.exp(self.noise(rows, runtime))
+        if self.noise is not None:
+            sizes *= np.exp(self.noise(rows, runtime).clip(*self.noise_range))
+        return sizes if self.drift is None else np.hypot(sizes, self.drift(rows))
 
     def errors(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
         """Signed, and in units of `sizes`. A target that no interval can reach gives -inf."""

@@ -50,8 +50,11 @@ TYPES: dict[str, Record] = {
         (adding(floor=-math.inf),),
     ),
     "Spread": Record(
-        "auto.spread.Spread", "power floor variance alpha noise knots below above", steps=()
+        "auto.spread.Spread",
+        "power floor variance alpha noise noise_range knots below above drift",
+        steps=(),
     ),
+    "Drift": Record("auto.drift.Drift", "clock start rate", steps=()),
     "AutoRegressor": auto_model(
         "regressor.AutoRegressor",
         "",
