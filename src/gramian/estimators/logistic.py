@@ -43,7 +43,8 @@ class KernelLogisticRegression(ScoredClassifier, RidgeModel):
         C: The inverse of the penalty. A larger one follows the training rows more closely.
         class_weight: A factor for each label, or "balanced" to give the classes equal weight.
         tol: It stops after a step that moves the scores by about this much.
-        max_iter: The most Newton steps.
+        max_iter: The most steps. Two classes take about ten, and more classes with a large C
+            take hundreds of cheaper ones.
         fit_intercept: Whether there is an intercept.
 
     Attributes:
@@ -60,7 +61,7 @@ class KernelLogisticRegression(ScoredClassifier, RidgeModel):
     _: KW_ONLY
     class_weight: Mapping[Any, float] | str | None = None
     tol: float = 1e-4
-    max_iter: int = 200
+    max_iter: int = 1000
 
     _row_bytes: ClassVar[int] = 2 * logistic.BYTES_EACH
 
@@ -100,7 +101,7 @@ class KernelLogisticRegression(ScoredClassifier, RidgeModel):
         (alpha, tol, steps), basis = self._settings(), training.basis()
         size = basis.size if basis else training.shards.size
         found = logistic.minimise(system, loss, alpha, size, start, tol, steps)
-        of_rows = found.forces / alpha if alpha else None
+        of_rows = found.forces / alpha if alpha and found.plan.converged else None
         function = training.function(found.point.coef, found.point.intercept, of_rows)
         self.function_ = combined(function, _mixing(loss))
         self.n_iter_ = found.plan.iterations

@@ -185,13 +185,16 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, RidgeModel):
             self._require_room(training, len(alphas))
             system = training.system(1.0, self.fit_intercept, single=False)
             path = system.path(alphas)
-            errors = left_out(path.residuals, path.unexplained, np.maximum(weights, 1)[:, None])
-            squares = np.einsum("itk,itk->ik", errors, errors) / errors.shape[1]
-            means = np.average(squares, axis=0, weights=weights)
+            copies, shares = np.maximum(weights, 1), weights / weights.sum()
+
+            def errors(k: int) -> Floats:
+                return left_out(path.residuals[..., k], path.unexplained[:, k], copies)
+
+            means = np.array([np.mean(shares @ errors(k) ** 2) for k in range(len(alphas))])
             best = int(np.nanargmin(means))
             self.alphas_, self.loo_errors_ = alphas, means * unit**2
             self.alpha_, self.best_score_ = float(alphas[best]), -float(self.loo_errors_[best])
-            self.loo_residuals_ = errors[:, 0 if flat else slice(None), best] * unit
+            self.loo_residuals_ = errors(best)[:, 0 if flat else slice(None)] * unit
             fit = as_fit(training, system.reweighted(weights, self.alpha_), path.solutions[best])
             self._keep(fit.function, fit.plan, units, flat)
         return self

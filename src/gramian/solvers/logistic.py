@@ -155,14 +155,20 @@ def minimise(
             step = Point.of(system, change.coef, change.intercept)
             energy = weights @ np.square(step.scores).sum(1) + alpha * abs(_inner(step, step))
             length = np.sqrt(energy / (value + alpha * abs(_inner(point, point)) / 2 + 1e-300))
-            point, taken = _search(loss, alpha, point, [step, *steps])
-            steps = [taken, *steps][: _STEPS_KEPT if len(constant) > 1 else 1]
             report(share_done(length, tol))
             if length <= tol:
+                # After a whole step, the linearised forces balance the penalty exactly. So over
+                # explicit features, they are the rows' coefficients of the very same function.
+                point = Point(*map(np.add, point, step))
+                forces -= weights[:, None] * step.scores
                 break
+            point, taken = _search(loss, alpha, point, [step, *steps])
+            steps = [taken, *steps][: _STEPS_KEPT if len(constant) > 1 else 1]
+        else:
+            forces = loss.slopes(point.scores)[1]
     solver = f"Newton's method with {change.plan.solver}"
     plan = Plan(solver, change.plan.precision, bool(length <= tol), count)
-    return Optimum(point, loss.slopes(point.scores)[1], system, plan)
+    return Optimum(point, forces, system, plan)
 
 
 def _inner(a: Point, b: Point) -> float:
