@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils.validation import has_fit_parameter
 
 import gramian as gm
 
@@ -9,8 +10,8 @@ AUTO = ["AutoClassifier", "AutoRegressor"]
 MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in AUTO]
 SVMS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 CLASSIFIERS = [name for name in MACHINES if is_classifier(getattr(gm, name)())]
-REGRESSORS = ["SVR", "NuSVR", "KernelRidge", "KernelRidgeCV"]
-WEIGHTED = [*CLASSIFIERS, *REGRESSORS, "OneClassSVM"]
+REGRESSORS = ["SVR", "NuSVR", "KernelRidge", "KernelRidgeCV", "GaussianProcessRegressor"]
+WEIGHTED = [name for name in MACHINES if has_fit_parameter(getattr(gm, name), "sample_weight")]
 _METHODS = (
     *("predict", "decision_function", "predict_proba", "predict_set", "predict_interval"),
     *("score_samples", "transform", "residual"),
@@ -41,7 +42,11 @@ def repeatable(name, **options):
     """The estimator, set so that its answer depends on neither chance nor its solver's path."""
     if name in SVMS:
         options = {"tol": 1e-7} | ({"probability": False} if "SVC" in name else {}) | options
-    return unfitted(name, **options)
+    paths = {
+        "GaussianProcessRegressor": {"optimizer": None, "alpha": 0.1},
+        "KernelLogisticRegression": {"tol": 1e-7},
+    }
+    return unfitted(name, **paths.get(name, {}) | options)
 
 
 def cloud(count, seed=0, width=3):

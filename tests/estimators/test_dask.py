@@ -108,6 +108,16 @@ def test_the_model_is_that_of_one_machine(client, monkeypatch, model, y, iterati
     assert_allclose(remote.function_(X), local.function_(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("alpha", [None, 0.01 + WEIGHTS / 50], ids=["learned", "known"])
+def test_a_gaussian_process_and_its_deviations(client, alpha):
+    local = gm.GaussianProcessRegressor(alpha=alpha, **LOW_RANK)
+    remote = clone(local).fit(spread(X), spread(AMOUNTS, 333))
+    found = dask.compute(*remote.predict(spread(X), return_std=True))
+    assert_allclose(found, local.fit(X, AMOUNTS).predict(X, return_std=True), atol=1e-5)
+    with pytest.raises(ValueError, match="return_std"):
+        remote.sample_y(spread(X))
+
+
 @pytest.mark.parametrize("kept", [spread, np.asarray])
 def test_weights_and_targets_go_with_rows_by_position(client, kept):
     local = gm.KernelRidge(**LOW_RANK).fit(X, AMOUNTS, WEIGHTS)
@@ -249,6 +259,7 @@ def test_workers_keep_to_one_thread_for_each_task(client):
         (gm.OneClassSVM(), None),
         (gm.KernelRidge(), PAIRS),
         (gm.KernelRidgeCV(), AMOUNTS),
+        (gm.GaussianProcessRegressor(), PAIRS),
         (gm.KernelRidgeClassifier(), LABELS),
         (gm.KernelFDA(), LABELS),
         (gm.KernelPCA(2), None),

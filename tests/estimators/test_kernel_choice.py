@@ -9,6 +9,7 @@ from estimator_cases import (
     MACHINES,
     cloud,
     outputs,
+    repeatable,
     targets,
     unfitted,
     up_to_signs,
@@ -29,7 +30,7 @@ X, SIGNAL, X_NEW = cloud(40)
 @pytest.mark.parametrize("name", MACHINES)
 def test_a_setting_takes_effect_or_is_refused(name):
     y = targets(name, SIGNAL)
-    assert unfitted(name, kernel="rbf", gamma=2).fit(X, y).kernel_ == RBF(0.5)
+    assert repeatable(name, kernel="rbf", gamma=2).fit(X, y).kernel_ == RBF(0.5)
     for setting in ({"gamma": 2}, {"degree": 2}, {"coef0": 2}):
         with pytest.raises(ValueError, match="would have no effect"):
             unfitted(name, kernel=RBF(), **setting).fit(X, y)

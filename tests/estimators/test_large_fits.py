@@ -195,6 +195,7 @@ def test_memory_mapped_rows_are_not_copied(name, mapped):
     warnings.simplefilter("ignore", ConvergenceWarning)
     y, model = targets(name, np.array(mapped[:, 0])), warm(name, rank=5, n_jobs=1)
     model.set_params(**{"max_iter": 1} if name in SVMS else {})
+    model.set_params(**{"kernel": RBF(3), "fixed": ["lengthscale"]} if "Process" in name else {})
     assert peak_bytes(lambda: model.fit(mapped, y)) < 0.7 * mapped.nbytes
     assert peak_bytes(lambda: outputs(model, mapped, ["residual"])) < 0.7 * mapped.nbytes
 

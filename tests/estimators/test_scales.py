@@ -68,7 +68,7 @@ def test_rows_that_are_all_the_same_give_a_constant(name, value, kernel, rank):
 @pytest.mark.parametrize("kernel", [None, "linear"])
 @pytest.mark.parametrize("name", [*REGRESSORS, "huber"])
 def test_a_constant_target_is_predicted_everywhere(name, kernel, rank):
-    model = gm.KernelRidge(loss=name) if name == "huber" else unfitted(name)
+    model = gm.KernelRidge(loss=name) if name == "huber" else repeatable(name)
     model.set_params(kernel=kernel, rank=rank).fit(column(0, 1, 2, 3, 4), [500] * 5)
     assert_allclose(model.predict(column(2, 9)), 500)
 

@@ -81,7 +81,7 @@ def test_a_loaded_model_refits_and_knows_its_training_rows(tmp_path):
         gm.certify(found, X, SIGNAL > 1)
 
 
-@pytest.mark.parametrize("name", MACHINES + AUTO)
+@pytest.mark.parametrize("name", [name for name in MACHINES + AUTO if TYPES[name].steps])
 def test_files_of_format_1_give_their_recorded_outputs(name):
     for path in [FORMAT_1 / f"{name}.gram", *FORMAT_1.glob(f"{name}-*.gram")]:
         record = json.loads(path.with_suffix(".json").read_text())

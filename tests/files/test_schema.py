@@ -24,7 +24,7 @@ def reopened(model, folder):
 @pytest.mark.parametrize("name", TYPES)
 def test_every_argument_of_a_stored_type_is_a_field(name):
     stored = TYPES[name]
-    assert f"{stored.kind.__module__}.{stored.kind.__name__}" == f"gramian.{stored.home}"
+    assert f"{stored.kind.__module__}.{stored.kind.__name__}" == stored.path
     assert set(_attributes(stored.fields).values()) == set(
         inspect.signature(stored.kind).parameters
     )

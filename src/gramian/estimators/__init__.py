@@ -2,6 +2,8 @@
 
 from gramian.estimators.cca import KernelCCA
 from gramian.estimators.fisher import KernelFDA
+from gramian.estimators.gaussian_process import GaussianProcessRegressor
+from gramian.estimators.logistic import KernelLogisticRegression
 from gramian.estimators.nystroem import Nystroem
 from gramian.estimators.pca import KernelPCA
 from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
@@ -14,8 +16,10 @@ __all__ = [
     "SVCCV",
     "SVR",
     "SVRCV",
+    "GaussianProcessRegressor",
     "KernelCCA",
     "KernelFDA",
+    "KernelLogisticRegression",
     "KernelPCA",
     "KernelRidge",
     "KernelRidgeCV",

@@ -37,6 +37,8 @@ _SINGLE_REDUCTION = 1e-4
 _LEAST_STEP = 1e-3
 # The vectors of conjugate gradients, for each row and target.
 _BYTES_PER_TARGET = 80
+# With more targets than the rows over this, factorising is quicker than iterating.
+_ROWS_EACH_TARGET = 100
 # Variances are found for so many new rows at a time.
 _ROWS_AT_ONCE = 256
 
@@ -143,15 +145,29 @@ class DualSystem(RidgeSystem):
 
     def variance(self, rows: Rows) -> Floats:
         variances = self._gram.kernel.diag(rows)
-        for span in spans(len(variances), _ROWS_AT_ONCE):
-            left, right = self.explained_covariance(rows[span])
+        for span in self._batches(len(variances)):
+            left, right = self._explained(rows[span])
             variances[span] -= np.einsum("ij,ij->j", left, right)
         return variances.clip(0)
 
-    def explained_covariance(self, rows: Rows) -> tuple[Floats, Floats]:
-        """L and R for which the posterior covariance of these rows is k(rows) - L'R."""
-        if self._iterating and self._fits:  # So many columns are quicker by a factor.
+    def covariance(self, rows: Rows) -> Floats:
+        parts = [self._explained(rows[span]) for span in self._batches(rows.shape[0])]
+        left, right = map(np.hstack, zip(*parts, strict=True))
+        return np.asarray(self._gram.kernel(rows) - left.T @ right)
+
+    def _batches(self, count: int) -> list[slice]:
+        """Of new rows, each of which is one more target to solve for."""
+        size = self.shards.size
+        if self._iterating and self._fits and count > size // _ROWS_EACH_TARGET:
             self._stop_iterating()
+        if self._iterating:  # The vectors take the place of the kept tiles.
+            self._tiles, room = self._gram, self._tile_room
+        else:
+            room = self.runtime.spare - _matrix_bytes(size) // 3
+        return spans(count, min(_ROWS_AT_ONCE, max(1, room // (2 * _BYTES_PER_TARGET * size))))
+
+    def _explained(self, rows: Rows) -> tuple[Floats, Floats]:
+        """L and R for which the posterior covariance of these rows is k(rows) - L'R."""
         cross = self._gram.in_double().beside(rows).block().T
         # The intercept is learned from the rows' weighted mean, which has these covariances with
         # the rows and, less half its own variance, with the new ones. The fit to what is left of

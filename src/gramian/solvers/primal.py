@@ -105,13 +105,17 @@ class PrimalSystem(RidgeSystem):
         plan, posterior = Plan("eigendecomposition"), self._posterior_of(sums, axes)
         fits = [self._solution(sums, axes @ rotated[..., k], plan) for k in range(len(alphas))]
 
-        def part(batch: Batch) -> tuple[Floats, Floats]:
-            x = self._coordinates(batch.rows, posterior)
-            residuals = (batch.targets - sums.y)[..., None] - np.tensordot(x, rotated, 1)
-            return residuals, 1 - batch.weights[:, None] * (1 / posterior.weight + x**2 @ gains)
+        size = self.shards.size
+        residuals, leverages = np.empty((size, *rotated.shape[1:])), np.empty((size, len(alphas)))
 
-        parts = self.runtime.map(part, _cut(self.shards.whole))
-        return Path(fits, *map(np.concatenate, zip(*parts, strict=True)))
+        def fill(span: slice) -> None:
+            batch = self.shards.whole[span]
+            x = self._coordinates(batch.rows, posterior)
+            residuals[span] = (batch.targets - sums.y)[..., None] - np.tensordot(x, rotated, 1)
+            leverages[span] = batch.weights[:, None] * (1 / posterior.weight + x**2 @ gains)
+
+        self.runtime.run(fill, spans(size, _ROWS_AT_ONCE))
+        return Path(fits, residuals, np.subtract(1, leverages, out=leverages))
 
     def values(self, coef: Floats) -> tuple[Floats, Floats]:
         return values_in(self.basis, self.shards.whole, coef), self._penalty() @ coef
@@ -143,8 +147,14 @@ class PrimalSystem(RidgeSystem):
             missed[span] = missed[span].clip(0) + self.alpha * self._spread(rows[span], posterior)
         return missed
 
+    def covariance(self, rows: Rows) -> Floats:
+        posterior, known = self.posterior(), self.basis.features(rows, self.runtime).block()
+        x, missed = self._coordinates(rows, posterior), self.basis.kernel(rows) - known @ known.T
+        return np.asarray(missed + self.alpha * (x @ x.T + 1 / posterior.weight))
+
     def posterior(self) -> Posterior:
-        """From all rows, which takes one more pass if the system iterates."""
+        """It forms the normal equations of all rows, after which there is no need to iterate."""
+        self._iterating = False
         return self._posterior_of(*self._formed)
 
     @functools.cached_property

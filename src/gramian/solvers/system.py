@@ -95,6 +95,10 @@ class RidgeSystem:
         """The posterior variance of f + b, if f has covariance k and rows have noise alpha / w."""
         raise NotImplementedError
 
+    def covariance(self, rows: Rows) -> Floats:
+        """The matrix whose diagonal that is."""
+        raise NotImplementedError
+
     def leverage(self, positions: Indices) -> Floats:
         """How far each row's fitted value follows its own target, from 0 to 1."""
         return 1 - self.unexplained(positions)

@@ -10,7 +10,7 @@ TYPES: dict[str, Record] = {
     for part in (data, ridge, machines, learning, auto, decisions)
     for name, stored in part.TYPES.items()
 }
-_NAMES = {f"gramian.{stored.home}": name for name, stored in TYPES.items()}
+_NAMES = {stored.path: name for name, stored in TYPES.items()}
 
 __all__ = ["FORMAT", "TYPES", "stored_name"]
 

@@ -18,7 +18,21 @@ def kernel_estimator(
     )
 
 
+# The kernels of scikit-learn that a Gaussian process translates.
+_FOREIGN = {
+    "ConstantKernel": "constant_value constant_value_bounds",
+    "WhiteKernel": "noise_level noise_level_bounds",
+    "RBF": "length_scale length_scale_bounds",
+    "Matern": "length_scale length_scale_bounds nu",
+    "Sum": "k1 k2",
+    "Product": "k1 k2",
+}
+
 TYPES: dict[str, Record] = {
+    **{
+        f"sklearn.{name}": Record(f"sklearn.gaussian_process.kernels.{name}", fields, ())
+        for name, fields in _FOREIGN.items()
+    },
     "Function": Record("rkhs.function.Function", "kernel centers coef intercept weights single"),
     "Variance": Record("estimators.variance.Variance", "function", ()),
     "Mercer": Record("rkhs.distributions.Mercer", "eigenvalues eigenfunctions"),
@@ -42,6 +56,14 @@ TYPES: dict[str, Record] = {
         "logistic.KernelLogisticRegression",
         "fit_intercept kernel_params C class_weight tol max_iter",
         "classes_ n_iter_",
+        (),
+    ),
+    "GaussianProcessRegressor": kernel_estimator(
+        "gaussian_process.GaussianProcessRegressor",
+        "alpha optimizer n_restarts_optimizer normalize_y fit_intercept fixed n_targets "
+        "copy_X_train",
+        "scale_ log_marginal_likelihood_value_ _white _intercepted _alpha? _weights? _targets? "
+        "_variance?",
         (),
     ),
     "KernelFDA": kernel_estimator(

@@ -29,7 +29,8 @@ class Record:
     """A type that is built by calling its class with every field.
 
     Attributes:
-        home: Where the class is now, below `gramian`. It is imported only if a file needs it.
+        home: Where the class is now: below `gramian`, unless it starts with `sklearn`. It is
+            imported only if a file needs it.
         fields: Their names. `name:attribute` is a field that the class calls by another name.
         steps: From each older format that had the type to the next, the last one up to `FORMAT`.
     """
@@ -38,10 +39,14 @@ class Record:
     fields: str
     steps: tuple[Step, ...] = (unchanged,)
 
+    @property
+    def path(self) -> str:
+        return self.home if self.home.startswith("sklearn.") else f"gramian.{self.home}"
+
     @functools.cached_property
     def kind(self) -> Any:
-        module, _, name = self.home.rpartition(".")
-        return getattr(importlib.import_module(f"gramian.{module}"), name)
+        module, _, name = self.path.rpartition(".")
+        return getattr(importlib.import_module(module), name)
 
     def migrated(self, fields: Fields, written_in: int) -> Fields:
         if FORMAT - written_in > len(self.steps):

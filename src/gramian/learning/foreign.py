@@ -1,0 +1,136 @@
+"""The kernels of scikit-learn's Gaussian processes, searched in their own theta and bounds."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.gaussian_process.kernels import (
+    RBF,
+    ConstantKernel,
+    Matern,
+    Product,
+    Sum,
+    WhiteKernel,
+)
+
+from gramian import kernels
+from gramian.data.rows import Rows, for_user
+from gramian.gram import KernelGram
+from gramian.learning.likelihood import Covariance, Family, PullBack
+from gramian.runtime import Floats, Runtime
+
+_ROWS_CHECKED = 16
+
+
+def family_of(kernel: Any) -> Family:
+    known = all(type(term) is WhiteKernel or _is_known(term) for term in _operands(kernel, (Sum,)))
+    return Translated(kernel) if known else Foreign(kernel)
+
+
+class Foreign(Family):
+    """Any such kernel, computed by its own code and so at scikit-learn's speed."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel, self.options = kernel, {}
+        self.start, self.bounds = kernel.theta, kernel.bounds.reshape(-1, 2)
+
+    def at(self, theta: Floats, rows: Rows) -> Covariance:
+        kernel, few = self._kernel.clone_with_theta(theta), for_user(rows[:_ROWS_CHECKED])
+        # White noise is what such a kernel adds when it is given only one set of rows.
+        own = kernel.diag(few)
+        white = own - kernel(few, few).diagonal()
+        if np.ptp(white) > 1e-9 * np.abs(own).max():
+            raise ValueError(
+                f"The white noise of {kernel} differs between rows. Add WhiteKernel as a term of "
+                "its own, or give each row's variance as alpha."
+            )
+        return Covariance(kernels.Custom(kernel, psd=True), 1.0, max(0.0, float(white.mean())))
+
+    def matrix(self, theta: Floats, rows: Rows, runtime: Runtime) -> tuple[Floats, PullBack]:
+        size = rows.shape[0]
+        job = f"The derivatives of {self._kernel} on {size:,} rows"
+        runtime.require(24 * size**2 * (2 + len(theta)), job, ", or use Gramian's own kernels")
+        matrix, slopes = self._kernel.clone_with_theta(theta)(for_user(rows), eval_gradient=True)
+        return np.array(matrix, np.float64), lambda weights: np.tensordot(weights, slopes)
+
+    def restart(self, rng: np.random.RandomState) -> Floats:
+        if not np.isfinite(self.bounds).all():
+            raise ValueError("n_restarts_optimizer needs finite bounds for every parameter.")
+        return np.asarray(rng.uniform(*self.bounds.T))
+
+
+class Translated(Foreign):
+    """Sums and products of constants, RBF and Matern, plus white noise, as Gramian's own kernels.
+
+    Each leaf has one parameter, and both libraries list them from the left.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        super().__init__(kernel)
+        self._terms = _operands(kernel, (Sum,))
+        leaves = _operands(kernel, (Sum, Product))
+        values = [np.ravel(getattr(leaf, leaf.hyperparameters[0].name)) for leaf in leaves]
+        sizes = [len(own) for own in values]
+        self._values, self._cuts = np.concatenate(values).astype(np.float64), np.cumsum(sizes)[:-1]
+        self._free = np.repeat([not leaf.hyperparameters[0].fixed for leaf in leaves], sizes)
+        self._white = np.repeat([type(leaf) is WhiteKernel for leaf in leaves], sizes)
+
+    def _values_at(self, theta: Floats) -> Floats:
+        values = self._values.copy()
+        values[self._free] = np.exp(theta)
+        return values
+
+    def at(self, theta: Floats, rows: Rows) -> Covariance:
+        values = self._values_at(theta)
+        waiting = iter(np.split(values, self._cuts))
+        terms = [own for term in self._terms if (own := _translated(term, waiting)) is not None]
+        kernel = functools.reduce(lambda a, b: a + b, terms or [kernels.Constant(0.0)])
+        return Covariance(kernel, 1.0, float(values[self._white].sum()))
+
+    def matrix(self, theta: Floats, rows: Rows, runtime: Runtime) -> tuple[Floats, PullBack]:
+        kernel, _, white = self.at(theta, rows)
+        gram = KernelGram(kernel, rows, None, runtime)
+        matrix = gram.block()
+        matrix.flat[:: len(matrix) + 1] += white
+
+        def pull_back(weights: Floats) -> Floats:
+            slopes = np.full(len(self._values), weights.trace())
+            if not self._white.all():
+                slopes[~self._white] = np.hstack(gram.gradient(weights))
+            return np.asarray((slopes * self._values_at(theta))[self._free])
+
+        return matrix, pull_back
+
+
+def _operands(kernel: Any, operators: tuple[type, ...]) -> list[Any]:
+    if type(kernel) not in operators:
+        return [kernel]
+    return [*_operands(kernel.k1, operators), *_operands(kernel.k2, operators)]
+
+
+def _is_known(kernel: Any) -> bool:
+    return all(
+        type(leaf) in (ConstantKernel, RBF)
+        or (type(leaf) is Matern and leaf.nu in (0.5, 1.5, 2.5, np.inf))
+        for leaf in _operands(kernel, (Sum, Product))
+    )
+
+
+def _translated(kernel: Any, values: Iterator[Floats]) -> Any:
+    """None for white noise."""
+    if type(kernel) in (Sum, Product):
+        left, right = _translated(kernel.k1, values), _translated(kernel.k2, values)
+        if type(kernel) is Sum:
+            return left + right
+        return left.value * right if isinstance(left, kernels.Constant) else left * right
+    own = next(values)
+    value = float(own[0]) if len(own) == 1 else own
+    if type(kernel) is WhiteKernel:
+        return None
+    if type(kernel) is ConstantKernel:
+        return kernels.Constant(float(own[0]))
+    smooth = type(kernel) is RBF or kernel.nu == np.inf
+    return kernels.RBF(value) if smooth else kernels.Matern(value, kernel.nu)  # type: ignore[arg-type]
