@@ -1,4 +1,4 @@
-"""Loops are compiled once for all processes, and an install that cannot be written to works."""
+"""What is compiled and when, and that no fault of the cache of compiled loops stops a run."""
 
 import os
 import shutil
@@ -6,52 +6,96 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gramian
 
-COUNTING = """
-import numpy as np
+# Nothing here imports scikit-learn, which would take most of each process's time.
+ONE_LOOP = """
 from numba.core.event import install_recorder
-import gramian as gm
+import gramian
 with install_recorder("numba:compile") as events:
-    {}
-print(len(events.buffer), gm.__file__)
+    assert abs(gramian.kernels.Subsequence(2, 0.5)(["cat"], ["car"]) - 0.5**4) < 1e-12
+print(len(events.buffer), gramian.__file__)
 """
-FITS = """X = np.random.default_rng(0).normal(size=(600, 3))
-    gm.SVC().fit(X, X[:, 0] > 0).predict(X)
-    gm.KernelRidge(kernel="Matern() + Laplacian()").fit(X, X[:, 0]).predict(X)
-    gm.kernels.Subsequence()(["abcd"])"""
-ONE_LOOP = "assert abs(gm.kernels.Subsequence(2, 0.5)(['cat'], ['car']) - 0.5**4) < 1e-12"
+FULL_DISK = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+"""
+FITS = """
+import numpy as np
+import gramian as gm
+X = np.random.default_rng(0).normal(size=(600, 3))
+assert gm.SVC().fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.95
+assert gm.KernelRidge(0.1, kernel="Matern() + Laplacian()").fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9
+"""
+PREDICTIONS = """
+import sys
+import gramian as gm
+for file in sys.argv[1:]:
+    assert list(gm.load(file).predict([[2.0, 0, 0], [-2.0, 0, 0]]) > 0) == [True, False]
+assert not {"numba", "llvmlite"} & set(sys.modules)
+"""
 
 
-def compilations(job, package=Path(gramian.__file__).parent, **variables):
-    environment = os.environ | variables | {"PYTHONPATH": str(package.parent)}
-    command = [sys.executable, "-c", COUNTING.format(job)]
-    output = subprocess.check_output(command, env=environment, text=True)
-    count, source = output.strip().split(maxsplit=1)
+def run(code, *arguments, package=Path(gramian.__file__).parent, **variables):
+    environment = os.environ | {"PYTHONPATH": package.parent} | variables
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.check_output(command, env=environment, text=True)
+
+
+def compilations(before="", package=Path(gramian.__file__).parent, **variables):
+    count, source = run(before + ONE_LOOP, package=package, **variables).strip().split(maxsplit=1)
     assert Path(source).parent == package
     return int(count)
 
 
-def test_a_second_process_compiles_nothing():
-    compilations(FITS)
-    assert compilations(FITS) == 0
+def test_a_damaged_cache_is_written_anew(tmp_path):
+    assert compilations(NUMBA_CACHE_DIR=tmp_path) > 0
+    for pattern, length in (("*.nbi", 0), ("*.nbc", 40)):
+        files = list(tmp_path.rglob(pattern))
+        assert files
+        for file in files:
+            os.truncate(file, length)
+        assert compilations(NUMBA_CACHE_DIR=tmp_path) > 0
+        assert compilations(NUMBA_CACHE_DIR=tmp_path) == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Files cannot be limited in size.")
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    assert compilations(FULL_DISK, NUMBA_CACHE_DIR=tmp_path) > 0
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="The user's cache folder cannot be redirected.")
-def test_a_read_only_install_uses_the_home_folder_or_no_cache(tmp_path):
+def test_a_read_only_install_without_a_home_folder_runs(tmp_path):
     package = tmp_path / "gramian"
     source = Path(gramian.__file__).parent
     shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
     # A file in the place of a folder stops even root, who ignores permissions.
     for module in package.rglob("__init__.py"):
         module.with_name("__pycache__").touch()
+    home = package / "__pycache__"
+    assert compilations("", package, HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR="") > 0
 
-    def with_home(home):
-        places = {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache"), "NUMBA_CACHE_DIR": ""}
-        return compilations(ONE_LOOP, package, **places)
 
-    assert with_home(package / "__pycache__") > 0
-    assert with_home(tmp_path) > 0
-    assert with_home(tmp_path) == 0
+def test_everything_runs_with_numba_switched_off():
+    assert compilations(FITS, NUMBA_DISABLE_JIT="1") == 0
+
+
+def test_a_first_fit_on_numbers_waits_for_no_loop_of_numbas():
+    run(FITS + "import sys; assert 'numba' not in sys.modules")
+
+
+def test_a_small_prediction_imports_no_compiler(tmp_path):
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    models = [
+        gramian.SVC(probability=True).fit(X, X[:, 0] > 0),
+        gramian.KernelRidge(kernel="Matern() + Linear()").fit(X, X[:, 0]),
+        gramian.AutoRegressor().fit(X, X[:, 0] + X[:, 1] / 3),
+    ]
+    files = [tmp_path / f"{index}.gram" for index in range(len(models))]
+    for model, file in zip(models, files, strict=True):
+        gramian.save(model, file)
+    run(PREDICTIONS, *files)

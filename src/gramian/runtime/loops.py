@@ -15,9 +15,8 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# What Numba raises when a file of its cache is empty, cut short, or cannot be written.
-_CACHE_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
-_unregistered: list[Callable[..., Any]] = []
+# What Numba raises when a file of its cache is empty or cut short.
+_DAMAGE = (EOFError, pickle.UnpicklingError)
 
 
 class _Loop:
@@ -28,10 +27,6 @@ class _Loop:
     def _compile(self) -> Any:
         from gramian.runtime.numba_scalars import numba
 
-        for function in _unregistered[:]:
-            numba.extending.register_jitable(inline="always")(function)
-            with contextlib.suppress(ValueError):  # Another thread got there first.
-                _unregistered.remove(function)
         return numba.njit(self._function, nogil=True, fastmath=self._fastmath, error_model="numpy")
 
     @functools.cached_property
@@ -46,22 +41,16 @@ class _Loop:
             loop.enable_caching()
         return loop
 
-    @property
-    def _numba_type_(self) -> Any:
-        """Lets another loop call this one, which then becomes part of that one's cached code."""
-        from numba import typeof
-
-        return typeof(self._uncached)
-
     def __call__(self, *arguments: Any) -> Any:
-        loop = self._cached
-        try:
-            return loop(*arguments)
-        except _CACHE_FAULTS:  # They come before the loop has run.
-            self._cached = self._uncached
-            with contextlib.suppress(*_CACHE_FAULTS):
-                loop.recompile()  # This starts a new index, for the next process.
-            return self._uncached(*arguments)
+        # These faults come before the loop has run.
+        with contextlib.suppress(OSError, *_DAMAGE):
+            try:
+                return self._cached(*arguments)
+            except _DAMAGE:
+                self._cached.recompile()  # This starts a new index.
+                return self._cached(*arguments)
+        self._cached = self._uncached
+        return self._uncached(*arguments)
 
 
 def compiled(function: F, *, reorder_sums: bool = False) -> F:
@@ -69,12 +58,6 @@ def compiled(function: F, *, reorder_sums: bool = False) -> F:
     # NaN and infinity keep their meaning.
     fastmath = {"contract", "reassoc", "nsz"} if reorder_sums else {"contract"}
     return cast(F, _Loop(function, fastmath))
-
-
-def formula(function: F) -> F:
-    """Mark a module-level function of `gramian.runtime.scalars` operations for use in loops."""
-    _unregistered.append(function)
-    return function
 
 
 def widest_vectors() -> None:

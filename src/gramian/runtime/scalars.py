@@ -8,7 +8,7 @@ import numpy as np
 
 
 def exp(x: Any) -> Any:
-    """e to the power x."""
+    """e to the power x, of whole arrays only."""
     return x.exp() if hasattr(x, "exp") else np.exp(x)
 
 
@@ -25,8 +25,3 @@ def at_least(x: Any, floor: Any) -> Any:
 def like(x: Any, value: float) -> Any:
     """A constant in the precision of x. A bare literal would widen a float32 loop to float64."""
     return np.float32(value) if isinstance(x, np.float32) else np.float64(value)
-
-
-def bits_of_single(x: Any) -> Any:
-    """The bits of a float32, as an int32."""
-    return np.float32(x).view(np.int32)

@@ -39,7 +39,7 @@ def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
 
 
 @functools.cache
-def power_series(bits: int, low: float) -> tuple[float, ...]:
+def _power_series(bits: int, low: float) -> tuple[float, ...]:
     """Near-minimax coefficients of 2^x on [low, low + 1], highest first, exactly 1 at 0."""
     series = [math.log(2) ** power / math.factorial(power) for power in range(1, 24)]
     quotient = np.polynomial.Chebyshev.interpolate(
@@ -56,14 +56,14 @@ def _exp2(x: Value) -> Value:
         every_lane = code.literal(-1, Type(f"i{x.type.lanes}"))
         downwards, as_usual = (code.literal(mode, Type("i32")) for mode in (9, 4))
         rest = code.intrinsic(name.format("reduce"), x.type, x, downwards, x, every_lane, as_usual)
-        fraction = _polynomial(power_series(bits, 0.0), rest)
+        fraction = _polynomial(_power_series(bits, 0.0), rest)
         power = code.intrinsic(name.format("scalef"), x.type, fraction, x, x, every_lane, as_usual)
     else:
         # Adding `shifter` rounds to a whole number, and leaves it with the bias in the low bits.
         whole, mantissa, bias = _LAYOUT[bits]
         shifter, capped = 1.5 * 2**mantissa + bias, x.at_most(bias + 1)
         shifted = capped + shifter
-        fraction = _polynomial(power_series(bits, -0.5), capped - (shifted - shifter))
+        fraction = _polynomial(_power_series(bits, -0.5), capped - (shifted - shifter))
         power = fraction * (shifted.viewed(whole) << mantissa).viewed(x.type.element)
     return (x < _NEGLIGIBLE[bits]).choose(0, power)
 
