@@ -195,9 +195,29 @@ def test_answers_stay_with_their_rows_and_read_only_their_columns(lake, step):
         shares, rows = dask.compute(model.predict_proba(lazy), lazy[[*columns, "y"]])
         assert_allclose(shares, model.predict_proba(rows), atol=1e-6)
         new = lazy.assign(label=model.predict(lazy), low=model.predict_proba(lazy)[:, 1] > 0.5)
-        rows = new[new.y > -1][[*columns, "label", "low"]].compute()
+        new["same"] = model.predict(lazy).to_dask_dataframe(index=lazy.index)
+        rows = new[new.y > -1][[*columns, "label", "same", "low"]].compute()
+    assert_array_equal(rows.same, rows.label)
     assert_array_equal(rows.label, model.predict(rows))
     assert_array_equal(rows.low, model.predict_proba(rows)[:, 1] > 0.5)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda p, rows: np.exp(1 - p[:, 0]).round(2).astype(np.float32),
+        lambda p, rows: abs(p[:, 0] - p[:, 2] - rows.y).clip(None, 1),
+        lambda p, rows: np.where(~(p.max(axis=1) > 0.6), -1, p.argmax(1)),
+    ],
+)
+def test_work_on_each_row_of_the_answers_stays_with_the_rows(lake, work):
+    model = gm.KernelLogisticRegression().fit(FRAME[:100], LABELS[:100])
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        lazy = STEPS["merge"](dd.read_parquet(lake))
+        made = work(model.predict_proba(lazy), lazy)
+        found, rows = dask.compute(made, lazy.assign(new=made)[["a", "b", "c", "y", "new"]])
+    assert_allclose(found, work(model.predict_proba(rows), rows), atol=1e-5)
+    assert_array_equal(rows.new, found)
 
 
 def test_the_answers_for_a_frame_are_an_array_like_any_other(client):
