@@ -123,8 +123,25 @@ def test_a_model_of_format_1_counts_parquet_durations_in_their_stored_unit(tmp_p
     waits = pd.Series([2000, None], dtype="timedelta64[ms]")
     waits.to_frame("x").to_parquet(path := tmp_path / "a.parquet")
     for stored, expected in [(True, 2000), (False, 2)]:
-        table = read_table(path, Reading(stored_times=stored), columns=[Column("x", "number")])
+        table = read_table(path, Reading(format_1=stored), columns=[Column("x", "number")])
         assert_array_equal(table.columns["x"], [expected, NAN])
+
+
+@pytest.mark.parametrize(
+    ("cell", "spelt"),
+    [
+        (np.array([0.1, 2], np.float32), "[0.1, 2.0]"),
+        ([[1, None], []], "[[1, NULL], []]"),
+        (["a b", "u,v", "it's", ""], r"[a b, 'u,v', 'it\'s', '']"),
+        ({"a": True, "b": "u"}, "{'a': true, 'b': u}"),
+        (b"a\xff", r"a\xFF"),
+        (time(1, 2, 3, 500_000), "01:02:03.5"),
+        (pd.Period("2000-01"), 360),
+    ],
+)
+def test_a_model_of_format_1_sees_parquet_cells_as_sql_spelt_them(tmp_path, cell, spelt):
+    pd.DataFrame({"x": [cell]}).to_parquet(path := tmp_path / "a.parquet")
+    assert read_table(path, Reading(format_1=True)).columns["x"].tolist() == [spelt]
 
 
 def test_a_folder_gives_each_row_once(tmp_path):

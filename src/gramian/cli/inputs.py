@@ -189,7 +189,7 @@ class Predictor:
         trained = getattr(getattr(self.model, "encoder_", None), "reading", None)
         # Only the command of model format 1 left its notes and no record of the reading.
         old = trained is None and {"target", "group", "rows", "warnings"} <= self.notes.keys()
-        return Reading(read_options(run, codes), trained or ReadOptions(), stored_times=old)
+        return Reading(read_options(run, codes), trained or ReadOptions(), format_1=old)
 
     @property
     def classifies(self) -> bool:

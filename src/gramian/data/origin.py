@@ -53,14 +53,13 @@ class Reading:
 
     Attributes:
         columns: The names that a fitted model looks for.
-        stored_times: Parquet durations and periods are the whole numbers that the file stores, as
-            they were for the command that wrote model format 1.
+        format_1: Whether the model is from the command that wrote model format 1.
     """
 
     flags: ReadOptions = field(default_factory=ReadOptions)
     trained: ReadOptions = field(default_factory=ReadOptions)
     columns: Sequence[str] = ()
-    stored_times: bool = False
+    format_1: bool = False
 
     @property
     def encoding(self) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from gramian.data.cautions import warn
 from gramian.data.cells import fold
 from gramian.data.origin import Origin, Reading
+from gramian.data.readers.format_1 import old_cells
 from gramian.data.readers.limits import BYTES_IN_CELL, batch_rows, check_width
 from gramian.data.table import Table, declared_category
 
@@ -87,7 +88,7 @@ def _batches(
         check_width(len(schema))
         names = [name for name in schema.names if not name.startswith("__index_level_")]
         wanted = set(map(fold, reading.columns))
-        if wanted <= set(map(fold, names)):
+        if wanted <= set(map(fold, [*names, *partition])):
             names = [name for name in names if fold(name) in wanted] or names
         # Parquet itself keeps only categories of text, but the writer's own schema has the rest.
         if written := (facts.metadata or {}).get(b"ARROW:schema"):
@@ -109,13 +110,14 @@ def _batches(
                 cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
                 columns.setdefault(name, np.full(len(part), cell, dtype=object))
             for name, values in columns.items():
-                if name in declared:
+                if reading.format_1 and name in names:
+                    old = old_cells(part[name])
+                    columns[name] = values if old is None else old
+                elif name in declared:
                     listed = values.dtype.kind in "mM"
                     values = np.fromiter(part[name].to_pylist(), object) if listed else values
                     columns[name] = declared_category(values)
-                elif reading.stored_times and values.dtype.kind == "m":
-                    columns[name] = np.where(np.isnat(values), np.nan, values.astype(np.int64))
-                elif (unit := periods.get(name)) and name in names and not reading.stored_times:
+                elif (unit := periods.get(name)) and name in names:
                     counts = part[name].cast(pa.int64()).to_pylist()
                     columns[name] = np.array(counts, f"datetime64[{unit}]").astype("datetime64[s]")
             yield len(part), columns
