@@ -122,6 +122,18 @@ def test_ctrl_c_is_heeded_after_a_job_and_jobs_are_small(threads, width, monkeyp
     assert max(sizes) * (width + 20) < 5e8
 
 
+def test_a_job_holds_the_arrays_that_it_points_to(monkeypatch):
+    """After Ctrl-C the caller is gone, while other threads finish their jobs."""
+    left, address = [], fused.address
+    monkeypatch.setattr(fused.Fused, "_run", lambda _, work, places, *add: left.append(work))
+    seen = []
+    monkeypatch.setattr(fused, "address", lambda a: seen.append(weakref.ref(a)) or address(a))
+    for use in (KernelGram.dense, lambda gram: gram.matmul(np.ones(len(Z)))):
+        use(KernelGram(KERNEL, X, Z))
+    assert len(left) == 2
+    assert all(array() is not None for array in seen)
+
+
 def test_a_batch_is_freed_without_a_collection():
     gram = KernelGram(KERNEL, Z)
     gc.disable()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,12 +68,10 @@ class Fused(NamedTuple):
         chosen = (np.ascontiguousarray(at) for at in (self.rows[rows], self.columns[columns]))
         return Fused(self.programs, *chosen)
 
-    def _job(self, half: bool = False) -> Callable[..., Job]:
-        """Makes the job for a place."""
-        rows, columns = address(self.rows), address(self.columns)
-        return lambda r, c, **more: Job(
-            rows, r.start, r.stop, columns, c.start, c.stop, half, **more
-        )
+    def _job(self, place: Place, half: bool, **more: int) -> Job:
+        """After Ctrl-C a job may outlive its caller, so it takes addresses from what it holds."""
+        (r, c), rows, columns = place, address(self.rows), address(self.columns)
+        return Job(rows, r.start, r.stop, columns, c.start, c.stop, half, **more)
 
     def _places(self, half: bool, height: int, cost: float, threads: int) -> list[Place]:
         rows, columns = len(self.rows), len(self.columns)
@@ -94,10 +91,13 @@ class Fused(NamedTuple):
 
     def fill(self, out: Floats, mirrored: bool, threads: int) -> Floats:
         """Write every entry. Each row of `out` must be contiguous."""
-        programs, job = self.programs, self._job(mirrored)
-        target = {"target": address(out), "target_stride": out.strides[0] // out.itemsize}
-        places = self._places(mirrored, programs.job_rows, programs.cost, threads)
-        self._run(lambda place: programs.values.store(job(*place, **target), out.dtype), places)
+        programs, stride = self.programs, out.strides[0] // out.itemsize
+
+        def work(place: Place) -> None:
+            job = self._job(place, mirrored, target=address(out), target_stride=stride)
+            programs.values.store(job, out.dtype)
+
+        self._run(work, self._places(mirrored, programs.job_rows, programs.cost, threads))
         return out
 
     def matmul(self, V: Any, symmetric: bool) -> Floats:
@@ -120,10 +120,9 @@ class Fused(NamedTuple):
         return out[0] if V.ndim == 1 else np.ascontiguousarray(out.T)
 
     def _add_few(self, values: Values, matrix: Floats, half: bool, out: Floats) -> None:
-        programs, job, (length, count) = self.programs, self._job(half), matrix.shape
+        programs, (length, count) = self.programs, matrix.shape
         vectors = np.zeros((count, length + WIDTH))
         vectors[:, :length] = matrix.T
-        source = {"source": address(vectors), "source_stride": length + WIDTH, "count": count}
 
         def work(place: Place) -> tuple[Floats, Floats]:
             rows, columns = place
@@ -131,7 +130,10 @@ class Fused(NamedTuple):
             sums = np.zeros((count, height + width + WIDTH))
             start, stride = address(sums), sums.shape[1]
             across, target = start - 8 * rows.start, start + 8 * (height - columns.start)
-            values.times(job(*place, target=target, target_stride=stride, across=across, **source))
+            source = {"source": address(vectors), "source_stride": length + WIDTH, "count": count}
+            values.times(
+                self._job(place, half, target=target, target_stride=stride, across=across, **source)
+            )
             return sums[:, :height], sums[:, height : height + width]
 
         def add(place: Place, sums: tuple[Floats, Floats]) -> None:
@@ -144,7 +146,7 @@ class Fused(NamedTuple):
         self._run(work, self._places(half, programs.job_rows, programs.cost, threads), add)
 
     def _add_many(self, values: Values, matrix: Any, out: Floats) -> None:
-        programs, job, dtype = self.programs, self._job(), self.programs.arrays.dtype
+        programs, dtype = self.programs, self.programs.arrays.dtype
         height = _SPARSE_ROWS if sp.issparse(matrix) else programs.job_rows
         operands = {r.start: _operand(matrix[r], dtype) for r in spans(len(self.rows), height)}
 
@@ -156,7 +158,7 @@ class Fused(NamedTuple):
             source = address(vectors) - rows.start * stride * dtype.itemsize
             target = {"target": address(sums) - 8 * columns.start, "target_stride": width + WIDTH}
             values.times_many(
-                job(*place, source=source, source_stride=stride, count=count, **target)
+                self._job(place, False, source=source, source_stride=stride, count=count, **target)
             )
             return sums[:count, :width]
 
@@ -169,7 +171,7 @@ class Fused(NamedTuple):
 
     def gradient(self, W: Floats, symmetric: bool) -> list[Any]:
         """sum(W * dK/dp) for each parameter p."""
-        programs, job = self.programs, self._job(symmetric)
+        programs = self.programs
         fusion, derivatives, arrays = programs.fusion, programs.derivatives, programs.arrays
         kept = fusion.needing_slopes
         W = np.ascontiguousarray(W, dtype=np.float32 if W.dtype == np.float32 else np.float64)
@@ -182,7 +184,7 @@ class Fused(NamedTuple):
             corner = (place[0].start * len(columns) + place[1].start) * slopes.itemsize
             target = {"target": address(slopes) - corner, "target_stride": len(columns)}
             source = {"source": address(W), "source_stride": W.shape[1]}
-            own = job(*place, count=len(rows) * len(columns), **source, **target)
+            own = self._job(place, symmetric, count=len(rows) * len(columns), **source, **target)
             by_weight, by_distance = derivatives.sums(own, W.dtype)
             for index, matrix in zip(kept, slopes, strict=True):
                 by_distance[index] = matrix

@@ -158,8 +158,7 @@ def load(machine: Machine, real: str, element: str, mirrors: bool) -> str:
     job, block = step.job, step.block
     values, stride = step.work(step.settings.pointer("i64")[0]), job.source_stride
     matrix = job.source.pointer(element)
-    with step.when(block.width < WIDTH), step.loop(0, HEIGHT * WIDTH, step.lanes) as place:
-        values[place] = step.zeros
+    step.pad(values)
     _copy(step, (matrix + block.row * stride + block.column, stride), (values, WIDTH))
     if mirrors:
         above = (block.column - block.row).at_most(block.height).at_least(0)

@@ -130,6 +130,7 @@ def half_distances(machine: Machine, real: str, method: Method, has_far_rows: bo
     step = _DistanceStep(machine, real, method)
     given, group = step.given, step.group
     reach = step.settings.pointer("double")[len(given)].to(real)
+    step.pad(step.work(given.block))
     with step.strips() as strip, step.loop(0, step.block.height, group) as first:
         rows = [step.rows[first + offset] for offset in range(group)]
         out = step.work(given.block) + first * WIDTH + strip

@@ -77,6 +77,11 @@ class Step(Code):
     def work(self, place: Value) -> Pointer:
         return self.job.work.pointer(self.real) + place
 
+    def pad(self, values: Pointer) -> None:
+        """Zero a narrow block before filling it: formulas also read what lies past its width."""
+        with self.when(self.block.width < WIDTH), self.loop(0, HEIGHT * WIDTH, self.lanes) as place:
+            values[place] = self.zeros
+
 
 def entry(step: int, settings: Sequence[int], constants: Sequence[float] = ()) -> bytes:
     """A step on a tape: its address, the entry's length, whole numbers, and float64 numbers."""
