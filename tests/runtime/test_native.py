@@ -7,6 +7,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Hamming, Laplacian, Radial
@@ -80,11 +81,55 @@ def check_every_step(single):
         np.testing.assert_allclose(found, expected, rtol=0, atol=limit)
 
 
+def unit_of(gram):
+    return gram._fused.programs.fusion.terms[0].distances[0].unit
+
+
+def check_pixels(single):
+    rng = np.random.default_rng(0)
+    X, W = rng.integers(256, size=(75, 83)) / 255, rng.normal(size=(75, 75))
+    squares = cdist(X, X, "sqeuclidean")
+    gram, limit = KernelGram(RBF(2), X, single=single), 1e-5 if single else 1e-13
+    assert unit_of(gram) == pytest.approx(1 / 510)
+    np.testing.assert_allclose(gram.block(), np.exp(-squares / 8), rtol=limit)
+    assert gram.gradient(W) == pytest.approx([np.sum(W * squares * np.exp(-squares / 8)) / 8], 1e-3)
+
+
 @pytest.mark.parametrize("single", [False, True])
 @pytest.mark.parametrize("name", MACHINES)
 def test_every_step_is_right_in_every_layout(name, single, monkeypatch):
     monkeypatch.setattr(machine, "host", lambda: MACHINES[name])
     check_every_step(single)
+    check_pixels(single)
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_rows_that_are_not_small_whole_numbers_keep_their_values(single):
+    whole = np.random.default_rng(0).integers(4, size=(200, 64)).astype(float)
+    nudged, large = whole.copy(), whole.copy()
+    nudged[-1, -1] += 1e-3 if single else 1e-9
+    large[-2:] *= 8000
+    for X, Z, lengthscale in ((nudged, whole, 3), (whole, nudged, 3), (large, large, 4e4)):
+        gram = KernelGram(RBF(lengthscale), X, Z, single=single)
+        expected = np.exp(-cdist(X, Z, "sqeuclidean") / (2 * lengthscale**2))
+        assert not unit_of(gram)
+        np.testing.assert_allclose(gram.block(), expected, rtol=1e-4 if single else 1e-12)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dipping(Radial):
+    def profile(self, r2, xp):
+        return (1 - xp.sqrt(r2)) * xp.exp(-r2 / 50)
+
+
+@pytest.mark.parametrize("count", [70, 129, 400])
+def test_what_an_earlier_block_left_behind_reaches_no_result(count):
+    x, W = np.arange(count) / 12, 1e3 * np.random.default_rng(0).normal(size=(count, count))
+    squares = np.subtract.outer(x, x) ** 2
+    by_weight, _ = KernelGram(2 * RBF(50), x).gradient(W)
+    assert by_weight == pytest.approx(np.sum(W * np.exp(-squares / 5000)))
+    expected = Dipping().profile(squares, np) @ W[0]
+    np.testing.assert_allclose(KernelGram(Dipping(1), x).matmul(W[0]), expected)
 
 
 def test_every_step_compiles_for_other_processors(monkeypatch):
@@ -104,6 +149,7 @@ def test_every_step_compiles_for_other_processors(monkeypatch):
 
     monkeypatch.setattr(machine, "address_of", noting)
     check_every_step(True)
+    check_pixels(True)
     assert len(steps) > 10
     built = {target for target in others if has_back_end(target)}
     for triple in built:

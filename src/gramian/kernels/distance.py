@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from gramian.data.rows import Rows, numbers
 from gramian.kernels.base import Kernel, for_columns, per_column
 from gramian.kernels.declarations import Range, ranges
+from gramian.kernels.lattices import likely_unit, on_lattice
 from gramian.kernels.points import (
     Points,
     in_form,
@@ -36,13 +37,14 @@ _CENTRE_SAMPLE = 63
 
 
 class _Frame(NamedTuple):
-    """How the anchor laid out its rows. `Distance` explains the last two."""
+    """How the anchor laid out its rows. `Distance` explains the last three."""
 
     centre: Floats | None
     sparse: bool
     mostly_zeros: bool
     reach: float
     scales: Any
+    unit: float = 0.0
 
 
 def column_variances(matrix: Any, weights: Floats | None) -> Floats:
@@ -184,11 +186,13 @@ class DistanceKernel(Kernel):
         norms = squared_norms(scaled)
         largest, limits = norms.max(initial=0), tolerance(self._formula, self._metric.degree)
         frame = anchor.shared if anchor else self._frame(scaled, centre, largest, limits, arrays)
+        if frame.unit and not on_lattice(scaled, frame.unit, largest):
+            frame = frame._replace(unit=0.0)
         side = Side(scaled, arrays.put(norms))
         if not sparse:
             starts = -scaled.sum(axis=1) if self._metric == ABSOLUTE else norms
             side = arrays.laid_out(side._replace(starts=arrays.put(starts / 2)), frame.mostly_zeros)
-        cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 1)
+        cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 0.6 if frame.unit else 1)
         cost *= 1 if self._metric == SQUARED and frame.reach else 2
         # Codes that are rounded at all may merge.
         too_far = self._metric == MISMATCH or bool(largest > (limits.single or 0))
@@ -206,11 +210,14 @@ class DistanceKernel(Kernel):
         sample = scaled[:: max(1, len(scaled) // _CENTRE_SAMPLE)]
         mostly_zeros = np.count_nonzero(sample) + 8 * len(sample) < 0.35 * sample.size
         scales = None if scales is None else arrays.put(scales)
-        return _Frame(centre, False, bool(reach and mostly_zeros), reach, scales)
+        if reach and mostly_zeros:
+            return _Frame(centre, False, True, reach, scales)
+        whole = arrays.compiles and self._metric == SQUARED and reach == math.inf
+        return _Frame(centre, False, False, reach, scales, likely_unit(sample) if whole else 0.0)
 
     def _distance(self, a: Points, b: Points) -> Distance:
-        frame = b.shared
-        return Distance(self._metric, Side(*a.values), Side(*b.values), frame.reach, frame.scales)
+        frame, sides = b.shared, (Side(*a.values), Side(*b.values))
+        return Distance(self._metric, *sides, frame.reach, frame.scales, a.shared.unit)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
         assert self._formula
@@ -257,7 +264,7 @@ class DistanceKernel(Kernel):
 
 
 def _sparse_distances(distance: Distance, arrays: Arrays) -> Array:
-    metric, a, b, reach, _ = distance
+    metric, a, b, reach, *_ = distance
     if metric != SQUARED or not reach:
         total = arrays.put(np.zeros((a.matrix.shape[0], b.matrix.shape[0])))
         for _, strip in _dense_strips(distance, arrays):

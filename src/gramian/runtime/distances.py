@@ -58,6 +58,8 @@ class Distance(NamedTuple):
     Attributes:
         reach: The expansion serves where either row's squared norm is below this; at 0, nowhere.
         scales: One number for each axis, if the metric's term reads it.
+        unit: If not 0, the metric is `SQUARED`, the reach is infinite, and each row is this times
+            whole numbers whose squares sum to less than 2^30.
     """
 
     metric: Metric
@@ -65,6 +67,7 @@ class Distance(NamedTuple):
     b: Side
     reach: float = 0.0
     scales: Any = None
+    unit: float = 0.0
 
     def transposed(self) -> Distance:
         return self._replace(a=self.b, b=self.a)

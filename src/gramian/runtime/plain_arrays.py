@@ -27,7 +27,7 @@ class PlainArrays(Arrays):
         return self.profile(term, *map(self._distances, term.distances))
 
     def _distances(self, distance: Distance) -> Array:
-        metric, a, b, reach, _ = distance
+        metric, a, b, reach, *_ = distance
         if metric == SQUARED and reach > 0:
             out = self.squared_distances(a.matrix @ b.matrix.T, a.norms, b.norms)
             far = np.flatnonzero(self.get(a.norms) > reach) if reach < math.inf else ()

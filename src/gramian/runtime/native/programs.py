@@ -11,7 +11,7 @@ import numpy as np
 
 from gramian.runtime.distances import Distance, Side, Term
 from gramian.runtime.formulas import Formula, Traced, applied, derivative, fold
-from gramian.runtime.native import block_steps, distance_steps, machine, tape
+from gramian.runtime.native import block_steps, distance_steps, machine, tape, whole_steps
 from gramian.runtime.native.block_steps import Outputs
 from gramian.runtime.native.distance_steps import Method, Settings
 from gramian.runtime.native.tape import HEIGHT, WIDTH, Job
@@ -47,7 +47,7 @@ class _Program:
 
     def _measure(self, distance: Distance, block: int) -> Settings:
         """Add the steps that leave half the distances in this block."""
-        _, a, b, reach, scales = distance
+        _, a, b, reach, scales, unit = distance
         depth, (method, has_far_rows) = a.matrix.shape[1], _method(distance)
         settings = Settings(
             *map(address, (*a, b.matrix, b.norms, b.starts, scales)),
@@ -57,9 +57,14 @@ class _Program:
             block=block,
             sums=0,
         )
-        self._panel_steps += tape.entry(self._step(distance_steps.pack, method), settings)
-        step = self._step(distance_steps.half_distances, method, has_far_rows)
-        self._block_steps += tape.entry(step, settings, [reach])
+        if unit and "avx2" in self.machine.features:
+            pack, measure = self._step(whole_steps.pack), self._step(whole_steps.half_distances)
+            constant = unit
+        else:
+            pack, constant = self._step(distance_steps.pack, method), reach
+            measure = self._step(distance_steps.half_distances, method, has_far_rows)
+        self._panel_steps += tape.entry(pack, settings, [constant])
+        self._block_steps += tape.entry(measure, settings, [constant])
         return settings
 
     def _run(self, job: Job, block_steps: bytes) -> Any:
@@ -119,7 +124,9 @@ class Derivatives(_Program):
         stored = 0
         for term in terms:
             blocks = self._blocks[1 : len(term.distances) + 1]
-            measured = [self._measure(*pair) for pair in zip(term.distances, blocks, strict=True)]
+            # Contracting reads the panel as real numbers.
+            distances = [distance._replace(unit=0.0) for distance in term.distances]
+            measured = [self._measure(*pair) for pair in zip(distances, blocks, strict=True)]
             sums = [self._reserve(self._lanes) for _ in term.weights]
             self._by_weight += sums
             outputs, constants = _slopes(term.formula, len(blocks), len(sums))
