@@ -14,7 +14,7 @@ from gramian.gram import DenseGram, Gram, KernelGram, LowRankGram, ProjectedGram
 from gramian.gram.streamed import StreamedGram
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
-from gramian.solvers.qp import DEAR, LARGEST_BLOCK, ROUNDING_SHARE, ROWS_CHECKED
+from gramian.solvers.qp import DEAR, LARGEST_BLOCK, ROUNDING_SHARE, checked_rows
 from gramian.solvers.svm import Dual
 
 # Up to this many rows, checking float32 would cost more than it saves.
@@ -76,9 +76,11 @@ class Space:
             order = np.arange(size) if codes is None else np.argsort(codes, kind="stable")
             # A search reaches a large C, where the usual rounding would send it to float64.
             self.gram = DenseGram.of(self.gram.take(order), fits > 1).take(order.argsort())
-        if self.gram.arrays.single and len(counts) > 2:
-            some = self.gram.take(np.arange(0, size, max(1, size // ROWS_CHECKED)))
-            self.entry_error = float(np.abs(some.block() - some.in_double().block()).max())
+        # On a few rows, this spares a check in float64 for each problem, or a copy of all rows.
+        if self.gram.arrays.single and (len(counts) > 2 or self._computed.cost * size > 1e4):
+            some = checked_rows(size)
+            exact = training.kernel(rows[some])
+            self.entry_error = float(np.abs(self.gram.take(some).block() - exact).max())
 
     def _features_of_rows(self) -> Gram | None:
         training, basis = self.training, self._basis

@@ -53,6 +53,10 @@ class _TrialSVC(_Trial, SVC):
     def _tallied(self, X: Any, tally: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         return tally(self._values(X)) if X is self._held else super()._tallied(X, tally)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        # scikit-learn's checks of the labels would take as long as solving did.
+        return float(np.average(self.predict(X) == y, weights=sample_weight))
+
 
 class _TrialSVR(_Trial, SVR):
     pass

@@ -8,8 +8,10 @@ import numpy as np
 
 from gramian.gram.base import EVERY, Gram
 from gramian.gram.dense import DenseGram, IndexedGram
-from gramian.kernels.tiles import fill
 from gramian.runtime import Array, Floats, Indices
+from gramian.runtime.spans import spans
+
+_ROWS_AT_ONCE = 128
 
 
 class ColumnCache(IndexedGram):
@@ -38,7 +40,18 @@ class ColumnCache(IndexedGram):
         return self._of(self._source.in_double())
 
     def _fill(self, out: Floats) -> None:
-        self._of(self._source)._fill(out)
+        slots = self._slots[self._cols]
+        (kept,), (others,) = np.nonzero(slots >= 0), np.nonzero(slots < 0)
+        if not (self.symmetric and 4 * len(kept) > len(others)):
+            return self._of(self._source)._fill(out)
+        for span in spans(len(kept), _ROWS_AT_ONCE):
+            out[kept[span]] = self.arrays.gather(self._store, slots[kept[span]], self._cols)
+        rest = self._source.take(self._cols[others]).dense(out.dtype)
+        places = np.argsort(np.r_[kept, others])
+        for span in spans(len(others), _ROWS_AT_ONCE):
+            mirrored = self.arrays.gather(self._store, slots[kept], self._cols[others[span]]).T
+            out[others[span]] = np.hstack([mirrored, rest[span]]).take(places, axis=1)
+        return None
 
     def matmul(self, V: Any) -> Floats:
         self._keep(self._cols[self._slots[self._cols] < 0])
@@ -56,6 +69,5 @@ class ColumnCache(IndexedGram):
         used = self._slots.max() + 1
         columns = columns[: len(self._store) - used]
         if len(columns):
-            room, part = self._store[used : used + len(columns)], self._source.take(columns, EVERY)
-            fill(room, part._tile, False, self.arrays.tile_side, self.runtime)
+            self._source.take(columns, EVERY).dense(out=self._store[used : used + len(columns)])
             self._slots[columns] = np.arange(used, used + len(columns))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Self
 
 import numpy as np
@@ -23,7 +22,8 @@ class IndexedGram(Gram):
         self._rows, self._cols = np.arange(shape[0]), np.arange(shape[1])
 
     def take(self, rows: Selection, cols: Selection | None = None) -> Self:
-        gram = copy.copy(self)
+        gram = object.__new__(type(self))
+        gram.__dict__.update(self.__dict__)
         gram._rows, gram._cols = self._rows[rows], self._cols[rows if cols is None else cols]
         gram.shape = len(gram._rows), len(gram._cols)
         gram.symmetric = self.symmetric and cols is None

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,10 @@ from gramian.runtime import Floats, Indices
 
 # Beyond the variables, each row of the state has room for a whole vector, and for the notes.
 _SPARE = 16
+# Each group of a working set is padded to a multiple of this, so that no pass has a remainder.
+PADDING = 32
+# Residuals are updated by stretches of so many entries.
+STRETCH = 16
 
 
 @functools.cache
@@ -33,25 +38,33 @@ def _routine(writer: str, arguments: int, *options: Any) -> Callable[..., int]:
     return prototype(address_of(write, host(), *options))
 
 
+def _address(array: np.ndarray) -> int:
+    """A third of the cost of `array.ctypes.data`, which counts among hundreds of small programs."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+
+
 class Program:
     """The data of the program, and a feasible point that solving moves.
 
     Attributes:
         split: The first variable of the second group, if there are two.
         found: For each group, the largest gains of rising and of falling, and the sum and the count
-            of its free variables' slopes, as of the last `gap` or `descend`.
-        handle: Where machine code finds all this.
+            of its free variables' slopes, as of the last `survey` or `descend`. So is `gap`.
     """
 
     def __init__(self, size: int, epsilon: float = 0.0, split: int | None = None) -> None:
         self.size, self.epsilon, self.split = size, epsilon, split
         self._groups = 1 if split is None else 2
+        self._edges = [0, size] if split is None else [0, split, size]
         self._state = state = np.zeros((8, size + _SPARE))
         self.residual, self.coef = state[0, :size], state[1, :size]
         self.lower, self.upper = state[2, :size], state[3, :size]
-        self.found = state[7, 4 : 4 + 4 * self._groups].reshape(-1, 4)
         state[7, 0] = epsilon
-        self.handle = state.ctypes.data, size + _SPARE, split or 0, size
+        self._handle = _address(state), size + _SPARE, split or 0, size
+
+    @property
+    def found(self) -> Floats:
+        return self._state[7, 4 : 4 + 4 * self._groups].reshape(-1, 4)
 
     def take(self, chosen: Indices) -> Program:
         """The program in these variables alone, which must be in ascending order."""
@@ -60,35 +73,40 @@ class Program:
         part._state[:4, : len(chosen)] = self._state[:4].take(chosen, axis=1)
         return part
 
-    def gap(self) -> float:
-        _routine("selection.survey", 0, self._groups)(*self.handle)
-        return self.last_gap()
+    def survey(self) -> float:
+        """Bring `gap` and `found` up to date, and give the former."""
+        _routine("selection.survey", 0, self._groups)(*self._handle)
+        return self.gap
 
-    def last_gap(self) -> float:
-        return float(max(rise + fall for rise, fall, *_ in self.found.tolist()))
+    @property
+    def gap(self) -> float:
+        return self._state.item(7, 2)
 
     def offsets(self) -> list[float]:
         """Each group's Lagrange multiplier: the slope that its free variables share."""
         offsets = []
         for rise, fall, total, count in self.found.tolist():
             ends = [end for end in (rise, -fall) if math.isfinite(end)]
-            offsets.append(total / count if count else sum(ends) / len(ends))
+            offsets.append(total / count if count else sum(ends) / max(1, len(ends)))
         return offsets
 
-    def active(self) -> np.ndarray:
-        """Straight after `gap`, whether each variable is in a pair that would gain by moving."""
-        limits = np.repeat(-self.found[:, 1::-1].T, self._sizes(), axis=1)
-        rise, fall = self._state[4:6, : self.size] > limits
-        movable: np.ndarray = rise | fall
-        return movable
+    def free_count(self) -> int:
+        return int(self.found[:, 3].sum())
 
-    def _sizes(self) -> list[int]:
-        return [self.size] if self.split is None else [self.split, self.size - self.split]
+    def violations(self, offsets: list[float]) -> Floats:
+        """What each variable gains by moving against these multipliers, as of the last survey.
 
-    def working_set(self, fresh: int, most: int) -> Indices:
-        """Straight after `gap`, the free variables and about `fresh` of the worst violators."""
-        _routine("selection.mark_working_set", 2, self._groups)(*self.handle, fresh, most)
-        return np.flatnonzero(self._state[6, : self.size] > 0)
+        It is negative for one that a bound holds, and the more so the firmer the hold.
+        """
+        levels = np.repeat(offsets, np.diff(self._edges))
+        rise, fall = self._state[4:6, : self.size]
+        violations: Floats = np.maximum(rise - levels, fall + levels)
+        return violations
+
+    def worst(self) -> Indices:
+        """The variables that make the gap."""
+        spans = [span for span in itertools.pairwise(self._edges) if span[0] < span[1]]
+        return np.concatenate([a + self._state[4:6, a:b].argmax(axis=1) for a, b in spans])
 
     def descend(
         self, matrix: Floats, places: Indices, tol: float, most: int, max_steps: int
@@ -98,14 +116,17 @@ class Program:
         Variable k has the row and column places[k] of the square matrix. The result is the pairs
         moved, or None if the steps left to take are lost in rounding.
         """
-        from gramian.solvers.smo import room_bytes
-
-        assert matrix.flags.c_contiguous and places.flags.c_contiguous and places.dtype == np.int64
+        assert places.dtype == np.int64
         width, side = min(most, self.size), len(matrix)
-        room = np.empty(room_bytes(width, side, matrix.itemsize), np.uint8)
-        real = "float" if matrix.dtype == np.float32 else "double"
+        padded = width + 3 * PADDING
+        room = np.empty(
+            64 + 16 * (side + STRETCH) + padded * (40 + matrix.itemsize * (padded + 5)), np.uint8
+        )
+        real = "float" if matrix.itemsize == 4 else "double"
         self._state[7, 1] = tol
-        given = matrix.ctypes.data, side, places.ctypes.data, room.ctypes.data
+        given = _address(matrix), side, _address(places), _address(room)
         routine = _routine("smo.descend", 7, self._groups, real)
-        steps = routine(*self.handle, *given, most if most < self.size else 2**20, width, max_steps)
+        steps = routine(
+            *self._handle, *given, most if most < self.size else 2**20, width, max_steps
+        )
         return None if steps < 0 else steps

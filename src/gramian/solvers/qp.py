@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,19 +15,17 @@ from gramian.gram.base import EVERY, Selection
 from gramian.gram.columns import ColumnCache
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.program import Program
+from gramian.solvers.sweep import next_pass, sweep
 
 LARGEST_BLOCK = 2048
-# The violators that join a working set.
-_FRESH = 768
-# Each working set is solved until its gap is this share of the whole program's.
-_INNER_SHARE = 0.1
-# Variables that cannot move now are set aside once no more than this share is left.
-_SHRINK_BELOW = 0.8
 # Above this many nanoseconds, an entry is worth keeping.
 DEAR = 5.0
 # Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
-ROWS_CHECKED = 128
+_ROWS_CHECKED = 64
 ROUNDING_SHARE = 0.25
+# The entries' errors add up like a random walk. It is taken to stay within so many times the length
+# that it would have if each were the largest seen.
+_COHERENCE = 4
 # Programs up to this size get so many further steps towards their exact optimum: it costs nothing.
 _TINY, _POLISHING_STEPS, _POLISHED = 128, 10_000, 1e-9
 
@@ -45,23 +45,31 @@ class Stopping:
 
 
 def largest_block(runtime: Runtime) -> int:
-    """The side of a stored working set. It shapes the result, so the threads have no say in it."""
-    return min(LARGEST_BLOCK, max(_TINY, math.isqrt(runtime.memory // 64)))
+    """The most variables in a working set. A matrix of twice this side may be stored around it.
+
+    It shapes the result, so the threads have no say in it.
+    """
+    return min(LARGEST_BLOCK, max(_TINY, math.isqrt(runtime.memory // 160)))
 
 
 def stored_if_small(gram: Gram) -> Gram:
     """For a solver that returns to it, or for several."""
-    small = gram.shape[0] <= largest_block(gram.runtime) and gram.arrays.on_host
-    return DenseGram.of(gram) if small and not isinstance(gram, DenseGram) else gram
+    if isinstance(gram, DenseGram) or not gram.arrays.on_host:
+        return gram
+    return DenseGram.of(gram) if gram.shape[0] <= largest_block(gram.runtime) else gram
 
 
 def side_by_side(gram: Gram, size: int) -> Runtime:
     """The Gram's runtime, with no more threads than can each solve a program of this size."""
     runtime, block = gram.runtime, largest_block(gram.runtime)
-    each = 16 * min(size, block) ** 2 + 8 * gram.shape[0]
+    each = 8 * (min(size, block) ** 2 + min(size, 2 * block) ** 2) + 8 * gram.shape[0]
     if size > block and gram.cost > DEAR:
         each += min(_columns_budget(runtime), 8 * size**2)
     return replace(runtime, threads=max(1, min(runtime.threads, runtime.spare // (2 * each))))
+
+
+def checked_rows(size: int) -> Indices:
+    return np.arange(0, size, -(-size // _ROWS_CHECKED))
 
 
 def _columns_budget(runtime: Runtime) -> int:
@@ -80,12 +88,15 @@ class WorkingSetSolver:
     def __init__(self, gram: Gram, program: Program, target: Floats, stop: Stopping) -> None:
         self._block, runtime = largest_block(gram.runtime), gram.runtime
         gram = stored_if_small(gram)
-        if isinstance(gram, KernelGram) and gram.arrays.on_host and gram.cost > DEAR:
+        if isinstance(gram, LowRankGram):  # Its entries are float64, and take twice the room.
+            self._block //= 2
+        if isinstance(gram, KernelGram) and gram.cost > DEAR and gram.arrays.on_host:
             gram = ColumnCache(gram, _columns_budget(runtime))
         self.gram, self.program, self.steps, self.rounding = gram, program, 0, math.inf
         # Well-scaled problems take a few steps for each variable.
         self._max_steps = stop.max_steps or max(5_000_000, 1000 * program.size)
         self._stop, self._target, self._first_gap = stop, target, 0.0
+        self._pages: Any = ()
         program.residual[:] = self._residual(gram, EVERY)
 
     def scale(self, factor: float) -> None:
@@ -106,22 +117,23 @@ class WorkingSetSolver:
                 self.gram = self.gram.in_double()
                 program.residual[:] = self._residual(self.gram, EVERY)
                 return self.run(tol)
-        if program.last_gap() <= tol and program.size <= _TINY:
+        if program.gap <= tol and program.size <= _TINY:
             steps, limit = self.steps, self._max_steps
             self._max_steps = min(limit, steps + _POLISHING_STEPS)
             # A gap within the residual's own rounding would cost a whole round for each step.
             noise = 1e-14 * np.abs(program.residual).max()
             self._descend(self.gram, program, max(_POLISHED * tol, noise), False)
             self.steps, self._max_steps = steps, limit
-            if program.last_gap() > tol:  # The gap does not fall steadily.
+            if program.gap > tol:  # The gap does not fall steadily.
                 self._descend(self.gram, program, tol, False)
-        return program.last_gap() <= tol
+        return program.gap <= tol
 
     def _rounding(self, tol: float) -> float:
-        limit = self._stop.entry_error * float(np.abs(self.program.coef).sum())
+        coef = self.program.coef
+        limit = _COHERENCE * self._stop.entry_error * math.sqrt(coef @ coef)
         if limit <= ROUNDING_SHARE * tol:
             return limit
-        rows = np.arange(0, self.program.size, max(1, self.program.size // ROWS_CHECKED))
+        rows = checked_rows(self.program.size)
         error = self._residual(self.gram.in_double(), rows) - self.program.residual[rows]
         return float(np.abs(error).max())
 
@@ -136,32 +148,48 @@ class WorkingSetSolver:
         self._stop.report(1 - math.log(gap / tol) / math.log(self._first_gap / tol + 1e-9))
 
     def _descend(self, gram: Gram, program: Program, tol: float, reporting: bool) -> None:
-        """It leaves `program.found` up to date."""
+        """It leaves `program.gap` and `program.found` up to date."""
         if isinstance(gram, DenseGram) and gram.arrays.on_host:
             return self._descend_stored(*gram.stored(), program, tol, reporting)
-        size = program.size
+        size, steps_before = program.size, -1
         if size <= self._block:
-            return self._descend_stored(gram.dense(), np.arange(size), program, tol, reporting)
-        # A product with a factored matrix costs the same however many variables moved, so there
-        # the working sets are large, and are solved by working sets in their turn.
-        most = max(self._block, size // 4 * isinstance(gram, LowRankGram))
-        fresh, steps_before = _FRESH if most == self._block else most, -1
-        while (gap := program.gap()) > tol and steps_before < self.steps < self._max_steps:
+            return self._descend_stored(
+                self._stored(gram), np.arange(size), program, tol, reporting
+            )
+        most, storable = self._block, 2 * self._block
+        if isinstance(gram, LowRankGram) and size > 16 * storable:
+            # Each product costs as much as if all variables had moved, so the batches are few and
+            # large, and are swept in their turn.
+            most = size // 8
+
+        def solve(chosen: Indices, aim: float) -> Program:
+            part, entries = program.take(chosen), gram.take(chosen)
+            if part.size > storable:
+                self._descend(entries, part, aim, False)
+            elif part.survey() > aim and self.steps < self._max_steps:
+                self._descend_stored(self._stored(entries), np.arange(part.size), part, aim, False)
+            return part
+
+        recent = np.empty(0, np.intp)
+        while (gap := program.survey()) > tol and steps_before < self.steps < self._max_steps:
             if reporting:
                 self._note(gap, tol)
-            active, steps_before = program.active(), self.steps
-            if np.count_nonzero(active) < _SHRINK_BELOW * size:
-                chosen, stale = np.flatnonzero(active), np.flatnonzero(~active)
-                part = program.take(chosen)
-                self._descend(gram.take(chosen), part, tol, reporting)
-                program.residual[chosen] = part.residual
-                _adopt(program, part, chosen, gram, stale)
-            else:
-                chosen = program.working_set(fresh, most)
-                part = program.take(chosen)
-                self._descend(gram.take(chosen), part, max(tol, _INNER_SHARE * gap), False)
-                _adopt(program, part, chosen, gram, EVERY)
+            steps_before = self.steps
+            rows, batches, share = next_pass(program, most, storable, recent)
+            aim, before = max(tol, share * gap), program.coef[rows]
+            sweep(gram, program, rows, batches, most, functools.partial(solve, aim=aim))
+            recent = rows[program.coef[rows] != before]
         return None
+
+    def _stored(self, gram: Gram) -> Floats:
+        """Its entries, over those of the last call: fresh pages would cost as much as the values."""
+        dtype = gram.arrays.dtype
+        length = math.prod(gram.shape) * dtype.itemsize
+        if len(self._pages) < length:
+            self._pages = np.empty(
+                min(2 * length, (2 * self._block) ** 2 * dtype.itemsize), np.uint8
+            )
+        return gram.dense(out=self._pages[:length].view(dtype).reshape(gram.shape))
 
     def _descend_stored(
         self, matrix: Floats, places: Indices, program: Program, tol: float, reporting: bool
@@ -169,15 +197,7 @@ class WorkingSetSolver:
         while True:
             steps = program.descend(matrix, places, tol, self._block, self._max_steps - self.steps)
             self.steps = self.steps + steps if steps is not None else self._max_steps
-            if self.steps >= self._max_steps or not (gap := program.last_gap()) > tol:
+            if self.steps >= self._max_steps or not program.gap > tol:
                 return
             if reporting:
-                self._note(gap, tol)
-
-
-def _adopt(program: Program, part: Program, chosen: Indices, gram: Gram, stale: Selection) -> None:
-    """Take over the coefficients of a solved part, and bring stale residuals up to date."""
-    change = part.coef - program.coef[chosen]
-    program.coef[chosen] = part.coef
-    if len(moved := np.flatnonzero(change)):
-        program.residual[stale] -= gram.take(stale, chosen[moved]).matmul(change[moved])
+                self._note(program.gap, tol)

@@ -38,14 +38,14 @@ def counting(code: Code, kind: Type) -> Value:
 
 
 class ProgramCode(Code):
-    """A routine whose first arguments are `Program.handle`, and the others are in `given`."""
+    """A routine whose first arguments say where a `Program` is, and the others are in `given`."""
 
     def __init__(self, machine: Machine, groups: int, others: int) -> None:
         super().__init__(machine, 4 + others)
         address, stride, split, size, *self.given = self.arguments
         rows = [address.pointer("double") + stride * row for row in range(8)]
         self.residual, self.coef, self.lower, self.upper, *self.gains, self.marks, notes = rows
-        self.epsilon, self.tol, self.size = notes[0], notes[1], size
+        self.epsilon, self.tol, self.size, self._notes = notes[0], notes[1], size, notes
         edges = itertools.pairwise([self.literal(0), *[split][: groups - 1], size])
         self.groups = [Group(*ends, notes + 4 * (g + 1)) for g, ends in enumerate(edges)]
         self.lanes = machine.vector_bytes // 8
@@ -105,6 +105,7 @@ class ProgramCode(Code):
             for place, value in enumerate(found):
                 group.found[place] = value
             gap = gap.at_least(found[0] + found[1])
+        self._notes[2] = gap
         return gap
 
     def mark_working_set(self, fresh: Value, most: Value) -> None:
@@ -165,10 +166,4 @@ class ProgramCode(Code):
 def survey(machine: Machine, groups: int) -> str:
     code = ProgramCode(machine, groups, 0)
     code.survey()
-    return code.returning()
-
-
-def mark_working_set(machine: Machine, groups: int) -> str:
-    code = ProgramCode(machine, groups, 2)
-    code.mark_working_set(*code.given)
     return code.returning()

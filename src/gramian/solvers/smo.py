@@ -16,27 +16,20 @@ from typing import Any
 
 from gramian.runtime.native.code import Type, Value, Variable
 from gramian.runtime.native.machine import Machine
+from gramian.solvers.program import PADDING, STRETCH
 from gramian.solvers.selection import ProgramCode, counting, largest
 
 _PLACE = 4095
-# Each group of a block is padded to a multiple of this, so that no pass has a remainder.
-_PADDING = 32
 # The gain in a direction that a bound forbids. Infinity would have no bits to spare for a place.
 _BLOCKED = -1e30
 # Entries that one call may visit, so that it returns within a fraction of a second.
 _VISITS = 2**27
 # The violators that join in each round, and the share of the gap that a round leaves.
-_FRESH, _SHARE_LEFT = 192, 0.15
+_FRESH, _SHARE_LEFT = 192, 0.2
 # Going past the optimum of a pair damps the zigzag of long runs. Short ones end exactly without it.
-_OVERSHOOT, _EXACT_STEPS = 1.25, 32
-# The residual is updated from so many rows at once, by stretches of so many entries.
-_ROWS, _STRETCH = 8, 16
-
-
-def room_bytes(width: int, side: int, itemsize: int) -> int:
-    """What `descend` works in, for working sets of `width` variables and a matrix of this side."""
-    width += 3 * _PADDING
-    return 64 + 16 * (side + _STRETCH) + width * (40 + itemsize * (width + 5))
+_OVERSHOOT, _EXACT_STEPS = 1.15, 32
+# The residual is updated from so many rows at once.
+_ROWS = 8
 
 
 def descend(machine: Machine, groups: int, real: str) -> str:
@@ -74,7 +67,7 @@ class _Descent(ProgramCode):
         super().__init__(machine, groups, 7)
         matrix, self.side, places, room, self.most, width, self.max_steps = self.given
         self.real, self.matrix, self.places = real, matrix.pointer(real), places.pointer("i64")
-        width, side = (width + 3 * _PADDING) & -_PADDING, (self.side + _STRETCH) & -_STRETCH
+        width, side = (width + 3 * PADDING) & -PADDING, (self.side + STRETCH) & -STRETCH
         starts = list(itertools.accumulate([(room + 63) & -64, *[side * 8] * 2, *[width * 8] * 5]))
         self.totals, self.before, self.shifts = (starts[k].pointer("double") for k in (0, 2, 3))
         self.stretches, self.members, self.rows, self.copies = (
@@ -85,11 +78,11 @@ class _Descent(ProgramCode):
 
     def list_stretches(self) -> None:
         """Those of a row of the matrix that hold a variable. The row's ragged end is left out."""
-        with self.loop(0, self.side, _STRETCH) as at:
+        with self.loop(0, self.side, STRETCH) as at:
             self.totals[at] = 0
         with self.loop(0, self.size) as k:
-            self.totals[self.places[k] & -_STRETCH] = 1
-        with self.loop(0, self.side & -_STRETCH, _STRETCH) as at, self.when(self.totals[at] > 0):
+            self.totals[self.places[k] & -STRETCH] = 1
+        with self.loop(0, self.side & -STRETCH, STRETCH) as at, self.when(self.totals[at] > 0):
             self.stretches[self.stretch_count.value] = at
             self.stretch_count.value += 1
 
@@ -102,8 +95,8 @@ class _Descent(ProgramCode):
             moved.value += ((change < 0) | (change > 0)).to("i64")
         for spare in range(_ROWS):
             self.rows[moved.value + spare], self.before[moved.value + spare] = self.rows[0], 0
-        with self.loop(0, self.side, _STRETCH) as at:
-            self.totals[at] = self.literal(0, Type("double", _STRETCH))
+        with self.loop(0, self.side, STRETCH) as at:
+            self.totals[at] = self.literal(0, Type("double", STRETCH))
         with self.loop(0, moved.value, _ROWS) as first:
             rows = [self.matrix + self.rows[first + k] * self.side for k in range(_ROWS)]
             factors = [self.before[first + k] for k in range(_ROWS)]
@@ -114,8 +107,8 @@ class _Descent(ProgramCode):
                 self.totals.increase(at, functools.reduce(operator.add, terms))
 
             with self.loop(0, self.stretch_count.value) as stretch:
-                add(self.stretches[stretch], _STRETCH)
-            with self.loop(self.side & -_STRETCH, self.side) as at:
+                add(self.stretches[stretch], STRETCH)
+            with self.loop(self.side & -STRETCH, self.side) as at:
                 add(at, 1)
         with self.loop(0, self.size) as k:
             self.residual[k] -= self.totals[self.places[k]]
@@ -128,7 +121,7 @@ class _Block:
     def __init__(self, code: _Descent, gap: Value) -> None:
         self.code, self.unit, self.per_unit = code, gap, code.literal(1, gap.type) / gap
         self.residual, *self.changes, self.diagonal, self.entries = code.work
-        self.lanes = min(_PADDING, code.machine.vector_bytes // 2)
+        self.lanes = min(PADDING, code.machine.vector_bytes // 2)
         flattest, edges = code.variable(1e-30, Type(code.real)), [code.literal(0)]
         for group in code.groups:
             centre = group.found[0].at_most(gap - group.found[1]) - gap * 0.5
@@ -136,7 +129,7 @@ class _Block:
             with code.where(group, code.marks, lambda mark: mark > 0) as k:
                 code.members[count.value] = k
                 count.value += 1
-            edges.append((count.value + _PADDING - 1) & -_PADDING)
+            edges.append((count.value + PADDING - 1) & -PADDING)
             with code.loop(edges[-2], edges[-1]) as place:
                 self._lay_out(place, count.value, centre)
                 flattest.value = flattest.value.at_least(self.diagonal[place] * 1e-12)

@@ -6,6 +6,7 @@ times the row's weight, or the weight alone where nu takes the place of C.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -43,7 +44,7 @@ def classify(
     gram: Gram, signs: Floats, weights: Floats, prices: Sequence[float], stop: Stopping
 ) -> list[Dual]:
     """One machine for each C in `prices`, which ascend."""
-    ends = signs * weights
+    ends = signs * (weights * _first(prices))
     solver = _solver(gram, signs, 0.0, np.minimum(ends, 0), np.maximum(ends, 0), stop)
     fault = "the kernel cannot separate the classes"
     return list(_path(solver, prices, stop.tol, 1.0, fault))
@@ -54,23 +55,27 @@ def regress(
 ) -> list[Dual]:
     """Likewise."""
     centre, spread, tol = _centre_spread_and_tolerance(y, stop)
-    solver = _solver(gram, y - centre, 0.0, -weights, weights, stop, epsilon=epsilon)
+    box = weights * _first(prices)
+    solver = _solver(gram, y - centre, 0.0, -box, box, stop, epsilon=epsilon)
     fault = "no function of the kernel comes within epsilon of every target"
     path = _path(solver, prices, tol, spread, fault)
     return [machine._replace(intercept=machine.intercept + centre) for machine in path]
 
 
+def _first(prices: Sequence[float]) -> float:
+    return prices[0] if prices[0] < math.inf else 1.0
+
+
 def _path(
     solver: WorkingSetSolver, prices: Sequence[float], tol: float, spread: float, fault: str
 ) -> Iterator[Dual]:
-    """Each solution starts from the last. The solver's bounds are at first those of C = 1."""
-    reached = 1.0
-    for price in prices:
+    """Each solution starts from the last. The solver has the bounds of the first."""
+    for last, price in itertools.pairwise([prices[0], *prices]):
         if math.isinf(price):
             yield _without_slack(solver, tol, spread, fault)
             return
-        solver.scale(price / reached)
-        reached = price
+        if price != last:
+            solver.scale(price / last)
         yield _machine(solver, solver.run(tol), tol)
 
 
