@@ -24,11 +24,16 @@ import resource
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 """
 FITS = """
+import sys
 import numpy as np
 import gramian as gm
 X = np.random.default_rng(0).normal(size=(600, 3))
 assert gm.SVC().fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.95
 assert gm.KernelRidge(0.1, kernel="Matern() + Laplacian()").fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9
+assert "numba" not in sys.modules
+stored = gm.gram.DenseGram(X, gm.runtime.Runtime()).take([2, 0], [1])
+assert np.allclose(stored.matmul(np.ones(1)), X[[2, 0], 1])
+assert np.allclose(stored.rmatmul(np.ones(2)), X[[2, 0], 1].sum())
 """
 PREDICTIONS = """
 import sys
@@ -80,12 +85,8 @@ def test_a_read_only_install_without_a_home_folder_runs(tmp_path):
     assert compilations("", package, HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR="") > 0
 
 
-def test_everything_runs_with_numba_switched_off():
+def test_first_fits_need_no_numba_and_its_loops_run_with_it_switched_off():
     assert compilations(FITS, NUMBA_DISABLE_JIT="1") == 0
-
-
-def test_a_first_fit_on_numbers_waits_for_no_loop_of_numbas():
-    run(FITS + "import sys; assert 'numba' not in sys.modules")
 
 
 def test_a_small_prediction_imports_no_compiler(tmp_path):

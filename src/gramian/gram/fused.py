@@ -19,6 +19,8 @@ from gramian.runtime.spans import spans
 
 # Nanoseconds of work in one job: enough to hide the hand-over, little enough to heed Ctrl-C.
 _SHORTEST_JOB, _LONGEST_JOB = 2e5, 3e6
+# A job is at least one panel, which a kernel of thousands of terms makes slow.
+_LONGEST_PANEL = 1e8
 _JOBS_FOR_THREAD = 4
 # A job's rows pass each of its panels: they should repay its packing, yet stay in the cache.
 _FEWEST_ROWS, _MOST_ROWS, _ROW_BYTES = 40 * HEIGHT, 160 * HEIGHT, 2**19
@@ -38,7 +40,8 @@ class Programs:
         sides = [distance.a for term in fusion.terms for distance in term.distances]
         depth = sum(side.matrix.shape[1] for side in sides)
         rows = _ROW_BYTES // (max(1, depth) * arrays.dtype.itemsize)
-        self.job_rows = min(_MOST_ROWS, max(_FEWEST_ROWS, rows - rows % HEIGHT))
+        rows = min(_MOST_ROWS, max(_FEWEST_ROWS, rows), int(_LONGEST_PANEL / (WIDTH * cost)))
+        self.job_rows = max(HEIGHT, rows - rows % HEIGHT)
 
     @functools.cached_property
     def values(self) -> Values:
