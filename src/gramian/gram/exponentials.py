@@ -43,22 +43,23 @@ class Exponential(NamedTuple):
 
 def as_exponential(kernel: Kernel, rows: Rows) -> Exponential | None:
     """The kernel in that form, if it has it, for rows with these columns."""
-    positions = np.arange(rows.shape[1], dtype=np.float64)[None]
-    return _read(
-        kernel, PackedTable(rows.names, positions) if isinstance(rows, Table) else positions
-    )
+    positions: Rows = np.arange(rows.shape[1], dtype=np.float64)[None]
+    if isinstance(rows, Table):
+        positions = PackedTable(rows.names, positions)
+    return _read(kernel, positions)
 
 
 def _read(kernel: Kernel, positions: Rows) -> Exponential | None:
+    """`positions` is a row of the columns' positions, from which `.on` selects."""
     if isinstance(kernel, On):
         return _read(kernel.kernel, select(positions, kernel.columns))
     if isinstance(kernel, Scaled | Product):
-        weight, factors = kernel.weight if isinstance(kernel, Scaled) else 1.0, []
+        whole = Exponential(kernel.weight if isinstance(kernel, Scaled) else 1.0, [])
         for part in kernel._parts:
             if not (own := _read(part, positions)):
                 return None
-            weight, factors = weight * own.weight, factors + own.factors
-        return Exponential(weight, factors)
+            whole = Exponential(whole.weight * own.weight, whole.factors + own.factors)
+        return whole
     if not isinstance(kernel, DistanceKernel):
         return None
     match kernel._formula:

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian.data.rows import Rows, for_user, object_array
-from gramian.kernels.base import Kernel, Psd
+from gramian.kernels.base import Kernel
+from gramian.kernels.declarations import Psd
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.spans import spans

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from typing import Any, Literal, NamedTuple
 
@@ -95,7 +94,6 @@ def parameter(
     return dataclasses.field(default=default, metadata={Range: allowed})
 
 
-@functools.lru_cache(maxsize=256)
 def ranges(kind: type[Any]) -> dict[str, Range]:
     """The declared range of each field of a kernel class that has one."""
     return {f.name: f.metadata[Range] for f in dataclasses.fields(kind) if Range in f.metadata}

@@ -112,11 +112,12 @@ class Tfidf(CountKernel):
         else:  # A weight counts as so many copies of its row, and any above 0 as at least one.
             rows, shares = rows[np.flatnonzero(weights)], weights[weights > 0]
             shares = np.maximum(shares / min(1, shares.mean()), 1)
-        groups, done = [], 0
+        groups: list[Any] = []
+        done = 0
         for terms, counts in self._pieces(rows):
             own, done = shares[done : done + counts.shape[0]], done + counts.shape[0]
-            having = np.bincount(counts.indices, own.repeat(np.diff(counts.indptr)), len(terms))
-            groups.append((terms, np.arange(len(terms)), having))
+            sums = np.bincount(counts.indices, own.repeat(np.diff(counts.indptr)), len(terms))
+            groups.append((terms, np.arange(len(terms)), sums))
         terms, having = tally(groups)
         kept = having >= self.min_df
         idf = np.log((1 + shares.sum()) / (1 + having[kept])).clip(0) + 1

@@ -58,13 +58,13 @@ class Traced:
         if isinstance(exponent, Traced) or 2 * exponent % 1:
             return _apply("exp2", _apply("log2", self) * exponent)
         if exponent < 0:
-            return 1 / self**-exponent
+            return _apply("divide", 1, self**-exponent)
         if exponent % 1:
             root = _apply("sqrt", self)
-            return root * self ** (exponent - 0.5) if exponent > 1 else root
+            return _apply("multiply", root, self ** (exponent - 0.5)) if exponent > 1 else root
         if exponent < 2:
             return self if exponent else _traced(1)
-        even = _apply("square", self) ** (exponent // 2)
+        even: Traced = _apply("square", self) ** (exponent // 2)
         return even * self if exponent % 2 else even
 
     def __rpow__(self, base: float) -> Traced:
@@ -106,7 +106,7 @@ def _apply(name: str, *values: Any) -> Traced:
             return _apply(name, *values[::-1])
         return _traced(getattr(np, name)(*fixed))
     if name == "divide" and fixed[1]:
-        return operands[0] * (1 / fixed[1])
+        return _apply("multiply", operands[0], 1 / fixed[1])
     if name == "multiply" and parts[0][0] == parts[1][0] == "exp2":
         name, parts = "exp2", [("add", parts[0][1], parts[1][1])]
     if name == "multiply" and fixed[1] is not None and parts[0][0] == name:

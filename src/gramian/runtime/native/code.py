@@ -69,10 +69,10 @@ class Value:
         return self.code.emit(kind, f"select {self.code.licence * kind.real} {self}, {a}, {b}")
 
     def at_least(self, floor: Any) -> Value:
-        return (self < floor).choose(floor, self)
+        return Value.choose(self < floor, floor, self)
 
     def at_most(self, ceiling: Any) -> Value:
-        return (self > ceiling).choose(ceiling, self)
+        return Value.choose(self > ceiling, ceiling, self)
 
     def to(self, element: str) -> Value:
         """The same numbers in another type. Whole numbers are signed, except for truth values."""

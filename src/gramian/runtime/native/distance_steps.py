@@ -84,8 +84,8 @@ class _DistanceStep(Step):
             if part[0] == "constant":
                 return self.literal(part[1], z.type)
             if part[1] == 2:
-                return self.given.scales.pointer(self.real)[axis].spread(self.lanes)
-            return (x, z)[part[1]]
+                return Value.pointer(self.given.scales, self.real)[axis].spread(self.lanes)
+            return z if part[1] else x
 
         return lower([formula], leaf)[0]
 

@@ -49,14 +49,10 @@ class _Program:
         """Add the steps that leave half the distances in this block."""
         _, a, b, reach, scales, unit = distance
         depth, (method, has_far_rows) = a.matrix.shape[1], _method(distance)
-        settings = Settings(
-            *map(address, (*a, b.matrix, b.norms, b.starts, scales)),
-            depth=depth,
-            most_entries=a.entries.shape[1] if method.skips_zeros else 0,
-            panel=self._reserve(distance_steps.panel_size(depth)),
-            block=block,
-            sums=0,
-        )
+        addresses = map(address, (*a, b.matrix, b.norms, b.starts, scales))
+        most_entries = a.entries.shape[1] if method.skips_zeros else 0
+        panel = self._reserve(distance_steps.panel_size(depth))
+        settings = Settings._make((*addresses, depth, most_entries, panel, block, 0))
         if unit and "avx2" in self.machine.features:
             pack, measure = self._step(whole_steps.pack), self._step(whole_steps.half_distances)
             constant = unit

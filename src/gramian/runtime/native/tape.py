@@ -75,7 +75,7 @@ class Step(Code):
         self.zeros = self.literal(0, Type(real, self.lanes))
 
     def work(self, place: Value) -> Pointer:
-        return self.job.work.pointer(self.real) + place
+        return Value.pointer(self.job.work, self.real) + place
 
     def pad(self, values: Pointer) -> None:
         """Zero a narrow block before filling it: formulas also read what lies past its width."""
