@@ -131,7 +131,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         gram = KernelGram(training.kernel, rows, None, runtime, size > _DOUBLE_ROWS)
         spectrum = eigen.leading_eigenpairs(gram, count, centred=True, **self._limits())
         mean_coef, trace = np.full(size, 1 / size), float(gram.diag().sum())
-        means = (gram if spectrum.single else gram.in_double()).matmul(mean_coef)
+        means = spectrum.means
+        assert means is not None
         values, vectors = self._kept(spectrum, count, trace)
         coef = (vectors - vectors.mean(0)) * leading_signs(vectors, digests(rows))
         coef /= np.sqrt(np.where(values > 0, values, 1))

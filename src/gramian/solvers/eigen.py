@@ -10,6 +10,7 @@ import numpy as np
 from gramian.gram import Gram
 from gramian.gram.dense import remembering
 from gramian.runtime import Floats, Runtime
+from gramian.runtime.spans import spans
 from gramian.solvers.conjugate import Operator, orthonormal, share_done
 from gramian.solvers.pivoting import Indefinite, pivoted_cholesky
 
@@ -17,6 +18,8 @@ _DENSE_SIZE = 600
 _DEFAULT_ITERATIONS = 200
 # The search space is cut back to two blocks when it would exceed this many.
 _BLOCKS = 8
+# A likeness helps while relative residuals are below the first, and shrink by the second.
+_CLOSE, _PROGRESS = 0.06, 0.2
 # The default residual of an eigenpair relative to its value, and the noise in a product relative
 # to the norm of the matrix; for float64 and for float32 tiles.
 _TOLERANCE = {False: 1e-9, True: 1e-5}
@@ -28,6 +31,7 @@ class Eigenpairs(NamedTuple):
 
     Attributes:
         lowest: The smallest eigenvalue, or a value above it if the matrix was not formed.
+        means: Those of the rows of a Gram that was centred.
     """
 
     values: Floats
@@ -36,6 +40,24 @@ class Eigenpairs(NamedTuple):
     iterations: int
     lowest: float
     single: bool = False
+    means: Floats | None = None
+
+
+class _Likeness(NamedTuple):
+    """A thin factor F whose F @ F.T is close to the matrix, and the eigenpairs of F.T @ F."""
+
+    factor: Floats
+    values: Floats
+    axes: Floats
+
+    def vectors(self, count: int) -> Floats:
+        return self.factor @ self.axes[:, :count]
+
+    def corrections(self, residuals: Floats, values: Floats, known: int) -> Floats:
+        """Davidson's (value - F @ F.T)^-1 @ residual, up to scale, beyond `known` directions."""
+        axes, gaps = self.axes[:, known:], values - self.values[known:, None]
+        parts = axes.T @ (self.factor.T @ residuals) / np.maximum(gaps, 0.1 * abs(values) + 1e-300)
+        return residuals + self.factor @ (axes @ parts)
 
 
 def is_dense(size: int, count: int, runtime: Runtime) -> bool:
@@ -68,22 +90,33 @@ def leading_eigenpairs(
         needed, f"Finding {count:,} eigenvectors of {size:,} rows", ", or ask for fewer"
     )
 
-    def centre(vectors: Floats) -> Floats:
-        return vectors - vectors.mean(0) if centred else vectors
+    means: list[Floats] = []
+
+    def apply(vectors: Floats) -> Floats:
+        if not centred:
+            return tiles.matmul(vectors)
+        vectors = vectors - vectors.mean(0)
+        if means:
+            images = tiles.matmul(vectors)
+        else:  # One more column costs far less than one more pass.
+            images = tiles.matmul(np.column_stack([np.full(size, 1 / size), vectors]))
+            means.append(images[:, 0].copy())
+            images = images[:, 1:]
+        return images - images.mean(0)
 
     with runtime:
         if is_dense(size, count, runtime):
-            return of_matrix(centre(centre(gram.in_double().block()).T), count, runtime)
+            return _of_whole(gram.in_double().block(), count, centred, runtime)
         tiles = remembering(gram, runtime.spare - needed)
         norm, single = float(np.abs(gram.diag()).sum()), gram.arrays.single
         spectrum = of_operator(
-            lambda vectors: centre(tiles.matmul(centre(vectors))),
+            apply,
             size,
             count,
             runtime,
             norm=norm,
             single=single,
-            start=_approximate_vectors(gram, _block(count), centred),
+            likeness=_likeness(gram, _block(count), centred),
             rng=rng,
             tol=tol,
             max_iterations=max_iterations,
@@ -97,11 +130,20 @@ def leading_eigenpairs(
             tol=tol,
             max_iterations=max_iterations,
         )
-    return spectrum
+    return spectrum._replace(means=means[0] if centred else None)
 
 
-def _approximate_vectors(gram: Gram, count: int, centred: bool) -> Floats | None:
-    """Those of a thin factor, which costs about one product with the matrix and saves several."""
+def _of_whole(matrix: Floats, count: int, centred: bool, runtime: Runtime) -> Eigenpairs:
+    if not centred:
+        return of_matrix(matrix, count, runtime)
+    means = matrix.mean(0)
+    matrix -= means
+    matrix -= matrix.mean(1, keepdims=True)
+    return of_matrix(matrix, count, runtime)._replace(means=means)
+
+
+def _likeness(gram: Gram, count: int, centred: bool) -> _Likeness | None:
+    """It costs less than one product with the matrix, and saves several."""
     width = min(_BLOCKS * 2 * count, gram.shape[0] // 40)
     if width < 2 * count:
         return None
@@ -110,7 +152,10 @@ def _approximate_vectors(gram: Gram, count: int, centred: bool) -> Floats | None
     except Indefinite:
         return None
     features -= features.mean(0) * centred
-    return features @ gram.runtime.eigh(features.T @ features)[1][:, :count]
+    (products,) = gram.runtime.total(
+        lambda rows: [features[rows].T @ features[rows]], spans(len(features), 2048)
+    )
+    return _Likeness(features, *gram.runtime.eigh(products))
 
 
 def resolved_in_single(spectrum: Eigenpairs, norm: float, tol: float | None) -> bool:
@@ -131,22 +176,25 @@ def of_operator(
     *,
     norm: float,
     single: bool = False,
-    start: Floats | None = None,
+    likeness: _Likeness | None = None,
     rng: np.random.Generator | None = None,
     tol: float | None = None,
     max_iterations: int | None = None,
 ) -> Eigenpairs:
-    """Block Lanczos with thick restarts. `norm` bounds the matrix, and so its rounding."""
+    """Block Lanczos with thick restarts, which a likeness of the matrix starts and preconditions.
+
+    `norm` bounds the matrix, and so its rounding.
+    """
     block, tol = _block(count), tol or _TOLERANCE[single]
     fresh: Floats = (rng or np.random.default_rng(0)).standard_normal((size, block))
-    if start is not None:
+    if likeness is not None:
         # A little of the random block stays, so that no direction is absent from the search.
-        guess = orthonormal(start)
+        guess = orthonormal(likeness.vectors(block))
         fresh[:, : guess.shape[1]] *= 1e-3 / np.sqrt(size)
         fresh[:, : guess.shape[1]] += guess
     fresh = orthonormal(fresh)
     space = images = np.empty((size, 0))
-    projected, lowest = np.empty((0, 0)), np.inf
+    projected, lowest, excess = np.empty((0, 0)), np.inf, np.inf
     report: Callable[[float], None]
     with runtime.progress("Finding components") as report:
         for iteration in range(1, (max_iterations or _DEFAULT_ITERATIONS) + 1):  # noqa: B007
@@ -161,10 +209,19 @@ def of_operator(
             # What lies within the space is rounding, which further steps cannot remove.
             residuals -= space @ (space.T @ residuals)
             allowed = tol * np.abs(values[:count]) + _NOISE[single] * norm / 10 + 1e-300
-            excess = float((np.linalg.norm(residuals[:, :count], axis=0) / allowed).max())
+            errors = np.linalg.norm(residuals[:, :count], axis=0)
+            excesses = errors / allowed
+            excess, before = float(excesses.max()), excess
             report(share_done(excess * tol, tol))
             if excess <= 1:
                 break
+            # Where eigenvalues crowd, a likeness is poor, and the plain steps of a full block win.
+            if (errors > _CLOSE * abs(values[:count])).any() or excess > _PROGRESS * before:
+                likeness = None
+            if likeness is not None:
+                live = np.flatnonzero(excesses > 0.5)
+                residuals = likeness.corrections(residuals[:, live], values[live], block)
+                residuals -= space @ (space.T @ residuals)
             fresh = orthonormal(residuals)
             fresh = orthonormal(fresh - space @ (space.T @ fresh))
             if space.shape[1] + block > min(_BLOCKS * block, size):

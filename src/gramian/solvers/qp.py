@@ -182,7 +182,7 @@ class WorkingSetSolver:
         return None
 
     def _stored(self, gram: Gram) -> Floats:
-        """Its entries, over those of the last call: fresh pages would cost as much as the values."""
+        """Its entries, over those of the last call: fresh pages cost as much as the values."""
         dtype = gram.arrays.dtype
         length = math.prod(gram.shape) * dtype.itemsize
         if len(self._pages) < length:
