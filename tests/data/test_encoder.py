@@ -78,6 +78,10 @@ def test_features_are_as_defined(frame, encoder, monkeypatch):
         lambda frame, row: pl.from_pandas(frame.astype({"code": int}))[row : row + 1],
         lambda frame, row: pl.from_pandas(frame.astype({"code": int})).to_arrow().slice(row),
         lambda frame, row: frame.to_numpy()[row:],
+        lambda frame, row: frame.to_numpy()[row],
+        lambda frame, row: [frame.iloc[row], frame.iloc[0]],
+        lambda frame, row: list(frame.itertuples())[row],
+        lambda frame, row: list(frame.itertuples())[row:],
     ],
 )
 def test_every_form_of_a_row_gives_its_features(frame, encoder, form):

@@ -60,6 +60,14 @@ def test_a_gap_code_matches_every_spelling_and_is_remembered_until_a_flag_overri
         assert np.isnan(encoder.read(X).columns["x"]).all()
 
 
+def test_a_date_that_marks_a_gap_does_so_in_a_frame_too(write):
+    path = write("day\n1900-01-01\n2020-01-01\n2020-01-02\n")
+    encoder = TableEncoder.fit(read_table(path, ReadOptions(na=["1900-01-01"])))
+    days = pd.DataFrame({"day": pd.to_datetime(["1900-01-01", "1970-01-02"] * 10)})
+    for X in (days, days[:2]):
+        assert_array_equal(encoder.read(X).columns["day"][:2], [NAN, 86400])
+
+
 def test_the_layout_and_the_marks_are_remembered(write):
     text = "from:a:b\nx:town:day\n1.500:Zürich:01/02/2024\n2:Bern:02/02/2024\n"
     flags = {"separator": ":", "decimal": ",", "date_order": "dmy", "header_line": 2}

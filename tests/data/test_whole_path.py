@@ -1,9 +1,11 @@
 """From a file or a frame to a model's answers, through the command and through Python."""
 
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from command_line import gramian, saved
 from numpy.testing import assert_allclose
@@ -75,3 +77,43 @@ def test_vectors_from_a_parquet_file_are_numbers(tmp_path):
     answer = gramian("fit", source, "--target", "y", "--json").json
     assert answer["columns"] == {"embedding": "vector"}
     assert answer["certificate"]["observed"] < 0.1
+
+
+def test_an_estimator_with_named_columns_predicts_one_row_in_any_form():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["a", "b", "c"])
+    model, other = gm.KernelRidge().fit(X, X["a"]), X.iloc[:1, ::-1]
+    records = other.to_dict("records")
+    for row in (
+        other.iloc[0],
+        records[0],
+        records,
+        next(other.itertuples()),
+        other.to_records()[0],
+    ):
+        assert_allclose(model.predict(row), model.predict(X)[:1])
+
+
+def test_an_estimator_does_not_read_the_columns_that_it_was_not_fitted_on():
+    X = pd.DataFrame({"a": np.arange(100.0)})
+    model, wide = gm.KernelRidge().fit(X, X["a"]), pl.from_pandas(X.assign(blob="x" * 100_000))
+    expected = model.predict(X)
+    tracemalloc.start()
+    found, peak = model.predict(wide), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(found, expected)
+    assert peak < 5e6
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.to_timedelta([1, 2, None, 1], "D"),
+        pd.Series([1, 2, pd.NA, 1]),
+        np.ma.masked_equal([1, 2, 3, 1], 3),
+    ],
+)
+def test_a_gap_in_the_target_is_named_wherever_targets_are_read(y):
+    X = np.arange(4.0)[:, None]
+    for step in (gm.SVC().fit, gm.KernelRidge().fit, gm.KernelRidge().fit(X, X[:, 0]).score):
+        with pytest.raises(ValueError, match="a gap, in row 3"):
+            step(X, y)

@@ -16,7 +16,7 @@ from gramian.auto.encoding import Encoder
 from gramian.auto.holdout import held_out_rows, held_out_size
 from gramian.auto.sample import Labelled
 from gramian.bounds.checks import group_codes
-from gramian.data.frames import as_table
+from gramian.data.frames import are_records, as_table
 from gramian.data.rows import column_labels, is_lazy, read_rows, require_filled
 from gramian.data.table import Table
 from gramian.data.target import read_times
@@ -54,13 +54,9 @@ def has_names(X: Any) -> bool:
     """Whether words name the columns, so that later rows must have the same."""
     if isinstance(X, ClusterShards):
         X = X.take(np.zeros(1, np.intp)).rows
-    X = X[0] if _are_records(X) else X
+    X = X[0] if are_records(X) else X
     names = list(X) if isinstance(X, Mapping) else column_labels(X)
     return bool(names) and all(isinstance(name, str) for name in names)
-
-
-def _are_records(X: Any) -> bool:
-    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -160,7 +156,7 @@ class Divider:
         return Labelled(self._table(batch.rows), batch.targets, weights=weights)
 
     def _table(self, X: Any) -> Table:
-        rows = as_table(X) if _are_records(X) or isinstance(X, Mapping) else read_rows(X)
+        rows = as_table(X) if are_records(X) or isinstance(X, Mapping) else read_rows(X)
         require_filled(rows.shape)
         if (width := (*rows.shape, 1)[1]) > MOST_COLUMNS:
             raise ValueError(

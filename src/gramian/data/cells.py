@@ -30,6 +30,7 @@ GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "---", "\N{EN DASH
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:[.,]0{1,2}|\.0*)?")
 # A comma before three digits may mark thousands.
 _GAP_CODE = re.compile(r"[+-]?\d+(?:\.\d*|,(?!\d{3}$)\d+)?(?:e[+-]?\d+)?")
+_MIDNIGHT = re.compile(r"(?<=\d)[t ]00:00(?::00)?$")
 _CODES = {"NA": "[A-Z]{2,5}", "Na": "[A-Z][a-z]?"}
 _LONGEST_GAP = max(map(len, GAPS))
 
@@ -98,21 +99,25 @@ class Cells:
 
 
 def with_gaps(values: NDArray[Any], words: Iterable[str]) -> NDArray[Any]:
-    """The column with a gap for each of these words, and for a number in any of its spellings."""
-    if not (gaps := set(map(_gap_key, words))) or values.dtype.kind not in "Oiuf":
+    """The column with a gap for each of these words, and for a number in any of its spellings.
+
+    A day also stands for its midnight, as a date type holds it.
+    """
+    if not (gaps := set(map(_gap_key, words))) or values.dtype.kind not in "OiufM":
         return values
     cells = Cells.of("", values, frozenset())
     found = cells.map(lambda cell: _gap_key(as_text(cell)) in gaps, False, bool)
     if not found.any():
         return values
     # Whole numbers become objects and not floats, which would round a long identifier.
-    marked = values.astype(values.dtype if values.dtype.kind in "Of" else object)
+    marked = values.astype(values.dtype if values.dtype.kind in "OfM" else object)
     marked[found] = None
     return marked
 
 
 def _gap_key(text: str) -> str | Decimal:
     text = text.strip().casefold().replace("\N{MINUS SIGN}", "-")
+    text = _MIDNIGHT.sub("", text)
     is_code = len(text) < 32 and _GAP_CODE.fullmatch(text) and len(text.partition("e")[2]) < 5
     return Decimal(text.replace(",", ".")) if is_code else text
 

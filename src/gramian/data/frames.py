@@ -29,7 +29,7 @@ Source = tuple[int, Callable[[slice], Table]]
 
 def as_table(data: Any) -> Table:
     """All the columns of anything that has rows. Unnamed columns become x0, x1, ..."""
-    if _are_records(data):
+    if are_records(data):
         data = {key: _field(data, key) for key in _keys(data)}
     if isinstance(data, Mapping):
         columns = {str(name): as_column(name, values) for name, values in data.items()}
@@ -77,10 +77,11 @@ def source_of(
         if named or X.typed:
             return len(X), X.__getitem__
         X = dict(X.columns)
+    X = _with_dicts(X, needed)
     if _is_one_row(X, columns):
         labels, row = (list(X), list(X.values())) if isinstance(X, Mapping) else _row_of(X)
         return _of_cells(object_array(row)[None], places(labels))
-    if _are_records(X):
+    if are_records(X):
         keys = _keys(X)
         table = Table({name: _field(X, keys[place]) for name, place in places(keys).items()})
         return len(X), table.__getitem__
@@ -92,9 +93,45 @@ def source_of(
     if hasattr(X, "columns"):
         return _of_frame(X, places)
     rows = read_rows(X)
+    if isinstance(rows, np.ndarray) and rows.shape == (len(columns),) != (1,):
+        rows = rows[None]  # The cells of one row, of which some are text.
     _require_width((*rows.shape, 1)[1], columns, who)
     names = [column.name for column in columns]
     return rows.shape[0], lambda part: with_names(rows[part], names).select(needed)
+
+
+def named_rows(X: Any, names: Sequence[str]) -> Any:
+    """Only these columns of a frame, of one row with labels or of a list of such. Else X."""
+    if len(getattr(X, "shape", ())) == 2:
+        if X.shape[1] <= len(names) or isinstance(X, Table):
+            return X
+        labels = {str(label): label for label in column_labels(X)}
+        if len(labels) < X.shape[1] or not labels.keys() >= set(names):
+            return X
+        wanted = [labels[name] for name in names]
+        return X[wanted] if hasattr(X, "iloc") else X.select(wanted)
+    columns, rows = [Column(name, "number") for name in names], _with_dicts(X, names)
+    labelled = isinstance(rows, Mapping) or (
+        hasattr(rows, "iloc") and rows.ndim == 1 and names[0] in map(str, rows.index)
+    )
+    if not (are_records(rows) or (labelled and _is_one_row(rows, columns))):
+        return X
+    return source_of(rows, columns, names, True, "the model")[1](slice(None))
+
+
+def _with_dicts(X: Any, needed: Sequence[str]) -> Any:
+    """Dicts for one named tuple or several, or for a list of Series, if they have these names."""
+
+    def labels(row: Any) -> Sequence[Any]:
+        names = row.dtype.names if isinstance(row, np.void) else getattr(row, "_fields", None)
+        names = row.index if hasattr(row, "iloc") and row.ndim == 1 else names
+        return names if names is not None and set(map(str, names)).issuperset(needed) else ()
+
+    if isinstance(X, tuple | np.void) and len(labels(X)):
+        return dict(zip(labels(X), X, strict=True))
+    if isinstance(X, list) and X and len(labels(X[0])):
+        return [dict(zip(labels(row), row, strict=True)) for row in X]
+    return X
 
 
 def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Source:
@@ -173,7 +210,7 @@ def _row_of(series: Any) -> tuple[list[Any], list[Any]]:
     return series.index.tolist(), series.tolist()
 
 
-def _are_records(data: Any) -> bool:
+def are_records(data: Any) -> bool:
     return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
 
 

@@ -54,6 +54,8 @@ def require_local(data: Any) -> None:
             "This step cannot be distributed, but it was given a Dask collection. Call .compute() "
             "on it, or on a sample of it, to bring the rows into this process."
         )
+    if type(data).__name__ == "LazyFrame":
+        raise ValueError("This is a lazy frame. Call .collect() on it first.")
 
 
 def as_rows(data: Any) -> Rows:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.data.rows import concatenate, is_lazy
+from gramian.data.rows import concatenate, is_lazy, read_rows
 from gramian.estimators import inputs
 from gramian.runtime import Runtime
 from gramian.solvers.cluster import ClusterShards, Shard, active_client, run_each
@@ -82,7 +82,7 @@ def read_shards(
 
     weigh = _weights if "sample_weight" in lazy else lambda local: inputs.read_weights(local, size)
     columns = (
-        cut("X", inputs.read_rows),
+        cut("X", read_rows),
         cut("y", read_targets) if read_targets else [None] * len(wanted),
         [None] * len(wanted) if sample_weight is None else cut("sample_weight", weigh),
     )

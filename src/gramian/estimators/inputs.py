@@ -10,14 +10,9 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from gramian.data.cautions import warn
-from gramian.data.rows import (
-    MatrixRows,
-    Rows,
-    dense_numbers,
-    object_array,
-    require_local,
-)
-from gramian.data.rows import read_rows as read_rows
+from gramian.data.frames import named_rows
+from gramian.data.rows import MatrixRows, Rows, dense_numbers, object_array, require_local
+from gramian.data.table import Table
 from gramian.runtime import Floats
 from gramian.runtime.spans import spans
 
@@ -26,7 +21,10 @@ _LARGEST_TARGET = 1e100
 
 
 def like(known: Rows, X: Any) -> Any:
-    """If the known rows are sequences of any length, so are these, even if theirs are equal."""
+    """X as rows of the same sort as the known ones, where it could be read in two ways."""
+    if isinstance(known, Table):
+        return named_rows(X, known.names)
+    # If the known rows are sequences of any length, so are these, even if theirs are equal.
     flat = isinstance(known, np.ndarray) and known.ndim == 1
     if flat and isinstance(known[0], list | tuple | np.ndarray) and isinstance(X, list | tuple):
         return object_array(X)
@@ -90,9 +88,6 @@ def read_values(y: Any) -> Floats:
     values = _array(y)
     if values.ndim > 2 or 0 in values.shape[1:]:
         raise ValueError(f"y has shape {values.shape}. Give a column for each target.")
-    if values.dtype.kind in "mMO" and (gaps := np.flatnonzero(_is_nat(values))).size:
-        row = np.unravel_index(gaps[0], values.shape)[0]
-        raise ValueError(f"Input y contains NaT, a gap, in row {row + 1:,}. Drop those rows.")
     try:
         numbers = values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
@@ -101,12 +96,6 @@ def read_values(y: Any) -> Floats:
     if max(numbers.max(initial=0), -numbers.min(initial=0)) > _LARGEST_TARGET:
         raise ValueError(f"y has values beyond {_LARGEST_TARGET:g} in size. Rescale it.")
     return numbers
-
-
-def _is_nat(values: NDArray[Any]) -> Any:
-    if values.dtype != object:
-        return np.isnat(values)
-    return [str(value) == "NaT" for value in values.flat]
 
 
 def read_column(y: Any) -> Floats:
@@ -146,7 +135,24 @@ def _array(y: Any) -> NDArray[Any]:
         values = values if (cells == values).all() else cells
     if values.ndim == 0:
         raise ValueError("y is a single value. Give one for each row.")
+    _refuse_gaps(values, y.mask if np.ma.is_masked(y) else False)
     return values
+
+
+def _refuse_gaps(values: NDArray[Any], gaps: Any) -> None:
+    """Those that NumPy would take for values: NaT is a huge number, and a mask is dropped."""
+    if values.dtype.kind in "mM":
+        gaps = gaps | np.isnat(values)
+    elif values.dtype == object:
+        found = [not isinstance(v, str) and str(v) in ("NaT", "<NA>") for v in values.flat]
+        gaps = gaps | np.array(found, bool).reshape(values.shape)
+    if np.any(gaps):
+        place = tuple(np.argwhere(gaps)[0])
+        gap = values[place] if values.dtype.kind in "mMO" else "a masked value"
+        raise ValueError(
+            f"Input y contains {gap}, a gap, in row {place[0] + 1:,}. Drop the rows that have no "
+            "label or target."
+        )
 
 
 def _flat(values: NDArray[Any]) -> NDArray[Any]:

@@ -117,7 +117,7 @@ class ScoredRegressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the variance that is explained (R squared), averaged over the targets."""
         if not is_lazy(X):
-            return float(super().score(X, y, sample_weight))
+            return float(super().score(X, inputs.read_values(y), sample_weight))
         X = _needed(self, X)
         shards = read_shards(X, y, sample_weight, inputs.read_values, self._runtime())
         # About one of the targets, a constant target's variance is exactly 0.

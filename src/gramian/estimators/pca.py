@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.data.cautions import warn
-from gramian.data.rows import Rows, dense_numbers, digests
-from gramian.estimators import choice, inputs
+from gramian.data.rows import Rows, dense_numbers, digests, read_rows
+from gramian.estimators import choice
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.lazy import lazily
 from gramian.estimators.preimages import preimages
@@ -216,7 +216,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         tables, the answer is the nearest training row (or landmark) itself.
         """
         self._require_fitted()
-        scores, function = dense_numbers(inputs.read_rows(X)), self.function_
+        scores, function = dense_numbers(read_rows(X)), self.function_
         if isinstance(self.kernel_, Precomputed):
             raise ValueError("A precomputed matrix has no rows of data to map scores back to.")
         if scores.shape[1] != self._n_features_out:
