@@ -83,7 +83,7 @@ def test_held_out_rows_have_no_say_in_the_model(fit, task, tmp_path):
 def test_held_out_labels_do_not_count_towards_the_memory_that_a_fit_needs():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1300, 1))
-    y, options = 1 * (X[:, 0] > 0), {"holdout": 900, "memory_limit": "12MB", "n_jobs": 1}
+    y, options = 1 * (X[:, 0] > 0), {"holdout": 900, "memory_limit": "15MB", "n_jobs": 1}
     first = gm.AutoClassifier(**options).fit(X, y)
     y[first.holdout_rows_[10:]] = 2 + np.arange(890)
     second = gm.AutoClassifier(**options).fit(X, y)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import cluster, division, steps
+from gramian.auto import cluster, division, memory, steps
 from gramian.auto.division import Divider
 from gramian.auto.encoding import Encoder
 from gramian.auto.explained import typical_rows
@@ -130,7 +130,8 @@ class AutoModel(TableModel):
             model.choices_ += (f"Refitted on {shards.size:,} rows.",)
             model.estimator_ = clone(self._fitted_machine())
             model._adapt(near.y)
-            model._solve(shards, self.estimator_.function_)
+            with memory.reserved(self.encoder_, near, 0, runtime):
+                model._solve(shards, self.estimator_.function_)
         model.holdout_status_ = "estimate"
         for name, value in vars(self).items():
             if isinstance(value, Certificate):
@@ -186,7 +187,10 @@ class AutoModel(TableModel):
         if len(held) and not self.timed_:
             amounts = None if is_classifier(self) else near.y
             warn_of_order(near.rows, self.encoder_.columns, amounts)
-        with contextlib.ExitStack() as scope:
+        with (
+            memory.reserved(self.encoder_, near, len(held), runtime),
+            contextlib.ExitStack() as scope,
+        ):
             sample = self._learn(shards, near, rng, deadline, scope)
             self._calibrate(sample, *self._solve(shards))
             self._describe(sample)
@@ -208,7 +212,6 @@ class AutoModel(TableModel):
         """Make every choice from the near rows, and leave `estimator_` ready to be fitted."""
         runtime, remote = shards.runtime, isinstance(shards, ClusterShards)
         shape = shards.size, len(self.encoder_.features)
-        runtime.require(8 * len(near) * shape[1], f"Encoding {len(near):,} rows")
         outputs = len(np.unique(near.y)) if is_classifier(self) else 1
         rank, sentence = choose_rank(self.rank, shape, outputs, runtime, remote)
         chosen = near[np.sort(rng.permutation(len(near))[: sample_size(rank)])]

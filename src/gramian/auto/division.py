@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from gramian.auto import cluster, steps
+from gramian.auto import cluster, memory, steps
 from gramian.auto.encoding import Encoder
 from gramian.auto.holdout import held_out_rows, held_out_size
 from gramian.auto.sample import Labelled
@@ -163,8 +162,7 @@ class Divider:
                 f"X has {width:,} columns, and an Auto model learns a lengthscale for at most "
                 f"{MOST_COLUMNS:,}. Use SVC or KernelRidge, which take any number."
             )
-        if sp.issparse(rows):
-            self.runtime.require(8 * rows.shape[0] * width, "Reading the sparse matrix as a table")
+        memory.require_readable(rows.shape[0], width, self.runtime)
         return as_table(rows)
 
 

@@ -198,7 +198,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
     def _calibrate(self, sample: Sample, shards: Shards, solved: Solved | None) -> None:
         alpha = self.spread_.alpha
-        sample, trials = sample[self._believes(sample.y)], None
+        believed, trials = self._believes(sample.y), None
+        sample = sample if believed.all() else sample[believed]
         if solved is not None:
             trials = shaping.left_out(shards, solved, self.scale_, alpha, self.plan_.rank, sample)
         apart = trials

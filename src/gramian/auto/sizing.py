@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from gramian.auto.memory import COPIED_ROWS, EXACT_COPIES
 from gramian.estimators.base import MOST_LANDMARKS
 from gramian.runtime import Runtime
 from gramian.runtime.arguments import whole
@@ -28,11 +29,11 @@ def choose_rank(
     if on_cluster:
         rank = int(max(1, min(_LANDMARKS, count, basis.affordable_rank(runtime.spare, runtime))))
         return rank, f"A low-rank fit on {count:,} rows of a cluster with up to {rank:,} landmarks."
-    # An exact fit holds the rows once encoded, once prepared for the kernel and once in the model.
-    fits = dual.bytes_needed(count, outputs) + 3 * 8 * count * width <= runtime.spare
+    copies = 8 * width * EXACT_COPIES * max(0, count - COPIED_ROWS)
+    fits = dual.bytes_needed(count, outputs) + copies <= runtime.spare
     if fits and count <= MOST_EXACT_ROWS:
         return None, f"An exact fit on {count:,} rows."
-    room = runtime.spare - 8 * count * (width + outputs + 4)
+    room = runtime.spare - 8 * count * (outputs + 4)
     rank = int(max(1, min(_LANDMARKS, count, basis.affordable_rank(room, runtime))))
     reason = "memory_limit" if count <= MOST_EXACT_ROWS else f"{MOST_EXACT_ROWS:,} rows"
     return rank, (

@@ -47,8 +47,8 @@ class TableModel(BaseEstimator):
         """How the encoder finds the columns of new rows, and what it calls this model."""
         return hasattr(self, "feature_names_in_"), type(self).__name__
 
-    def _as_digested(self, X: Any) -> Table:
-        """The cleaned columns."""
+    def __gramian_cleaned__(self, X: Any) -> Table:
+        """The columns as they were hashed in training, for `certify` to recognise rows by."""
         check_is_fitted(self)
         return self.encoder_.read(X, *self._reading(), warn=False)
 

@@ -59,7 +59,9 @@ def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
 def _compared(model: Any, X: Any) -> tuple[Hashes, int, bool]:
     """The rows' hashes, how many equal a training row, and whether chance cannot explain that."""
     # An Auto model hashes its cleaned columns, so that another spelling cannot hide a row.
-    offered = row_digests(model._as_digested(X) if hasattr(model, "_as_digested") else X)
+    offered = row_digests(
+        model.__gramian_cleaned__(X) if hasattr(model, "__gramian_cleaned__") else X
+    )
     seen, known = _as_trained(model, X, offered)
     matches = int(np.isin(seen, known).sum())
     return offered, matches, matches > 0 and _beyond_chance(matches, seen, known)

@@ -27,6 +27,7 @@ _CHOLESKY_BLOCK = 256
 _BYTES_PER_THREAD = 4 * 8 * Arrays.tile_side**2
 _one_bar = threading.Lock()
 _entered: ContextVar[tuple[Runtime, ...]] = ContextVar("entered", default=())
+_held: ContextVar[int] = ContextVar("held", default=0)
 
 
 @dataclass(frozen=True)
@@ -148,12 +149,29 @@ class Runtime:
 
     @property
     def spare(self) -> int:
-        """The part of the budget that is not set aside for the threads' tiles."""
-        return self.memory - min(self.memory // 2, self.threads * _BYTES_PER_THREAD)
+        """What a step may plan to use: the budget, less the threads' tiles and what is held.
+
+        Within `holding` it is half of that, since what a step frees may stay resident.
+        """
+        room, held = self.memory - self._tile_bytes, _held.get()
+        return max(1, (room - held) // 2) if held else room
+
+    @property
+    def _tile_bytes(self) -> int:
+        return min(self.memory // 2, self.threads * _BYTES_PER_THREAD)
+
+    @contextlib.contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        """Take bytes from the budget of every runtime within, for a job of many steps."""
+        token = _held.set(_held.get() + size)
+        try:
+            yield
+        finally:
+            _held.reset(token)
 
     def require(self, size: float, job: str, remedy: str = "") -> None:
         """Refuse a job that needs `size` bytes besides its tiles, if they exceed the budget."""
-        needed = size + max(self.memory - self.spare, _BYTES_PER_THREAD)
+        needed = size + _held.get() + max(self._tile_bytes, _BYTES_PER_THREAD)
         if needed > self.memory:
             raise MemoryError(
                 f"{job} needs {format_size(needed)}, but memory_limit is "
