@@ -45,7 +45,7 @@ def test_bands_and_codes_are_levels(values):
     assert (kind, len(set(levels))) == ("category", len(set(values)))
 
 
-@pytest.mark.parametrize("stray", ["about 59.3", "1O5", "<0.5", "3 - 4"])
+@pytest.mark.parametrize("stray", ["about 59.3", "1O5", "<0.5", "3 - 4", "65-"])
 def test_a_lone_word_among_measurements_is_an_error(stray):
     with pytest.raises(ValueError, match=f"{stray!r} is not a number"):
         typed(cells(*(f"{50 + i / 7:.1f}" for i in range(99)), stray))

@@ -70,6 +70,14 @@ def test_columns_named_by_years_are_matched_by_name():
     assert_allclose(model.predict(X.iloc[:, ::-1]), model.predict(X))
 
 
+def test_flags_tell_apart_names_that_differ_in_case_alone(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["Y", "y", "x"])
+    frame.to_parquet(source := tmp_path / "a.parquet")
+    answer = gramian("fit", source, "--target", "y", "--drop", "Y", "--json").json
+    assert (answer["target"], answer["columns"]) == ("y", {"x": "number"})
+    assert "is the target" in gramian("fit", source, "--target", "x", "--drop", "X").err
+
+
 def test_vectors_from_a_parquet_file_are_numbers(tmp_path):
     vectors = np.random.default_rng(0).normal(size=(200, 4))
     frame = pd.DataFrame({"embedding": list(vectors), "y": vectors.sum(axis=1) > 0})

@@ -17,8 +17,7 @@ from gramian.bounds.baseline import Targets
 from gramian.cli import inputs
 from gramian.cli.run import Run
 from gramian.cli.words import file_name
-from gramian.data.cells import fold
-from gramian.data.table import Table
+from gramian.data.table import Table, find_column
 from gramian.data.target import Target, guess_task, read_amounts, read_target, read_times
 from gramian.files.shards import read_folder, with_target
 from gramian.runtime import Indices, Runtime
@@ -46,10 +45,17 @@ class Roles:
             "time": [self.time],
         }
         for flag, names in others.items():
-            if fold(self.target) in map(fold, filter(None, names)):
+            if self.target in names:
                 raise ValueError(
                     f"{self.target!r} is the target, so it cannot also be in --{flag}."
                 )
+
+    def spelt_as(self, names: Sequence[str]) -> Roles:
+        """The same columns, under a table's own names: `Y` is `y` only if it has no `Y`."""
+        others = self.group, self.weight, self.time
+        group, weight, time = (name and find_column(name, names) for name in others)
+        drop = [find_column(name, names) for name in self.drop]
+        return Roles(find_column(self.target, names), group, weight, time, drop)
 
     def of_rows(self, table: Table) -> dict[str, Any]:
         """The arguments of `fit` that have a value for each row."""
@@ -83,6 +89,8 @@ class Examples:
 
     @classmethod
     def of(cls, table: Table, roles: Roles, task: Any, seed: int) -> Examples:
+        roles = roles.spelt_as(table.names)
+
         def held_out(present: NDArray[np.bool_]) -> Indices:
             rows = table[present]
             return held_out_positions(rows, **roles.of_rows(rows), random_state=seed)
@@ -91,7 +99,7 @@ class Examples:
         kept = inputs.rows_with(target, table)
         X = inputs.without(kept, target.name, roles.group, roles.weight, *roles.drop)
         of_rows = roles.of_rows(kept)
-        if roles.time and fold(roles.time) in map(fold, X.names):
+        if roles.time in X.names:
             of_rows["time"] = roles.time
         return cls(X, target, len(kept), len(table) - len(kept), roles, of_rows)
 

@@ -104,9 +104,8 @@ def _remedy(
         if choices := [choice for choice in fault.choices if taken <= {choice}]:
             offered = " or ".join(f"{flag} {choice}" for choice in choices)
             return f"Say which with {offered}.", [(flag, choices[0])]
-    if len(fault.cells) <= _MOST_GAP_WORDS and all(
-        cell.isprintable() and cell == shorten(cell) for cell in fault.cells
-    ):
+    few = len(fault.cells) <= (1 if fault.cause == "vector" else _MOST_GAP_WORDS)
+    if few and all(cell.isprintable() and cell == shorten(cell) for cell in fault.cells):
         gaps: list[tuple[str, ...]] = [(f"--na={cell}",) for cell in fault.cells]
         words = " ".join(f"--na={shlex.quote(cell)}" for cell in fault.cells)
         text = f"Correct it, or use {words} if it marks a gap"

@@ -128,7 +128,7 @@ def _with_dicts(X: Any, needed: Sequence[str]) -> Any:
         return names if names is not None and set(map(str, names)).issuperset(needed) else ()
 
     if isinstance(X, tuple | np.void) and len(labels(X)):
-        return dict(zip(labels(X), X, strict=True))
+        return {name: X[place] for place, name in enumerate(labels(X))}
     if isinstance(X, list) and X and len(labels(X[0])):
         return [dict(zip(labels(row), row, strict=True)) for row in X]
     return X

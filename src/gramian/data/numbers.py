@@ -86,7 +86,8 @@ def _parse(cell: Cell, mark: str) -> float:
         cell, power = _POWER.sub("", cell), _exponent(large)
     if not _NUMBER[mark].fullmatch(cell):
         return 0.0 if _ZERO_AMOUNT.fullmatch(cell) else math.nan
-    cell = "-" + cell[:-1] if cell[-1] == "-" else cell
+    # A bare "65-" may be a band or a grade, and `float` refuses it.
+    cell = "-" + cell[:-1] if cell[-1] == "-" and not cell[:-1].isdigit() else cell
     try:
         return float(cell.translate(_TO_PYTHON[mark]) + power) / (100 if "%" in cell else 1)
     except ValueError:
@@ -219,7 +220,7 @@ def read_numbers(
 
 def _marks_thousands(text: str) -> bool:
     """Whether many cells such as "2,966" stand beside some such as "966", and none like "2966"."""
-    bare = re.findall(r"(?m)^\D*(\d{3,})\D*$", text)
+    bare = re.findall(r"(?m)^[^\d\n]*(\d{3,})[^\d\n]*$", text)
     return len(bare) >= 3 and max(map(len, bare)) == 3 and len(re.findall("[.,]", text)) >= 10
 
 

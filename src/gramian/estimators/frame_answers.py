@@ -29,7 +29,7 @@ def each_block(frame: Any, function: Callable[..., Any], *args: Any) -> Any:
     )
 
 
-class _ArrayBlocks(expr.Blockwise):  # type: ignore[misc]
+class _ArrayBlocks(expr.Blockwise):
     """The same blocks, which `compute` joins into one NumPy array."""
 
     _parameters: ClassVar[list[str]] = ["frame"]
@@ -58,7 +58,7 @@ def _labelled(block: Any, part: Any, columns: Any) -> Any:
     return pd.DataFrame(block, index, columns)
 
 
-class FrameAnswers(da.Array):  # type: ignore[misc]
+class FrameAnswers(da.Array):
     """It keeps in step when computed, persisted or assigned, and through work on each row."""
 
     @classmethod
