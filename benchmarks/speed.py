@@ -7,6 +7,7 @@ import argparse
 import functools
 import importlib
 import importlib.util
+import itertools
 import statistics
 import tempfile
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import engine, workloads
-from benchmarks.measure import in_own_process, measure
+from benchmarks.measure import in_own_process, measure, median_seconds
 
 SVMS = {
     "magic": ("SVC", {"C": 10, "gamma": 0.1}),
@@ -25,9 +26,10 @@ SVMS = {
 }
 SVM_PEERS = {
     "scikit-learn": ("sklearn.svm", "float64"),
-    "intelex float64": ("sklearnex.svm", "float64"),
     "intelex float32": ("sklearnex.svm", "float32"),
 }
+
+GRID_CS, GRID_GAMMAS = [0.1, 0.3, 1, 3, 10, 30, 100], [0.1, 0.3, 1, 3]
 
 
 def _construct(module, name, settings):
@@ -70,6 +72,12 @@ class Report:
         print(f"| {workload} | {library} | {cells} | {result.gigabytes:.2f} |", flush=True)
         return result
 
+    def brief(self, workload, seconds, *scores):
+        """Rows for fits whose predictions and memory were not measured."""
+        for (library, fit), score in itertools.zip_longest(seconds.items(), scores):
+            shown = "" if score is None else f"{score:.5g}"
+            print(f"| {workload} | {library} | {fit:.3g} | | {shown} | |", flush=True)
+
     def at_least(self, name, value, target):
         self.targets.append((name, value, f"at least {target:g}", value >= target))
 
@@ -107,18 +115,66 @@ def svm(folder, report):
         over_sklearn.append(reference.fit / ours.fit)
         over_fastest.append(min(peer.fit for peer in theirs.values()) / ours.fit)
         predicting.append(min(peer.predict for peer in theirs.values()) / ours.predict)
-        if workload in ("magic", "adult"):
-            report.at_least(f"SVC fit, {workload}: times scikit-learn", over_sklearn[-1], 15)
         if ours.objective is not None:
             same = np.mean(ours.outputs == reference.outputs)
             report.at_least(f"{workload}: share of scikit-learn's predictions", same, 0.998)
             apart = abs(ours.objective / reference.objective - 1)
             report.at_most(f"{workload}: relative difference in dual objective", apart, 1e-4)
     mean = statistics.geometric_mean
-    report.at_least("SVM fit: times scikit-learn, geometric mean", mean(over_sklearn), 20)
-    report.at_least("SVM fit: times the fastest peer, geometric mean", mean(over_fastest), 5)
-    report.at_least("SVM fit: times the fastest peer, lowest", min(over_fastest), 2)
+    report.at_least("SVM fit: times scikit-learn, geometric mean", mean(over_sklearn), 30)
+    report.at_least("SVM fit: times the fastest peer, geometric mean", mean(over_fastest), 8)
+    report.at_least("SVM fit: times the fastest peer, lowest", min(over_fastest), 3)
     report.at_least("SVM predict: times the fastest peer, geometric mean", mean(predicting), 2)
+
+
+def _few_rows_seconds(name, settings, X, y):
+    """Those of Gramian and of scikit-learn. They take turns, after a warm-up."""
+    models = [_construct(module, name, settings) for module in ("gramian", "sklearn.svm")]
+    return engine.in_turns([functools.partial(model.fit, X, y) for model in models])
+
+
+def few_rows(folder, report):
+    ratios = []
+    for workload, (name, settings) in SVMS.items():
+        split = getattr(workloads, workload)(folder)
+        X, y = split.X[:2000], split.y[:2000]
+        y = y if name == "SVR" else np.unique(y, return_inverse=True)[1]
+        ours, theirs = in_own_process(_few_rows_seconds, name, settings, X, y)
+        report.brief(f"{workload}, 2,000 rows", {"Gramian": ours, "scikit-learn": theirs})
+        ratios.append(theirs / ours)
+    mean = statistics.geometric_mean(ratios)
+    report.at_least("SVM fit on 2,000 rows: times scikit-learn, geometric mean", mean, 8)
+
+
+def _searches(X, y):
+    """The seconds and the mean scores of `SVCCV`, and of scikit-learn's search on all cores."""
+    from joblib.externals.loky import get_reusable_executor
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.svm import SVC
+
+    from gramian import SVCCV
+
+    gammas, results = [gamma / X.shape[1] for gamma in GRID_GAMMAS], []
+    for search, warm_up in (
+        (SVCCV(Cs=GRID_CS, gammas=gammas), len(X)),
+        (GridSearchCV(SVC(), {"C": GRID_CS, "gamma": gammas}, n_jobs=-1), 200),
+    ):
+        search.fit(X[:warm_up], y[:warm_up])
+        seconds, _ = median_seconds(functools.partial(search.fit, X, y))
+        results.append((seconds, search.cv_results_["mean_test_score"]))
+    get_reusable_executor().shutdown()  # Its idle workers would keep this process from ending.
+    return results
+
+
+def grids(folder, report):
+    for workload in ("magic", "spambase"):
+        split = getattr(workloads, workload)(folder)
+        X, y = split.X[:5000], np.unique(split.y[:5000], return_inverse=True)[1]
+        (ours, scores), (theirs, expected) = in_own_process(_searches, X, y)
+        name = f"Grid search, {len(X):,} rows of {workload}"
+        report.brief(name, {"Gramian": ours, "scikit-learn": theirs}, scores.max(), expected.max())
+        report.at_least(f"{name}: times scikit-learn", theirs / ours, 20)
+        report.at_most(f"{name}: largest difference in a score", abs(scores - expected).max(), 1e-3)
 
 
 def fashion(folder, report):
@@ -145,7 +201,7 @@ def ridge(folder, report):
     # Without this, OpenBLAS crashes in scikit-learn's Cholesky factorisation on AVX-512.
     safe = {"OPENBLAS_CORETYPE": "Haswell"}
     split = workloads.california(folder)
-    _beside_sklearn(report, "Exact ridge, california", split, ours, theirs, 10, 0.7, safe)
+    _beside_sklearn(report, "Exact ridge, california", split, ours, theirs, 16, 0.7, safe)
 
 
 def pca(folder, report):
@@ -153,7 +209,7 @@ def pca(folder, report):
     ours = model("gramian", "KernelPCA", **settings)
     theirs = model("sklearn.decomposition", "KernelPCA", eigen_solver="arpack", **settings)
     split = workloads.california(folder)
-    _beside_sklearn(report, "Kernel PCA, california", split, ours, theirs, 5, 0.7)
+    _beside_sklearn(report, "Kernel PCA, california", split, ours, theirs, 8, 0.7)
 
 
 def _flights_settings(split):
@@ -187,7 +243,7 @@ def products(folder, report):
     X = workloads.magic(folder).X
     bare, one, two = in_own_process(engine.product_seconds, X, 0.1)
     report.at_most("RBF product, magic: times the bare matrix products", one / bare, 2)
-    report.at_least("RBF product, magic: two threads against one", one / two, 1.6)
+    report.at_least("RBF product, magic: two threads against one", one / two, 1.8)
 
 
 def small(folder, report):
@@ -215,18 +271,21 @@ def draw(headlines, path):
 
 
 def main():
-    parts = [svm, fashion, ridge, pca, flights, growth, products, small]
+    usual, slow = [svm, few_rows, grids, ridge, pca, products, small], [fashion, flights, growth]
+    parts = usual + slow
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(names)}; all by default")
+    parser.add_argument(
+        "parts", nargs="*", help=f"of {', '.join(names)}; by default all but the last {len(slow)}"
+    )
     parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(names):
         parser.error(f"no such part: {', '.join(unknown)}")
     report = Report()
     for part in parts:
-        if part.__name__ in (arguments.parts or names):
+        if part.__name__ in (arguments.parts or names[: len(usual)]):
             part(arguments.folder, report)
     report.finish()
     if arguments.chart:

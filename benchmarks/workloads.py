@@ -48,6 +48,10 @@ def adult(folder):
     return encoded(folder / "adult-train.csv.gz", "income")
 
 
+def spambase(folder):
+    return encoded(folder / "spambase.csv.gz", "spam")
+
+
 def california(folder):
     return encoded(folder / "california-housing.csv.gz", "median_house_value", regression=True)
 
