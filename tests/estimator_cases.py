@@ -9,6 +9,7 @@ import gramian as gm
 AUTO = ["AutoClassifier", "AutoRegressor"]
 MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in AUTO]
 SVMS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+SEARCHES = ["SVCCV", "SVRCV"]
 CLASSIFIERS = [name for name in MACHINES if is_classifier(getattr(gm, name)())]
 REGRESSORS = ["SVR", "NuSVR", "KernelRidge", "KernelRidgeCV", "GaussianProcessRegressor"]
 WEIGHTED = [name for name in MACHINES if has_fit_parameter(getattr(gm, name), "sample_weight")]
@@ -21,6 +22,8 @@ _METHODS = (
 def unfitted(name, **options):
     model = getattr(gm, name)()
     defaults = {"random_state": 0, "n_components": 2, "probability": True, "nu": 0.3}
+    if name in SEARCHES:
+        defaults |= {"Cs": [10.0], "cv": 2, "probability": False}
     if name == "Nystroem":
         defaults["n_components"], _ = 12, options.pop("rank", None)
     known = model.get_params()
@@ -38,11 +41,17 @@ def fitted(name, X, signal, **options):
     return unfitted(name, **options).fit(X, targets(name, signal))
 
 
+def indifferent(model, X, y, sample_weight=None):
+    """A score by which the first setting of a search wins, whatever the folds are."""
+    return 0.0
+
+
 def repeatable(name, **options):
     """The estimator, set so that its answer depends on neither chance nor its solver's path."""
-    if name in SVMS:
+    if name in SVMS + SEARCHES:
         options = {"tol": 1e-7} | ({"probability": False} if "SVC" in name else {}) | options
     paths = {
+        **{search: {"scoring": indifferent} for search in SEARCHES},
         "GaussianProcessRegressor": {"optimizer": None, "alpha": 0.1},
         "KernelLogisticRegression": {"tol": 1e-7},
     }

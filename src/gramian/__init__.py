@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from gramian.bounds import Certificate, certify
     from gramian.estimators import (
         SVC,
+        SVCCV,
         SVR,
+        SVRCV,
         GaussianProcessRegressor,
         KernelCCA,
         KernelFDA,
@@ -33,7 +35,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVR",
+    "SVRCV",
     "AutoClassifier",
     "AutoRegressor",
     "Certificate",

@@ -11,6 +11,7 @@ import pytest
 import scipy.linalg
 from estimator_cases import (
     MACHINES,
+    SEARCHES,
     SVMS,
     assert_same_outputs,
     cloud,
@@ -148,6 +149,7 @@ def peak_bytes(call):
 def warm(name, **options):
     """The estimator, after a small fit has loaded the compiled code, which is no part of a job."""
     options |= {"probability": False} if "SVC" in name else {}
+    options |= {"gamma": 0.3} if name in SEARCHES else {}
     return fitted(name, X[:600], SIGNAL[:600], **{"rank": 20} | options)
 
 
@@ -190,7 +192,8 @@ def mapped(tmp_path_factory):
     return np.load(path, mmap_mode="r")
 
 
-@pytest.mark.parametrize("name", MACHINES)
+# A search copies each fold's test rows for its scorer.
+@pytest.mark.parametrize("name", [name for name in MACHINES if name not in SEARCHES])
 def test_memory_mapped_rows_are_not_copied(name, mapped):
     warnings.simplefilter("ignore", ConvergenceWarning)
     y, model = targets(name, np.array(mapped[:, 0])), warm(name, rank=5, n_jobs=1)

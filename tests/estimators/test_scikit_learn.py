@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from estimator_cases import (
     MACHINES,
+    SEARCHES,
     SVMS,
     assert_same_outputs,
     cloud,
@@ -48,7 +49,8 @@ X = StandardScaler().fit_transform(X)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", MACHINES)
 def test_check_estimator(name):
-    results = check_estimator(getattr(gm, name)(), on_fail=None)
+    grid = {"Cs": [1, 10], "gammas": [0.3], "cv": 2} if name in SEARCHES else {}
+    results = check_estimator(getattr(gm, name)(**grid), on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 

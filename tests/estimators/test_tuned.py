@@ -20,7 +20,7 @@ from sklearn.model_selection import (
 )
 
 import gramian as gm
-from gramian.estimators.tuned import SVCCV, SVRCV
+from gramian import SVCCV, SVRCV
 from gramian.kernels import RBF, Custom, Matern, Spectrum
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::FutureWarning")
@@ -178,6 +178,7 @@ def test_fits_that_stop_early_and_scores_without_weights_are_reported():
     [
         ({"Cs": 10}, "Cs must be a list"),
         ({"Cs": [1, -1]}, "Each of Cs"),
+        ({"gammas": [1], "gamma": 2}, "gamma would have no effect"),
         ({"gammas": []}, "gammas must be a list"),
         ({"gammas": [1], "kernel": RBF()}, "gammas would have no effect"),
         ({"kernels": ["rbf"], "kernel": "poly"}, "kernel would have no effect"),

@@ -118,7 +118,8 @@ class Space:
             gram = gram.in_double()
         if solutions[0].coef.ndim == 2:
             for one in solutions:
-                yield gram.take(rows, one.support).matmul(one.coef) + one.intercept
+                coef = one.coef if self._features is None else one.coef.toarray()
+                yield gram.take(rows, one.support).matmul(coef) + one.intercept
             return
         coef = np.zeros((gram.shape[0], len(solutions)))
         for column, one in zip(coef.T, solutions, strict=True):

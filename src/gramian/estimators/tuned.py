@@ -114,11 +114,16 @@ class _Tuned(SupportVectorMachine):
                 raise ValueError("kernel would have no effect beside kernels. Put it in that list.")
             if any(map(choice.is_precomputed, kernels)):
                 raise ValueError("A precomputed matrix is one kernel: pass kernel='precomputed'.")
+        if self.gammas is not None and self._fixes_gamma():
+            raise ValueError("gamma would have no effect beside gammas. Put it in that list.")
         if self.gammas is not None and not any(map(_takes_gamma, kernels)):
             raise ValueError(
                 "gammas would have no effect: it goes with names such as kernel='rbf'. To search "
                 "a kernel's own parameters, list the kernels, as in kernels=[RBF(1), RBF(2)]."
             )
+
+    def _fixes_gamma(self) -> bool:
+        return not (isinstance(self.gamma, str) and self.gamma == _Tuned.gamma)
 
     def _prices(self, training: Training) -> list[float]:
         if self.Cs is not None:
@@ -136,9 +141,11 @@ class _Tuned(SupportVectorMachine):
             if not _takes_gamma(kernel):
                 places.append((0, setting))
                 continue
-            if self.gammas is None:
-                centre = gamma_value(kernel or "rbf", self.gamma, whole.rows, whole.weights)
-                gammas: list[Any] = [factor * centre for factor in _GAMMA_FACTORS]
+            if self._fixes_gamma():
+                gammas: list[Any] = [self.gamma]
+            elif self.gammas is None:
+                centre = gamma_value(kernel or "rbf", "scale", whole.rows, whole.weights)
+                gammas = [factor * centre for factor in _GAMMA_FACTORS]
             else:
                 gammas = _listed("gammas", self.gammas)
                 gammas = [g if isinstance(g, str) else real("Each of gammas", g, 0) for g in gammas]
@@ -253,7 +260,7 @@ class SVCCV(_Tuned, PairwiseClassifier):
     Args:
         Cs: The values of C. By default 0.1, 0.3, 1, 3, 10, 30 and 100.
         gammas: Those of gamma, for the kernel names that take one. By default 0.1, 0.3, 1, 3 and
-            10 times what `gamma` stands for on all the rows.
+            10 times what "scale" stands for on all the rows. Setting `gamma` tries that alone.
         kernels: Kernels to try in the place of `kernel`, in any of its forms.
         cv: The number of folds, a splitter of scikit-learn, or pairs of training and test rows.
         scoring: As in `GridSearchCV`; by default `score`. Of several, the first decides.
