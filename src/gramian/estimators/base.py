@@ -28,7 +28,7 @@ from gramian.estimators.footprint import SAMPLE, Footprint
 from gramian.estimators.training import Training
 from gramian.kernels.base import Kernel
 from gramian.kernels.inner import Linear
-from gramian.kernels.internals import recentred
+from gramian.kernels.internals import recentred, vectors
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import whole
 from gramian.solvers import basis, primal
@@ -318,7 +318,7 @@ class KernelEstimator(BaseEstimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         if function.weights is not None:
             return np.array(function.weights.T)
-        weights = function.coef.T @ function.kernel._vectors(function.centers)
+        weights = function.coef.T @ vectors(function.kernel, function.centers)
         return np.asarray(weights.toarray() if hasattr(weights, "toarray") else weights)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gramian.data.rows import dense_numbers, for_user
 from gramian.gram import KernelGram
+from gramian.kernels import internals
 from gramian.kernels.inner import Linear
 from gramian.kernels.stationary import RBF
 from gramian.rkhs import Function
@@ -29,7 +30,7 @@ def preimages(components: Function, mean_coef: Floats, scores: Floats, runtime: 
     """The pre-images of the points mean + scores @ components."""
     kernel, centers = components.kernel, components.centers
     if isinstance(kernel, Linear):
-        vectors = kernel._vectors(centers)
+        vectors = internals.vectors(kernel, centers)
         axes = vectors.T @ components.coef if components.weights is None else components.weights
         return scores @ axes.T + vectors.T @ mean_coef + np.asarray(kernel.origin)
     gram = KernelGram(kernel, centers, None, runtime)

@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian.data.rows import Rows
-from gramian.gram.exponentials import Exponentials, as_exponential
 from gramian.gram.lazy import KernelGram
 from gramian.kernels.algebra import Sum
 from gramian.kernels.base import Kernel
+from gramian.kernels.decays import DecaySum, as_decays
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.plain_arrays import PlainArrays
 
@@ -52,17 +52,17 @@ class Centres:
         return lambda rows, V: gram.beside(rows).matmul(V)
 
     @functools.cached_property
-    def _split(self) -> tuple[Exponentials, Kernel | None] | None:
+    def _split(self) -> tuple[DecaySum, Kernel | None] | None:
         """The summands that are exponentials, and the sum of the others."""
         kernel, rows = self._kernel, self._rows
         if len(rows.shape) < 2 or sp.issparse(rows) or 0 in rows.shape:
             return None
         summands = kernel.kernels if type(kernel) is Sum else (kernel,)
         with contextlib.suppress(ValueError, TypeError):
-            terms = [as_exponential(summand, rows) for summand in summands]
+            terms = [as_decays(summand, rows) for summand in summands]
             others = [summand for summand, term in zip(summands, terms, strict=True) if not term]
             if exponentials := [term for term in terms if term]:
-                return Exponentials(exponentials, rows), Sum.of(*others) if others else None
+                return DecaySum(exponentials, rows), Sum.of(*others) if others else None
         return None
 
     def _row_by_row(self, runtime: Runtime, rows: Rows, V: Any) -> Floats:

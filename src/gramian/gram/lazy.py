@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian.data.rows import as_rows
 from gramian.gram.base import Gram, Selection
+from gramian.kernels import internals
 from gramian.kernels.base import Kernel
 from gramian.kernels.fusion import Fusion
 from gramian.kernels.points import Points
@@ -46,13 +47,13 @@ class KernelGram(Gram):
     ) -> None:
         self.runtime = runtime or Runtime()
         self._anchor_rows = as_rows(X if Z is None else Z)
-        self.kernel = kernel._resolve(self._anchor_rows, None)
+        self.kernel = internals.resolved(kernel, self._anchor_rows)
         back_end = back_end or self.runtime.arrays
         self.arrays = back_end(single)
-        self._anchor = self.kernel._prepare(self._anchor_rows, self.arrays, None)
+        self._anchor = internals.prepare(self.kernel, self._anchor_rows, self.arrays)
         if self.arrays.single and self._anchor.needs_double:
             self.arrays = back_end(False)
-            self._anchor = self.kernel._prepare(self._anchor_rows, self.arrays, None)
+            self._anchor = internals.prepare(self.kernel, self._anchor_rows, self.arrays)
         self.cost = self._anchor.cost * (1 if self.arrays.single else 2)
         self._rows = self._cols = self._anchor
         self.shape = (self._anchor_rows.shape[0],) * 2
@@ -125,7 +126,7 @@ class KernelGram(Gram):
 
     def _tile(self, rows: slice, cols: slice) -> Array:
         if not self._fused:
-            return self.kernel._tile(*self._points(rows, cols), self.arrays)
+            return internals.tile(self.kernel, *self._points(rows, cols), self.arrays)
         part = self._fused.take(rows, cols)
         return part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False, 1)
 
@@ -148,11 +149,11 @@ class KernelGram(Gram):
     def diag(self) -> Floats:
         # A fused kernel is a formula of distances, which are all 0 from a row to itself.
         points = self._rows[:1] if self._fused else self._rows
-        diagonal = self.arrays.get(self.kernel._diagonal(points, self.arrays))
+        diagonal = self.arrays.get(internals.diagonal(self.kernel, points, self.arrays))
         return np.array(np.broadcast_to(diagonal, self.shape[:1]), dtype=np.float64)
 
     def gradient(self, W: Floats) -> list[Any]:
-        """sum(W * dK/dp) for each parameter p in `kernel._learnable_names()`."""
+        """sum(W * dK/dp) for each learnable parameter p, in the order of `internals.slots`."""
         if self._fused and self._fused.programs.fusion.differentiable:
             return self._fused.gradient(W, self.symmetric)
 
@@ -162,7 +163,7 @@ class KernelGram(Gram):
             if self.symmetric and rows != cols:
                 weights = weights + W[cols, rows].T
             a, b = self._points(rows, cols)
-            return self.kernel._gradient(a, b, self.arrays.put(weights), self.arrays)
+            return internals.gradient(self.kernel, a, b, self.arrays.put(weights), self.arrays)
 
         places = [(r, c) for r, c in self.tiles() if not self.symmetric or c.start <= r.start]
         return list(self.runtime.total(contract, places))

@@ -25,7 +25,7 @@ _FEW_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class PatternColumns:
     """The sorted hashes of an anchor's patterns, and the column of each. The common come first."""
 
     patterns: Hashes
@@ -33,7 +33,7 @@ class Layout:
     common: int
 
     @classmethod
-    def of(cls, pieces: list[Piece]) -> Layout:
+    def of(cls, pieces: list[Piece]) -> PatternColumns:
         patterns, having = tally((own, counts.indices, None) for own, counts in pieces)
         rows = sum(counts.shape[0] for _, counts in pieces)
         frequent = np.flatnonzero(having > max(1, _COMMON_SHARE * rows))
@@ -55,14 +55,14 @@ class Counted:
         products: The whole Gram matrix, while a search that meets each entry many times runs.
     """
 
-    layout: Layout
+    layout: PatternColumns
     common: Any
     rare: Any
     norms: Floats
     products: Array = None
 
     @classmethod
-    def of(cls, pieces: Iterable[Piece], layout: Layout, arrays: Arrays) -> Counted:
+    def of(cls, pieces: Iterable[Piece], layout: PatternColumns, arrays: Arrays) -> Counted:
         common, rare, norms = [], [], []
         for patterns, counts in pieces:
             places, known = find(patterns, layout.patterns)

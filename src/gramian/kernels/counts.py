@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows, objects, select
 from gramian.kernels.base import Kernel
-from gramian.kernels.counted import Counted, Layout, Piece
+from gramian.kernels.counted import Counted, PatternColumns, Piece
 from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import fill
@@ -70,12 +70,12 @@ class CountKernel(Kernel):
             held += _COUNT_BYTES * counts.nnz + _PATTERN_BYTES * len(patterns)
             yield patterns, counts
 
-    def _counted(self, rows: Rows, arrays: Arrays, layout: Layout | None) -> Counted:
+    def _counted(self, rows: Rows, arrays: Arrays, layout: PatternColumns | None) -> Counted:
         pieces = map(self._weighted, self._pieces(rows))
         if layout is not None:
             return Counted.of(pieces, layout, arrays)
         kept = list(pieces)
-        return Counted.of(kept, Layout.of(kept), arrays)
+        return Counted.of(kept, PatternColumns.of(kept), arrays)
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         layout = anchor.shared.layout if anchor else None
@@ -109,7 +109,7 @@ _remembered: ContextVar[tuple[_Remembered, ...]] = ContextVar("remembered", defa
 
 
 def _recalled(
-    kernel: CountKernel, rows: Rows, arrays: Arrays, layout: Layout | None
+    kernel: CountKernel, rows: Rows, arrays: Arrays, layout: PatternColumns | None
 ) -> tuple[Counted, Indices] | None:
     for known, _, positions, counted in _remembered.get():
         precise = arrays.single or counted.common.dtype == arrays.dtype

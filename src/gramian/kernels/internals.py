@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from gramian.data.rows import Rows
 from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import Range, ranges
+from gramian.kernels.inner import Linear
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Floats
 
@@ -74,6 +75,11 @@ def feature_count(kernel: Kernel, rows: Rows) -> int | None:
 
 def features(kernel: Kernel, rows: Rows) -> Floats:
     return kernel._features(rows)
+
+
+def vectors(kernel: Linear, rows: Rows) -> Any:
+    """Its features, which stay sparse if the rows are."""
+    return kernel._vectors(rows)
 
 
 def prepare(kernel: Kernel, rows: Rows, arrays: Arrays, anchor: Points | None = None) -> Points:

@@ -86,7 +86,7 @@ class Tfidf(CountKernel):
 
     Examples:
         >>> Tfidf()(["Good tea", "good tea!", "bad tea", "no"])[0].round(2)
-        array([1.  , 1.  , 0.2 , 0.  ])
+        array([1. , 1. , 0.2, 0. ])
     """
 
     ngrams: int = 2

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from gramian.runtime.native.code import INDEX, Code, Pointer, Type, Value, Variable
+from gramian.runtime.native.code import INDEX, Code, Operand, Pointer, Type, Variable
 from gramian.runtime.native.machine import Machine
 
 DOUBLE = Type("double")
@@ -20,21 +20,21 @@ _BISECTIONS = 16
 class Group(NamedTuple):
     """Variables whose sum is fixed. `found` is the group's row of `Program.found`."""
 
-    start: Value
-    stop: Value
+    start: Operand
+    stop: Operand
     found: Pointer
 
 
-def largest(vector: Value) -> Value:
+def largest(vector: Operand) -> Operand:
     while vector.type.lanes > 1:
-        vector = Value.at_least(*vector.halves())
+        vector = Operand.at_least(*vector.halves())
     return vector.total()
 
 
-def counting(code: Code, kind: Type) -> Value:
+def counting(code: Code, kind: Type) -> Operand:
     """The vector 0, 1, 2..."""
     lanes = ", ".join(f"{kind.element} {lane}" for lane in range(kind.lanes))
-    return Value(code, kind, f"<{lanes}>")
+    return Operand(code, kind, f"<{lanes}>")
 
 
 class ProgramCode(Code):
@@ -53,7 +53,7 @@ class ProgramCode(Code):
     def variable(self, first: float, kind: Type = INDEX) -> Variable:
         return Variable(self.literal(first, kind))
 
-    def changes(self, at: Value, lanes: int = 0) -> list[Value]:
+    def changes(self, at: Operand, lanes: int = 0) -> list[Operand]:
         """Added to the residual and to its negative, they give the gains of rising and falling."""
         coef, lower, upper = (row.vector(at, lanes) for row in (self.coef, self.lower, self.upper))
         epsilon = self.epsilon.spread(lanes) if lanes else self.epsilon
@@ -63,14 +63,16 @@ class ProgramCode(Code):
         ]
 
     @contextlib.contextmanager
-    def vectors(self, start: Any, stop: Value) -> Iterator[tuple[Value, Value]]:
+    def vectors(self, start: Any, stop: Operand) -> Iterator[tuple[Operand, Operand]]:
         """The place of each vector, and which of its lanes lie before `stop`."""
         order = counting(self, Type("i64", self.lanes))
         with self.loop(start, stop, self.lanes) as at:
             yield at, order < (stop - at).spread(self.lanes)
 
     @contextlib.contextmanager
-    def where(self, group: Group, row: Pointer, test: Callable[[Value], Value]) -> Iterator[Value]:
+    def where(
+        self, group: Group, row: Pointer, test: Callable[[Operand], Operand]
+    ) -> Iterator[Operand]:
         """The group's variables whose entries in `row` pass the test."""
         with self.vectors(group.start, group.stop) as (at, inside):
             passed, packed = test(row.vector(at, self.lanes)) & inside, Type(f"i{self.lanes}")
@@ -82,7 +84,7 @@ class ProgramCode(Code):
                 )
                 left.value &= left.value - 1
 
-    def survey(self) -> Value:
+    def survey(self) -> Operand:
         """Fill in the gains and what is `found` for each group, and give the gap."""
         gap, wide = self.literal(-math.inf, DOUBLE), Type("double", self.lanes)
         for group in self.groups:
@@ -108,7 +110,7 @@ class ProgramCode(Code):
         self._notes[2] = gap
         return gap
 
-    def mark_working_set(self, fresh: Value, most: Value) -> None:
+    def mark_working_set(self, fresh: Operand, most: Operand) -> None:
         """Up to `most` variables: the free ones, and `fresh` or more of the worst violators.
 
         Of too many free ones, the newest stay. It needs a survey, and spoils the gains.
@@ -135,7 +137,7 @@ class ProgramCode(Code):
                 self._mark_best(group, gains, quota, 0 - other - (top + other), top)
 
     def _mark_best(
-        self, group: Group, gains: Pointer, quota: Value, floor: Value, top: Value
+        self, group: Group, gains: Pointer, quota: Operand, floor: Operand, top: Operand
     ) -> None:
         """Bisect for the level that the quota of gains exceeds. Ties go to the first rows."""
         low, high, level = Variable(floor), Variable(top), Variable(floor)

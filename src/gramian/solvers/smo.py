@@ -14,7 +14,7 @@ import itertools
 import operator
 from typing import Any
 
-from gramian.runtime.native.code import Type, Value, Variable
+from gramian.runtime.native.code import Operand, Type, Variable
 from gramian.runtime.native.machine import Machine
 from gramian.solvers.program import PADDING, STRETCH
 from gramian.solvers.selection import ProgramCode, counting, largest
@@ -86,7 +86,7 @@ class _Descent(ProgramCode):
             self.stretches[self.stretch_count.value] = at
             self.stretch_count.value += 1
 
-    def update_residual(self, width: Value) -> Value:
+    def update_residual(self, width: Operand) -> Operand:
         """For the coefficients that moved in a block, which are counted."""
         moved = self.variable(0)
         with self.loop(0, width) as place:
@@ -101,7 +101,7 @@ class _Descent(ProgramCode):
             rows = [self.matrix + self.rows[first + k] * self.side for k in range(_ROWS)]
             factors = [self.before[first + k] for k in range(_ROWS)]
 
-            def add(at: Value, lanes: int) -> None:
+            def add(at: Operand, lanes: int) -> None:
                 entries = (row.vector(at, lanes).to("double") for row in rows)
                 terms = map(operator.mul, entries, (f.spread(lanes) for f in factors))
                 self.totals.increase(at, functools.reduce(operator.add, terms))
@@ -118,7 +118,7 @@ class _Descent(ProgramCode):
 class _Block:
     """The marked variables, side by side in the matrix's precision."""
 
-    def __init__(self, code: _Descent, gap: Value) -> None:
+    def __init__(self, code: _Descent, gap: Operand) -> None:
         self.code, self.unit, self.per_unit = code, gap, code.literal(1, gap.type) / gap
         self.residual, *self.changes, self.diagonal, self.entries = code.work
         self.lanes = min(PADDING, code.machine.vector_bytes // 2)
@@ -138,7 +138,7 @@ class _Block:
         with code.loop(0, self.width, self.lanes) as at:
             self.entries[at] = code.literal(0, Type(code.real, self.lanes))
 
-    def _lay_out(self, place: Value, count: Value, centre: Value) -> None:
+    def _lay_out(self, place: Operand, count: Operand, centre: Operand) -> None:
         code = self.code
         k = code.members[place] = code.members[place.at_most(count - 1)]
         row = code.rows[place] = code.places[k]
@@ -153,12 +153,12 @@ class _Block:
             self.changes[0][place] = self.changes[1][place] = _BLOCKED
             code.before[place] = float("nan")
 
-    def _note_bounds(self, place: Value, k: Value) -> None:
+    def _note_bounds(self, place: Operand, k: Operand) -> None:
         (rise, fall), shift = self.code.changes(k), self.code.shifts[place]
         for row, change in zip(self.changes, (rise + shift, fall - shift), strict=True):
             row[place] = (change * self.per_unit).at_least(_BLOCKED)
 
-    def _copy_of_row(self, place: Value) -> Value:
+    def _copy_of_row(self, place: Operand) -> Operand:
         """Where it is among the entries. Only the rows that move are ever copied."""
         code = self.code
         with code.when(code.copies[place] < 1):
@@ -173,14 +173,14 @@ class _Block:
                     copy[at + step] = source[code.rows[at + step]]
         return code.copies[place]
 
-    def move_pairs(self, max_steps: Value) -> Value:
+    def move_pairs(self, max_steps: Operand) -> Operand:
         """Until no pair of one group gains more than the round may leave. They are counted."""
         code = self.code
         target = (code.tol * 0.95 * self.per_unit).at_least(_SHARE_LEFT).to(code.real)
         steps, settled, row_i, row_j = (code.variable(0) for _ in range(4))
         move = code.variable(0, Type(code.real))
 
-        def unfinished() -> Value:
+        def unfinished() -> Operand:
             in_time = (steps.value < max_steps) & (steps.value * self.width < _VISITS)
             return in_time & (settled.value < len(self.spans))
 
@@ -198,7 +198,7 @@ class _Block:
                             steps.value, settled.value = steps.value + 1, code.literal(0)
         return steps.value
 
-    def _ranking(self, span: tuple[Value, Value], score: Any, element: str) -> Value:
+    def _ranking(self, span: tuple[Operand, Operand], score: Any, element: str) -> Operand:
         """The place with about the best score, which is a vector of `element` for each stretch."""
         code, kind = self.code, Type("i32", self.lanes)
         places = Variable(counting(code, kind) + span[0].to("i32").spread(self.lanes))
@@ -211,11 +211,11 @@ class _Block:
         return place.at_most(span[1] - 1)  # Even a matrix with NaN leaves memory whole.
 
     def _update_and_find_riser(
-        self, span: tuple[Value, Value], move: Value, row_i: Value, row_j: Value
-    ) -> Value:
+        self, span: tuple[Operand, Operand], move: Operand, row_i: Operand, row_j: Operand
+    ) -> Operand:
         lanes, moves = self.lanes, move.spread(self.lanes)
 
-        def gain(at: Value) -> Value:
+        def gain(at: Operand) -> Operand:
             first, second = (self.entries.vector(row + at, lanes) for row in (row_i, row_j))
             residual = self.residual[at] = self.residual.vector(at, lanes) - moves * (
                 first - second
@@ -228,14 +228,16 @@ class _Block:
                     gain(at)
         return self._ranking(span, gain, "float")
 
-    def _find_partner(self, span: tuple[Value, Value], i: Value, row: Value) -> tuple[Value, Value]:
+    def _find_partner(
+        self, span: tuple[Operand, Operand], i: Operand, row: Operand
+    ) -> tuple[Operand, Operand]:
         """The one whose fall lowers the objective most, and the largest gain of any."""
         lanes = self.lanes
         top = (self.residual[i] + self.changes[0][i]).spread(lanes)
         own, flattest = self.diagonal[i].spread(lanes), self.flattest.spread(lanes)
         widest = self.code.variable(0, top.type)
 
-        def worth(at: Value) -> Value:
+        def worth(at: Operand) -> Operand:
             gain = top - self.residual.vector(at, lanes) + self.changes[1].vector(at, lanes)
             curvature = own + self.diagonal.vector(at, lanes)
             curvature = (curvature + self.entries.vector(row + at, lanes) * -2).at_least(flattest)
@@ -246,7 +248,7 @@ class _Block:
 
         return self._ranking(span, worth, "i32"), largest(widest.value)
 
-    def _move(self, i: Value, j: Value, row: Value, steps: Value) -> Value:
+    def _move(self, i: Operand, j: Operand, row: Operand, steps: Operand) -> Operand:
         """Raise i and lower j, and give the step in the block's units."""
         code = self.code
         a, b = code.members[i], code.members[j]

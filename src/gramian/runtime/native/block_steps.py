@@ -7,7 +7,7 @@ import operator
 from typing import Any, NamedTuple
 
 from gramian.runtime.formulas import Formula
-from gramian.runtime.native.code import Pointer, Type, Value, Variable, transposed
+from gramian.runtime.native.code import Operand, Pointer, Type, Variable, transposed
 from gramian.runtime.native.machine import Machine
 from gramian.runtime.native.maths import lower
 from gramian.runtime.native.tape import HEIGHT, WIDTH, Step
@@ -55,7 +55,7 @@ def entrywise(machine: Machine, real: str, outputs: Outputs) -> str:
     return step.returning(faults.value.total().differs(0).to("i64"))
 
 
-def _leaf(step: Step, leaves: dict[str, list[Value]], leaf: Formula) -> Value:
+def _leaf(step: Step, leaves: dict[str, list[Operand]], leaf: Formula) -> Operand:
     if leaf[0] == "constant":
         return step.literal(leaf[1], step.zeros.type)
     return leaves[leaf[0]][int(leaf[1])]

@@ -32,8 +32,10 @@ class Type(NamedTuple):
 INDEX = Type("i64")
 
 
-def _operator(whole: str, real: str = "", swapped: bool = False) -> Callable[[Value, Any], Value]:
-    def apply(self: Value, other: Any) -> Value:
+def _operator(
+    whole: str, real: str = "", swapped: bool = False
+) -> Callable[[Operand, Any], Operand]:
+    def apply(self: Operand, other: Any) -> Operand:
         code, kind = self.code, self.type
         a, b = self, code.literal(other, kind)
         a, b = (b, a) if swapped else (a, b)
@@ -44,7 +46,7 @@ def _operator(whole: str, real: str = "", swapped: bool = False) -> Callable[[Va
     return apply
 
 
-class Value:
+class Operand:
     """A value of the function that is being written."""
 
     def __init__(self, code: Code, kind: Type, name: str) -> None:
@@ -63,18 +65,18 @@ class Value:
     __and__, __or__ = _operator("and"), _operator("or")
     __lshift__, __rshift__ = _operator("shl"), _operator("ashr")
 
-    def choose(self, yes: Any, no: Any) -> Value:
-        kind = (yes if isinstance(yes, Value) else no).type
+    def choose(self, yes: Any, no: Any) -> Operand:
+        kind = (yes if isinstance(yes, Operand) else no).type
         a, b = self.code.literal(yes, kind), self.code.literal(no, kind)
         return self.code.emit(kind, f"select {self.code.licence * kind.real} {self}, {a}, {b}")
 
-    def at_least(self, floor: Any) -> Value:
-        return Value.choose(self < floor, floor, self)
+    def at_least(self, floor: Any) -> Operand:
+        return Operand.choose(self < floor, floor, self)
 
-    def at_most(self, ceiling: Any) -> Value:
-        return Value.choose(self > ceiling, ceiling, self)
+    def at_most(self, ceiling: Any) -> Operand:
+        return Operand.choose(self > ceiling, ceiling, self)
 
-    def to(self, element: str) -> Value:
+    def to(self, element: str) -> Operand:
         """The same numbers in another type. Whole numbers are signed, except for truth values."""
         kind = Type(element, self.type.lanes)
         if kind == self.type:
@@ -87,29 +89,29 @@ class Value:
             name = "sitofp" if kind.real else "sext" if kind.bits > self.type.bits else "trunc"
         return self.code.emit(kind, f"{name} {self} to {kind}")
 
-    def viewed(self, element: str) -> Value:
+    def viewed(self, element: str) -> Operand:
         """The same bits as another type."""
         kind = Type(element, self.type.lanes)
         return self.code.emit(kind, f"bitcast {self} to {kind}")
 
-    def spread(self, lanes: int) -> Value:
+    def spread(self, lanes: int) -> Operand:
         """A vector of copies of this number."""
         kind = Type(self.type.element, lanes)
         first = self.code.emit(kind, f"insertelement {kind} undef, {self}, i32 0")
         return first.shuffled(first, [0] * lanes)
 
-    def shuffled(self, other: Value, picks: Sequence[int]) -> Value:
+    def shuffled(self, other: Operand, picks: Sequence[int]) -> Operand:
         """These lanes of the two vectors, laid end to end."""
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         kind = Type(self.type.element, len(picks))
         return self.code.emit(kind, f"shufflevector {self}, {other}, {mask}")
 
-    def halves(self) -> tuple[Value, Value]:
+    def halves(self) -> tuple[Operand, Operand]:
         lanes = range(self.type.lanes)
         middle = len(lanes) // 2
         return self.shuffled(self, lanes[:middle]), self.shuffled(self, lanes[middle:])
 
-    def total(self) -> Value:
+    def total(self) -> Operand:
         """The sum of the lanes."""
         if self.type.lanes == 1:
             return self.code.emit(Type(self.type.element), f"extractelement {self}, i32 0")
@@ -122,7 +124,7 @@ class Value:
         return Pointer(self.code, element, name)
 
 
-def transposed(square: list[Value]) -> list[Value]:
+def transposed(square: list[Operand]) -> list[Operand]:
     """By swapping the off-diagonal corners of ever larger squares."""
     size, vectors = len(square), list(square)
     for gap in (1 << power for power in range(size.bit_length() - 1)):
@@ -149,38 +151,38 @@ class Pointer:
         cast = self.code.emit(INDEX, f"bitcast {self.element}* {(self + offset).name} to {kind}*")
         return f"{kind}* {cast.name}, align {kind.bits // 8}"
 
-    def vector(self, offset: Any, lanes: int) -> Value:
+    def vector(self, offset: Any, lanes: int) -> Operand:
         kind = Type(self.element, lanes)
         return self.code.emit(kind, f"load {kind}, {self._at(offset, kind)}")
 
-    def __getitem__(self, offset: Any) -> Value:
+    def __getitem__(self, offset: Any) -> Operand:
         return self.vector(offset, 0)
 
     def __setitem__(self, offset: Any, value: Any) -> None:
         value = self.code.literal(value, Type(self.element)).to(self.element)
         self.code.lines.append(f"store {value}, {self._at(offset, value.type)}")
 
-    def increase(self, offset: Any, value: Value) -> None:
+    def increase(self, offset: Any, value: Operand) -> None:
         self[offset] = self.vector(offset, value.type.lanes) + value.to(self.element)
 
-    def address(self) -> Value:
+    def address(self) -> Operand:
         return self.code.emit(INDEX, f"ptrtoint {self.element}* {self.name} to i64")
 
 
 class Variable:
     """A value that loops and branches may change. It ends up in a register."""
 
-    def __init__(self, first: Value) -> None:
+    def __init__(self, first: Operand) -> None:
         self._lanes = first.type.lanes
         self._place = first.code.room(first.type.element, max(1, self._lanes))
         self.value = first
 
     @property
-    def value(self) -> Value:
+    def value(self) -> Operand:
         return self._place.vector(0, self._lanes)
 
     @value.setter
-    def value(self, new: Value) -> None:
+    def value(self, new: Operand) -> None:
         self._place[0] = new
 
 
@@ -193,26 +195,26 @@ class Code:
 
     def __init__(self, machine: Machine, arguments: int) -> None:
         self.machine, self.licence = machine, "contract nsz"
-        self.arguments = [Value(self, INDEX, f"%a{index}") for index in range(arguments)]
+        self.arguments = [Operand(self, INDEX, f"%a{index}") for index in range(arguments)]
         self.lines: list[str] = []
         self._rooms: list[str] = []
         self._declared: dict[str, str] = {}
         self._numbers = itertools.count()
 
-    def emit(self, kind: Type, instruction: str) -> Value:
+    def emit(self, kind: Type, instruction: str) -> Operand:
         name = f"%v{next(self._numbers)}"
         self.lines.append(f"{name} = {instruction}")
-        return Value(self, kind, name)
+        return Operand(self, kind, name)
 
-    def literal(self, number: Any, kind: Type = INDEX) -> Value:
-        """A number in every lane of this type. A `Value` stays as it is."""
-        if isinstance(number, Value):
+    def literal(self, number: Any, kind: Type = INDEX) -> Operand:
+        """A number in every lane of this type. A `Operand` stays as it is."""
+        if isinstance(number, Operand):
             return number
         if kind.real:
             exact = struct.unpack("f", struct.pack("f", number))[0] if kind.bits == 32 else number
             number = "0x" + struct.pack(">d", exact).hex()
         lanes = ", ".join([f"{kind.element} {number}"] * kind.lanes)
-        return Value(self, kind, f"<{lanes}>" if lanes else str(number))
+        return Operand(self, kind, f"<{lanes}>" if lanes else str(number))
 
     def room(self, element: str, count: int) -> Pointer:
         """So many numbers on the stack."""
@@ -220,7 +222,7 @@ class Code:
         self._rooms.append(f"{name} = alloca {element}, i32 {count}, align 8")
         return Pointer(self, element, name)
 
-    def intrinsic(self, name: str, kind: Type, *operands: Value) -> Value:
+    def intrinsic(self, name: str, kind: Type, *operands: Operand) -> Operand:
         types = ", ".join(str(operand.type) for operand in operands)
         self._declared[name] = f"declare {kind} @llvm.{name}({types})"
         call = f"call {kind} @llvm.{name}({', '.join(map(str, operands))})"
@@ -229,28 +231,28 @@ class Code:
             return self.literal(0)
         return self.emit(kind, call)
 
-    def call(self, address: Value, *operands: Value) -> Value:
+    def call(self, address: Operand, *operands: Operand) -> Operand:
         """Call another such function."""
         signature = f"i64 ({', '.join(['i64'] * len(operands))})"
         function = address.pointer(signature).name
         return self.emit(INDEX, f"call i64 {function}({', '.join(map(str, operands))})")
 
     @contextlib.contextmanager
-    def when(self, condition: Value, afterwards: str = "") -> Iterator[None]:
+    def when(self, condition: Operand, afterwards: str = "") -> Iterator[None]:
         label = f"b{next(self._numbers)}"
         self.lines += [f"br {condition}, label %{label}, label %{label}.end", f"{label}:"]
         yield
         self.lines += [f"br label %{afterwards or label + '.end'}", f"{label}.end:"]
 
     @contextlib.contextmanager
-    def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
+    def repeat(self, condition: Callable[[], Operand]) -> Iterator[None]:
         label = f"l{next(self._numbers)}"
         self.lines += [f"br label %{label}", f"{label}:"]
         with self.when(condition(), label):
             yield
 
     @contextlib.contextmanager
-    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Value]:
+    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Operand]:
         counter = Variable(self.literal(start))
         with self.repeat(lambda: counter.value < stop):
             index = counter.value

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from gramian.runtime.distances import SQUARED, Metric
 from gramian.runtime.formulas import Formula
-from gramian.runtime.native.code import Code, Pointer, Type, Value, Variable, transposed
+from gramian.runtime.native.code import Code, Operand, Pointer, Type, Variable, transposed
 from gramian.runtime.native.machine import Machine
 from gramian.runtime.native.maths import lower
 from gramian.runtime.native.tape import WIDTH, Step, read
@@ -71,25 +71,25 @@ class _DistanceStep(Step):
     def strips(self) -> Any:
         return self.loop(0, self.block.width, self.strip_width)
 
-    def across(self, strip: Value, axis: Value) -> list[Value]:
+    def across(self, strip: Operand, axis: Operand) -> list[Operand]:
         """A strip's coordinates on one axis."""
         place = self.panel + strip * self.given.depth + axis * self.strip_width
         return [place.vector(offset, self.lanes) for offset in self.vectors]
 
-    def row_of(self, array: Value, row: Value, length: Value, element: str = "") -> Pointer:
+    def row_of(self, array: Operand, row: Operand, length: Operand, element: str = "") -> Pointer:
         return array.pointer(element or self.real) + row * length
 
-    def term(self, formula: Formula, x: Value, z: Value, axis: Value) -> Value:
-        def leaf(part: Formula) -> Value:
+    def term(self, formula: Formula, x: Operand, z: Operand, axis: Operand) -> Operand:
+        def leaf(part: Formula) -> Operand:
             if part[0] == "constant":
                 return self.literal(part[1], z.type)
             if part[1] == 2:
-                return Value.pointer(self.given.scales, self.real)[axis].spread(self.lanes)
+                return Operand.pointer(self.given.scales, self.real)[axis].spread(self.lanes)
             return z if part[1] else x
 
         return lower([formula], leaf)[0]
 
-    def beyond_zero(self, formula: Formula, x: Value, z: Value, axis: Value) -> Value:
+    def beyond_zero(self, formula: Formula, x: Operand, z: Operand, axis: Operand) -> Operand:
         """What a term gains when x is not 0."""
         if formula == SQUARED.cross:
             return self.term(formula, x, z, axis)
@@ -140,7 +140,7 @@ def half_distances(machine: Machine, real: str, method: Method, has_far_rows: bo
             _expanded(step, method, rows, strip, out)
         else:
             norms = [given.norms.pointer(real)[row] for row in rows]
-            nearer = functools.reduce(Value.at_least, norms).at_most(step.starts[WIDTH])
+            nearer = functools.reduce(Operand.at_least, norms).at_most(step.starts[WIDTH])
             with step.when(nearer <= reach):
                 _expanded(step, method, rows, strip, out)
             together = min(2, group)
@@ -151,7 +151,7 @@ def half_distances(machine: Machine, real: str, method: Method, has_far_rows: bo
 
 
 def _sum_over_axes(
-    step: _DistanceStep, formula: Formula, rows: list[Value], strip: Value, totals: Any
+    step: _DistanceStep, formula: Formula, rows: list[Operand], strip: Operand, totals: Any
 ) -> None:
     sources = [step.row_of(step.given.matrix, row, step.given.depth) for row in rows]
     with step.loop(0, step.given.depth) as axis:
@@ -162,14 +162,16 @@ def _sum_over_axes(
                 total.value += step.term(formula, x, z, axis)
 
 
-def _store(step: _DistanceStep, totals: Any, out: Pointer, last: Callable[[Value], Value]) -> None:
+def _store(
+    step: _DistanceStep, totals: Any, out: Pointer, last: Callable[[Operand], Operand]
+) -> None:
     for row, own in enumerate(totals):
         for offset, total in zip(step.vectors, own, strict=True):
             out[row * WIDTH + offset] = last(total.value)
 
 
 def _from_differences(
-    step: _DistanceStep, metric: Metric, rows: list[Value], strip: Value, out: Pointer
+    step: _DistanceStep, metric: Metric, rows: list[Operand], strip: Operand, out: Pointer
 ) -> None:
     totals = [[Variable(step.zeros) for _ in step.vectors] for _ in rows]
     _sum_over_axes(step, metric.term, rows, strip, totals)
@@ -177,7 +179,7 @@ def _from_differences(
 
 
 def _expanded(
-    step: _DistanceStep, method: Method, rows: list[Value], strip: Value, out: Pointer
+    step: _DistanceStep, method: Method, rows: list[Operand], strip: Operand, out: Pointer
 ) -> None:
     given, cross = step.given, method.metric.cross
     assert cross
@@ -187,7 +189,7 @@ def _expanded(
     if method.skips_zeros:
         counts = [given.counts.pointer("i32")[row].to("i64") for row in rows]
         lists = [_nonzeros(step, row) for row in rows]
-        with step.loop(0, functools.reduce(Value.at_least, counts)) as turn:
+        with step.loop(0, functools.reduce(Operand.at_least, counts)) as turn:
             for (entries, places), own in zip(lists, totals, strict=True):
                 x, axis = entries[turn].spread(step.lanes), places[turn].to("i64")
                 for total, z in zip(own, step.across(strip, axis), strict=True):
@@ -197,7 +199,7 @@ def _expanded(
     _store(step, totals, out, lambda total: total.at_least(0))
 
 
-def _nonzeros(step: _DistanceStep, row: Value) -> tuple[Pointer, Pointer]:
+def _nonzeros(step: _DistanceStep, row: Operand) -> tuple[Pointer, Pointer]:
     given = step.given
     return (
         step.row_of(given.entries, row, given.most_entries),
@@ -211,11 +213,11 @@ def contract(machine: Machine, real: str, method: Method, has_far_rows: bool) ->
     given, lanes, metric = step.given, step.lanes, method.metric
     sums = step.work(given.sums)
 
-    def weights(strip: Value, row: Value) -> list[Value]:
+    def weights(strip: Operand, row: Operand) -> list[Operand]:
         place = step.work(given.block) + row * WIDTH + strip
         return [place.vector(offset, lanes) for offset in step.vectors]
 
-    def add(axis: Value, left: list[Value], right: list[Value]) -> None:
+    def add(axis: Operand, left: list[Operand], right: list[Operand]) -> None:
         sums.increase(axis * lanes, functools.reduce(operator.add, map(operator.mul, left, right)))
 
     with step.strips() as strip:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gramian.runtime.formulas import Formula, fold
-from gramian.runtime.native.code import Type, Value
+from gramian.runtime.native.code import Operand, Type
 
 # By a number's bits: the whole type of its size, the bits of its fraction, its exponent's bias.
 _LAYOUT = {32: ("i32", 23, 127), 64: ("i64", 52, 1023)}
@@ -21,16 +21,16 @@ _DEGREE = {32: 5, 64: 11}
 _LOGARITHM_TERMS = {32: 5, 64: 11}
 
 
-def lower(formulas: Sequence[Formula], leaf: Callable[[Formula], Value]) -> list[Value]:
+def lower(formulas: Sequence[Formula], leaf: Callable[[Formula], Operand]) -> list[Operand]:
     """Write the code for these formulas, whose leaves are vectors of one type."""
     return fold(formulas, leaf, lambda name, *operands: _OPERATIONS[name](*operands))
 
 
-def _builtin(name: str, x: Value) -> Value:
+def _builtin(name: str, x: Operand) -> Operand:
     return x.code.intrinsic(f"{name}.v{x.type.lanes}f{x.type.bits}", x.type, x)
 
 
-def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
+def _polynomial(coefficients: Sequence[float], x: Operand) -> Operand:
     """Highest power first."""
     value: Any = coefficients[0]
     for coefficient in coefficients[1:]:
@@ -48,7 +48,7 @@ def _power_series(bits: int, low: float) -> tuple[float, ...]:
     return (*quotient.coef[::-1].tolist(), 1.0)
 
 
-def _exp2(x: Value) -> Value:
+def _exp2(x: Operand) -> Operand:
     """2^n times a polynomial in x - n."""
     code, bits = x.code, x.type.bits
     if "avx512dq" in code.machine.features:
@@ -68,7 +68,7 @@ def _exp2(x: Value) -> Value:
     return (x < _NEGLIGIBLE[bits]).choose(0, power)
 
 
-def _log2(x: Value) -> Value:
+def _log2(x: Operand) -> Operand:
     """n + log2(m) for x = 2^n m with m near 1, by the series of artanh((m - 1) / (m + 1))."""
     element, (whole, mantissa, _) = x.type.element, _LAYOUT[x.type.bits]
     bits = x.viewed(whole)
@@ -81,11 +81,11 @@ def _log2(x: Value) -> Value:
     return ((x > 0) & (x < math.inf)).choose(value, special)
 
 
-def _truth(compare: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+def _truth(compare: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, Operand], Operand]:
     return lambda a, b: compare(a, b).to(a.type.element)
 
 
-_OPERATIONS: dict[str, Callable[..., Value]] = {
+_OPERATIONS: dict[str, Callable[..., Operand]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -95,10 +95,10 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
     "absolute": functools.partial(_builtin, "fabs"),
     "exp2": _exp2,
     "log2": _log2,
-    "maximum": Value.at_least,
-    "minimum": Value.at_most,
+    "maximum": Operand.at_least,
+    "minimum": Operand.at_most,
     "less": _truth(operator.lt),
     "less_equal": _truth(operator.le),
-    "not_equal": _truth(Value.differs),
+    "not_equal": _truth(Operand.differs),
     "where": lambda condition, a, b: condition.differs(0).choose(a, b),
 }

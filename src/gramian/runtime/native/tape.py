@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from gramian.runtime.native.code import Code, Pointer, Type, Value, Variable
+from gramian.runtime.native.code import Code, Operand, Pointer, Type, Variable
 from gramian.runtime.native.machine import Machine, address_of
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
@@ -58,7 +58,7 @@ class Block(NamedTuple):
     columns: Any
 
 
-def read(kind: Callable[..., Record], address: Value) -> Record:
+def read(kind: Callable[..., Record], address: Operand) -> Record:
     """The named tuple of whole numbers at this address."""
     fields = address.pointer("i64")
     return kind(*(fields[index] for index in range(len(kind._fields))))  # type: ignore[attr-defined]
@@ -74,8 +74,8 @@ class Step(Code):
         self.job, self.block = read(Job, job), read(Block, block)
         self.zeros = self.literal(0, Type(real, self.lanes))
 
-    def work(self, place: Value) -> Pointer:
-        return Value.pointer(self.job.work, self.real) + place
+    def work(self, place: Operand) -> Pointer:
+        return Operand.pointer(self.job.work, self.real) + place
 
     def pad(self, values: Pointer) -> None:
         """Zero a narrow block before filling it: formulas also read what lies past its width."""
@@ -110,13 +110,13 @@ def _play(machine: Machine) -> str:
     job, failed = read(Job, job_address), Variable(code.literal(0))
     block = code.room("i64", len(Block._fields))
 
-    def enter(fields: int, first: Value, stop: Value, indices: Value, most: int) -> None:
+    def enter(fields: int, first: Operand, stop: Operand, indices: Operand, most: int) -> None:
         size, padded = (stop - first).at_most(most), code.room("i64", most)
         with code.loop(0, most) as place:
             padded[place] = indices.pointer("i64")[first + place.at_most(size - 1)]
         block[fields], block[fields + 1], block[fields + 2] = first, size, padded.address()
 
-    def play(tape: Value, length: Value) -> None:
+    def play(tape: Operand, length: Operand) -> None:
         place = Variable(tape)
         with code.repeat(lambda: place.value < tape + length):
             head = place.value.pointer("i64")
@@ -140,11 +140,11 @@ def _flush_subnormals(code: Code) -> Callable[[], None]:
     if "sse2" not in code.machine.features:
         return lambda: None
     register = code.room("i32", 1)
-    place = Value(code, Type("i8*"), register.address().pointer("i8").name)
+    place = Operand(code, Type("i8*"), register.address().pointer("i8").name)
     code.intrinsic("x86.sse.stmxcsr", Type("void"), place)
     before = register[0]
 
-    def put(value: Value) -> None:
+    def put(value: Operand) -> None:
         register[0] = value
         code.intrinsic("x86.sse.ldmxcsr", Type("void"), place)
 

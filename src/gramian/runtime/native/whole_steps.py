@@ -6,7 +6,7 @@ exact. Rows are converted as they are read, so no second copy is kept. A word ho
 
 from __future__ import annotations
 
-from gramian.runtime.native.code import Pointer, Type, Value, Variable, transposed
+from gramian.runtime.native.code import Operand, Pointer, Type, Variable, transposed
 from gramian.runtime.native.distance_steps import Settings
 from gramian.runtime.native.machine import Machine
 from gramian.runtime.native.tape import WIDTH, Step, read
@@ -30,14 +30,14 @@ class _WholeStep(Step):
         lanes = machine.vector_bytes // 4
         self.vectors = range(0, machine.registers // 8 * lanes, lanes)
 
-    def convert(self, matrix: Value, rows: Pointer, count: int) -> None:
+    def convert(self, matrix: Operand, rows: Pointer, count: int) -> None:
         """The room's zeros pad each row to whole words."""
         depth, factor = self.given.depth, self.literal(1, self.unit.type) / self.unit
         with self.loop(0, count) as row:
             source = matrix.pointer(self.real) + rows[row] * depth
             target = (self.converted[0] + row * self.words).address().pointer("i16")
 
-            def whole(values: Value, factors: Value) -> Value:
+            def whole(values: Operand, factors: Operand) -> Operand:
                 shifted = (values * factors.to(self.real)).to("float") + _SHIFTER
                 return shifted.viewed("i32").to("i16")
 
@@ -89,7 +89,7 @@ def half_distances(machine: Machine, real: str) -> str:
     return step.returning()
 
 
-def _products(x: Value, z: Value) -> Value:
+def _products(x: Operand, z: Operand) -> Operand:
     """For each word, the sum of its two products. LLVM makes one instruction of this."""
     lanes = 2 * x.type.lanes
     halves = Type("i16", lanes)

@@ -28,7 +28,7 @@ from gramian.runtime.spans import spans
 _CELLS = 2**15
 
 
-class Factor(NamedTuple):
+class Decay(NamedTuple):
     """exp(-distance), where the columns have these factors, or are multiplied by this matrix."""
 
     metric: Metric
@@ -36,12 +36,12 @@ class Factor(NamedTuple):
     factors: Floats
 
 
-class Exponential(NamedTuple):
+class DecayProduct(NamedTuple):
     weight: float
-    factors: list[Factor]
+    factors: list[Decay]
 
 
-def as_exponential(kernel: Kernel, rows: Rows) -> Exponential | None:
+def as_decays(kernel: Kernel, rows: Rows) -> DecayProduct | None:
     """The kernel in that form, if it has it, for rows with these columns."""
     positions: Rows = np.arange(rows.shape[1], dtype=np.float64)[None]
     if isinstance(rows, Table):
@@ -49,16 +49,16 @@ def as_exponential(kernel: Kernel, rows: Rows) -> Exponential | None:
     return _read(kernel, positions)
 
 
-def _read(kernel: Kernel, positions: Rows) -> Exponential | None:
+def _read(kernel: Kernel, positions: Rows) -> DecayProduct | None:
     """`positions` is a row of the columns' positions, from which `.on` selects."""
     if isinstance(kernel, On):
         return _read(kernel.kernel, select(positions, kernel.columns))
     if isinstance(kernel, Scaled | Product):
-        whole = Exponential(kernel.weight if isinstance(kernel, Scaled) else 1.0, [])
+        whole = DecayProduct(kernel.weight if isinstance(kernel, Scaled) else 1.0, [])
         for part in kernel._parts:
             if not (own := _read(part, positions)):
                 return None
-            whole = Exponential(whole.weight * own.weight, whole.factors + own.factors)
+            whole = DecayProduct(whole.weight * own.weight, whole.factors + own.factors)
         return whole
     if not isinstance(kernel, DistanceKernel):
         return None
@@ -67,7 +67,7 @@ def _read(kernel: Kernel, positions: Rows) -> Exponential | None:
             columns = dense_numbers(positions)[0].astype(np.intp)
             if rate < 0 and (factors := kernel._column_factors(len(columns))) is not None:
                 factors = factors * (-rate * math.log(2)) ** (1 / kernel._metric.degree)
-                return Exponential(1.0, [Factor(kernel._metric, columns, factors)])
+                return DecayProduct(1.0, [Decay(kernel._metric, columns, factors)])
     return None
 
 
@@ -112,11 +112,11 @@ class _Comparison:
             exponents[:, place] -= self._rates @ terms
 
 
-class Exponentials:
+class DecaySum:
     """The sum of these terms, against these rows."""
 
     @np.errstate(all="ignore")
-    def __init__(self, terms: Sequence[Exponential], rows: Rows) -> None:
+    def __init__(self, terms: Sequence[DecayProduct], rows: Rows) -> None:
         used = np.unique(np.concatenate([own.columns for term in terms for own in term.factors]))
         self._used = None if len(used) == rows.shape[1] else tuple(used.tolist())
         matrix = self._numbers(rows)
