@@ -69,10 +69,9 @@ def _compared(model: Any, X: Any) -> tuple[Hashes, int, bool]:
 
 def _as_trained(model: Any, X: Any, offered: Hashes) -> tuple[Hashes, Hashes]:
     """Hashes of X and of training rows, at the first stage of the model that keeps any."""
-    from sklearn.pipeline import Pipeline
-
     model = getattr(model, "best_estimator_", model)
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    # Importing `Pipeline` would import rich, which draws from the caller's `random`.
+    steps = [step for _, step in model.steps] if hasattr(model, "named_steps") else [model]
     for position, step in enumerate(steps):
         if len(known := _records(step)):
             seen = row_digests(model[:position].transform(X)) if position else offered
