@@ -8,8 +8,9 @@ from sklearn.base import clone
 
 import gramian as gm
 from gramian.estimators.solved import fit_solved
+from gramian.gram import KernelGram
 from gramian.kernels import RBF, Laplacian, Polynomial
-from gramian.solvers import primal
+from gramian.solvers import preconditioner, primal
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, Y, X_NEW = cloud(1200)
@@ -135,3 +136,29 @@ def test_targets_of_any_size_give_the_same_model(model, size, monkeypatch):
     targets = np.c_[Y, np.cos(Y)]
     expected = clone(model).fit(X, targets).predict(X_NEW)
     assert_allclose(clone(model).fit(X, size * targets).predict(X_NEW) / size, expected, atol=2e-3)
+
+
+def test_tiny_targets_on_rows_that_are_iterated_in_float32():
+    rows, y, _ = cloud(3100)
+    expected, model = (gm.KernelRidge().fit(rows, size * y) for size in (1, 1e-170))
+    assert model.plan_.precision == "float32"
+    assert_allclose(model.predict(X_NEW) * 1e170, expected.predict(X_NEW), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": "huber"}, {"alpha": [1, 2]}, {"kernel": "linear"}], ids=str
+)
+def test_each_target_has_its_own_scale(options):
+    sizes, targets = np.array([1e-170, 1e60]), np.c_[Y, np.cos(Y)][:100]
+    expected, model = (gm.KernelRidge(**options).fit(X[:100], s * targets) for s in (1, sizes))
+    assert_allclose(model.predict(X_NEW) / sizes, expected.predict(X_NEW), atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-60, 1, 1e60])
+def test_a_float32_preconditioner_is_as_good_at_any_scale(size):
+    gram, roots = KernelGram(size * Laplacian(3), X[:500], single=True), np.sqrt(WEIGHTS[:500])
+    layout, vectors, found = preconditioner.Layout(gram, roots, 64), size * X[:500], []
+    for layout.single in (True, False):
+        inverse = preconditioner.Preconditioner(layout, roots, 0.1 * size, 0 * roots)
+        found.append(np.c_[inverse(vectors), size * inverse.diagonal()])
+    assert 0 < np.abs(found[0] - found[1]).max() < 1e-3 * np.abs(found[1]).max()

@@ -14,8 +14,9 @@ import numpy as np
 from gramian.gram import Gram
 from gramian.runtime import Array, Floats, Indices
 from gramian.runtime.spans import spans
-from gramian.solvers.inverses import Inverse
+from gramian.solvers.inverses import Inverse, inverse_factor
 from gramian.solvers.pivoting import Indefinite, pivoted_cholesky
+from gramian.solvers.system import norms
 
 LARGEST_WIDTH = 512
 SMALLEST_WIDTH = 32
@@ -23,6 +24,10 @@ SMALLEST_WIDTH = 32
 _CLUSTER_COLUMNS = 32
 # Clusters that one job applies.
 _CLUSTERS_PER_JOB = 16
+# Float32 is close enough while the trace, and each entry, are at most so many times alpha.
+_SINGLE_TRACE, _SINGLE_ENTRY = 3e6, 1e4
+# Added to float32 entries, since products of smaller ones would be subnormal, and slow.
+_NEGLIGIBLE = 1e-9
 
 
 def bytes_needed(size: int, width: int) -> int:
@@ -45,6 +50,7 @@ class Layout:
 
     def __init__(self, gram: Gram, roots: Floats, width: int) -> None:
         rng, self.gram, self.diagonal = np.random.default_rng(0), gram.in_double(), gram.diag()
+        self.single = gram.arrays.single
         self.features = features = pivoted_cholesky(self.gram, width, rng).features
         members = _clusters(features[:, :_CLUSTER_COLUMNS], width // 4, rng)
         order, ends = np.concatenate(members), np.cumsum([len(rows) for rows in members])
@@ -75,26 +81,38 @@ class Preconditioner(Inverse):
     def __init__(self, layout: Layout, roots: Floats, alpha: float, unit: Floats) -> None:
         super().__init__(unit)
         self._runtime = runtime = layout.gram.runtime
-        invert = runtime.arrays().invert_lower
+        diagonal = layout.diagonal * roots**2
         # Keeps the blocks definite when the penalty is smaller than their rounding.
-        alpha = max(alpha, 1e-12 * float((layout.diagonal * roots**2).max()))
+        self._alpha = max(alpha, 1e-12 * float(diagonal.max())) or 1.0
+        size = max(diagonal.sum() / _SINGLE_TRACE, diagonal.max() / _SINGLE_ENTRY)
+        single = layout.single and size < self._alpha
+        self._dtype = dtype = np.float32 if single else np.float64
+        least = _NEGLIGIBLE * single
+        # In units of alpha, every entry is within the range of float32.
+        roots = roots / np.sqrt(self._alpha)
 
         def whiten(group: tuple[Indices, Indices]) -> _Cluster:
             rows = np.concatenate(group)
-            factor, part = layout.features[rows] * roots[rows, None], layout.gram.take(rows)
-            block = part.tile(*[slice(0, len(rows))] * 2) * np.outer(roots[rows], roots[rows])
+            scales = roots[rows, None]
+            factor = (layout.features[rows] * scales + least).astype(dtype, copy=False)
+            block = layout.gram.take(rows).tile(*[slice(0, len(rows))] * 2) * scales
+            block = (block * scales.T + least).astype(dtype, copy=False)
             block -= factor @ factor.T
-            block.flat[:: len(rows) + 1] += alpha
+            block.flat[:: len(rows) + 1] += 1
             try:
-                whitener = invert(np.linalg.cholesky(block))[len(group[0]) :].copy()
+                whitener = inverse_factor(block)[len(group[0]) :].copy()
             except np.linalg.LinAlgError:
                 raise Indefinite from None
             return _Cluster(rows, whitener, whitener @ factor)
 
+        def products(job: list[_Cluster]) -> list[Floats]:
+            stacked = np.vstack([part.factor for part in job], dtype=np.float64)
+            return [stacked.T @ stacked]
+
         self._clusters = clusters = runtime.map(whiten, layout.groups)
         self._jobs = [clusters[span] for span in spans(len(clusters), _CLUSTERS_PER_JOB)]
-        (inner,) = runtime.total(lambda part: [part.factor.T @ part.factor], clusters)
-        self._core = invert(np.linalg.cholesky(inner + np.eye(len(inner))))
+        (inner,) = runtime.total(products, [clusters[span] for span in spans(len(clusters), 4)])
+        self._core = inverse_factor(inner + np.eye(len(inner)))
 
     def _diagonal(self) -> Floats:
         out, smooth = np.zeros(len(self.unit)), np.zeros((len(self.unit), len(self._core)))
@@ -104,15 +122,18 @@ class Preconditioner(Inverse):
             smooth[part.rows] += term
 
         self._runtime.run(lambda p: p.whitener.T @ (p.factor @ self._core.T), self._clusters, add)
-        return np.asarray(out - np.einsum("ij,ij->i", smooth, smooth))
+        return np.asarray(out - np.einsum("ij,ij->i", smooth, smooth)) / self._alpha
 
     def _times(self, vectors: Floats) -> Floats:
+        sizes = norms(vectors)
+        vectors, out = (vectors / sizes).astype(self._dtype), np.zeros(vectors.shape)
+
         def forward(job: list[_Cluster]) -> tuple[list[Floats], Floats]:
             whitened: list[Floats] = [part.whitener @ vectors[part.rows] for part in job]
             return whitened, np.sum([p.factor.T @ w for p, w in zip(job, whitened, strict=True)], 0)
 
         whitened, pulled = zip(*self._runtime.map(forward, self._jobs), strict=True)
-        smooth, out = self._core.T @ (self._core @ sum(pulled)), np.zeros_like(vectors)
+        smooth = (self._core.T @ (self._core @ np.sum(pulled, 0, np.float64))).astype(self._dtype)
 
         def backward(index: int) -> list[Floats]:
             pairs = zip(self._jobs[index], whitened[index], strict=True)
@@ -123,7 +144,7 @@ class Preconditioner(Inverse):
                 out[part.rows] += term
 
         self._runtime.run(backward, range(len(self._jobs)), add)
-        return out
+        return out * (sizes / self._alpha)
 
 
 def _neighbours(gram: Gram, own: slice, appeal: Floats, count: int) -> Indices:
