@@ -134,6 +134,15 @@ def test_a_known_process_is_recovered_and_its_intervals_cover(count, rank):
         assert np.mean(abs(values[count:] - mean) < 1.645 * std) == pytest.approx(0.9, abs=slack)
 
 
+@pytest.mark.parametrize("size", [1, 1e-40])
+def test_the_quick_search_for_many_rows_ends_at_the_optimum(size, monkeypatch):
+    rows, y, _ = drawn(320, 1)
+    quick = Process(size * Matern([2, 2, 2])).fit(rows, y)
+    monkeypatch.setattr(likelihood, "_EXACT_ROWS", 1000)
+    careful = Process(Matern([2, 2, 2])).fit(rows, y)
+    assert quick.log_marginal_likelihood() > careful.log_marginal_likelihood() - 0.3
+
+
 def test_few_rows_do_not_get_overconfident_intervals():
     covered = []
     for seed in range(12):

@@ -24,7 +24,9 @@ from gramian.estimators.least_squares import Problem, as_fit, combined, in_units
 from gramian.estimators.process_search import Prior, Search, default_kernel, is_foreign
 from gramian.estimators.training import Training
 from gramian.estimators.variance import Variance
-from gramian.learning.likelihood import Block, Likelihood
+from gramian.gram import KernelGram
+from gramian.learning import likelihood
+from gramian.learning.likelihood import Block
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import real, whole
@@ -71,8 +73,6 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
 
     Attributes:
         scale_: For each target, the prior covariance is `scale_**2 * kernel_`.
-        log_marginal_likelihood_value_: None for a fit with `rank`, or to over 2,000 rows that
-            were not learned from all at once.
 
     Examples:
         >>> model = GaussianProcessRegressor("RBF(1)", alpha=0.1, optimizer=None)
@@ -124,7 +124,6 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
             self.function_ = combined(fit.function, mixing, prior.means[0] if flat else prior.means)
             self.kernel_, self._white, self._intercepted = prior.shown, prior.white, intercept
             self.scale_ = float(prior.scales[0]) if flat else prior.scales
-            self.log_marginal_likelihood_value_ = prior.log_likelihood
             remedy = "Raise alpha." if prior.settled else "The kernel was still improving."
             plan = dataclasses.replace(fit.plan, converged=fit.plan.converged and prior.settled)
             self._record(plan, remedy)
@@ -289,6 +288,23 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         spread = np.moveaxis(draws, -1, 0) * np.expand_dims(self.scale_, -1)
         return np.asarray(self._values(X)[..., None] + spread)
 
+    @property
+    def log_marginal_likelihood_value_(self) -> float | None:
+        """It is computed when it is read. None with `rank`, or for a precomputed kernel."""
+        self._require_fitted()
+        if self.plan_.rank is not None or choice.is_precomputed(self.kernel_):
+            return None
+        with self._runtime() as runtime:
+            block = self._block(0.0, runtime)
+            matrix = KernelGram(self.function_.kernel, block.rows, None, runtime).block()
+            try:
+                value = likelihood.log_density(matrix, block, self._intercepted)[0]
+            except np.linalg.LinAlgError:
+                return -np.inf
+        if is_foreign(self.kernel_):  # scikit-learn's is that of the standardised targets.
+            return value
+        return value - (len(matrix) - self._intercepted) * float(np.log(self.scale_).sum())
+
     def log_marginal_likelihood(
         self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True
     ) -> Any:
@@ -300,12 +316,17 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
             raise ValueError("This needs a theta, and an exact fit with a scikit-learn kernel.")
         from gramian.learning.foreign import family_of
 
-        known = self._alpha / self._weights - self._white
-        block = Block(self.function_.centers, self._targets, known)
         with self._runtime() as runtime:
-            likelihood = Likelihood(family_of(self.kernel_), [block], self._intercepted, runtime)
-            value, gradient = likelihood(np.asarray(theta, np.float64))
+            family, blocks = family_of(self.kernel_), [self._block(self._white, runtime)]
+            objective = likelihood.Likelihood(family, blocks, self._intercepted, runtime)
+            value, gradient = objective(np.asarray(theta, np.float64))
         return (value, gradient) if eval_gradient else value
+
+    def _block(self, white: float, runtime: Runtime) -> Block:
+        """An exact fit's rows, with all their noise but `white`."""
+        size = len(self._weights)
+        runtime.require(likelihood.bytes_needed(size), f"The likelihood of {size:,} rows")
+        return Block(self.function_.centers, self._targets, self._alpha / self._weights - white)
 
 
 def _standardised(batch: Batch, prior: Prior) -> Batch:

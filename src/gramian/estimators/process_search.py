@@ -12,12 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gramian.data.cautions import warn
 from gramian.data.rows import Rows, numbers
-from gramian.gram import KernelGram
 from gramian.kernels import RBF, Kernel
 from gramian.kernels.distance import column_variances
 from gramian.kernels.internals import recentred
 from gramian.learning import likelihood
-from gramian.learning.likelihood import Block, Covariance, Family, Likelihood
+from gramian.learning.likelihood import Block, Family, Likelihood
 from gramian.runtime import Floats, Runtime
 
 # The variance that stands for none, as in scikit-learn.
@@ -54,7 +53,7 @@ class Prior(NamedTuple):
         shown: The kernel as the user gave it: scikit-learn's stays scikit-learn's.
         white: The noise that new rows have too.
         known: What the mean of the known variances adds to it at the training rows.
-        log_likelihood: None unless it is that of all rows.
+        settled: Whether learning came to rest.
     """
 
     kernel: Kernel
@@ -63,8 +62,7 @@ class Prior(NamedTuple):
     scales: Floats
     white: float
     known: float
-    log_likelihood: float | None
-    settled: bool = True
+    settled: bool
 
 
 @dataclass
@@ -106,14 +104,12 @@ class Search:
         kernel = recentred(kernel, rows) if self.intercept and learning else kernel
         if learning:
             family = likelihood.Scaled(kernel, fixed, self.alpha is None, block, self.runtime)
-            theta, value, settled = self._maximise(family, block, whole=False)
+            theta, settled = self._maximise(family, block, whole=False)
             kernel, signal, white = family.at(theta, rows)
         else:
-            signal, white, value = 1.0, 0.0, self._value(Covariance(kernel, 1.0, 0.0), block)
-        if value is not None:
-            value -= (len(targets) - self.intercept) * float(np.log(scales).sum())
+            signal, white = 1.0, 0.0
         scales = scales * np.sqrt(signal)
-        return Prior(kernel, kernel, means, scales, white / signal, known / signal, value, settled)
+        return Prior(kernel, kernel, means, scales, white / signal, known / signal, settled)
 
     def foreign(self, spec: Any) -> Prior:
         """For scikit-learn's kernels, which say themselves what is learned."""
@@ -126,9 +122,8 @@ class Search:
         family, block = family_of(spec), self._standardised(means, scales, known)
         if self.optimizer is None or not len(family.start):
             theta, settled = family.start, True
-            value = self._value(family.at(theta, rows), block)
         else:
-            theta, value, settled = self._maximise(family, block, whole=self.complete)
+            theta, settled = self._maximise(family, block, whole=self.complete)
             if np.isclose(family.bounds, theta[:, None]).any():
                 warn(
                     f"A parameter of {spec.clone_with_theta(theta)} ended at one of its bounds. "
@@ -137,13 +132,13 @@ class Search:
                 )
         kernel, _, white = family.at(theta, rows)
         shown = spec.clone_with_theta(theta)
-        return Prior(kernel, shown, means, scales, white, known, value, settled)
+        return Prior(kernel, shown, means, scales, white, known, settled)
 
     def _standardised(self, means: Floats, scales: Floats, known: float) -> Block:
         rows, targets, noise = self.block
         return Block(rows, (targets - means) / scales, known * noise)
 
-    def _maximise(self, family: Family, block: Block, whole: bool) -> tuple[Floats, Any, bool]:
+    def _maximise(self, family: Family, block: Block, whole: bool) -> tuple[Floats, bool]:
         """On all the rows at once if they are few or `whole` asks for it, else on blocks."""
         size, blocks = len(block.noise), [block]
         if not whole and size > likelihood.rows_at_once(self.runtime):
@@ -153,23 +148,5 @@ class Search:
         needed = at_once * likelihood.bytes_needed(len(blocks[0].noise))
         job = f"Learning the kernel from {len(blocks[0].noise):,} rows at a time"
         self.runtime.require(needed, job, ", or pass optimizer=None")
-        theta, value, settled = Likelihood(family, blocks, self.intercept, self.runtime).maximise(
-            self.optimizer, self.restarts, self.rng
-        )
-        if not np.isfinite(value):
-            raise ValueError(
-                "The covariance of these rows is not positive definite. Raise alpha, the variance "
-                "of the noise, or see check_psd(kernel, X)."
-            )
-        return theta, value if self.complete and len(blocks) == 1 else None, settled
-
-    def _value(self, covariance: Covariance, block: Block) -> float | None:
-        size = len(block.noise)
-        if not self.complete or size > likelihood.rows_at_once(self.runtime):
-            return None
-        matrix = KernelGram(covariance.kernel, block.rows, None, self.runtime).block()
-        matrix.flat[:: size + 1] += covariance.white
-        try:
-            return likelihood.log_density(matrix, block, self.intercept)[0]
-        except np.linalg.LinAlgError:
-            return -np.inf
+        objective = Likelihood(family, blocks, self.intercept, self.runtime)
+        return objective.maximise(self.optimizer, self.restarts, self.rng)

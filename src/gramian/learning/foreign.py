@@ -19,7 +19,7 @@ from sklearn.gaussian_process.kernels import (
 from gramian import kernels
 from gramian.data.rows import Rows, for_user
 from gramian.gram import KernelGram
-from gramian.learning.likelihood import Covariance, Family, PullBack
+from gramian.learning.likelihood import Block, Covariance, Family, PullBack
 from gramian.runtime import Floats, Runtime
 
 _ROWS_CHECKED = 16
@@ -34,7 +34,7 @@ class Foreign(Family):
     """Any such kernel, computed by its own code and so at scikit-learn's speed."""
 
     def __init__(self, kernel: Any) -> None:
-        self._kernel, self.options = kernel, {}
+        self._kernel = kernel
         self.start, self.bounds = kernel.theta, kernel.bounds.reshape(-1, 2)
 
     def at(self, theta: Floats, rows: Rows) -> Covariance:
@@ -49,11 +49,11 @@ class Foreign(Family):
             )
         return Covariance(kernels.Custom(kernel, psd=True), 1.0, max(0.0, float(white.mean())))
 
-    def matrix(self, theta: Floats, rows: Rows, runtime: Runtime) -> tuple[Floats, PullBack]:
-        size = rows.shape[0]
+    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
+        rows, size = for_user(block.rows), len(block.noise)
         job = f"The derivatives of {self._kernel} on {size:,} rows"
         runtime.require(24 * size**2 * (2 + len(theta)), job, ", or use Gramian's own kernels")
-        matrix, slopes = self._kernel.clone_with_theta(theta)(for_user(rows), eval_gradient=True)
+        matrix, slopes = self._kernel.clone_with_theta(theta)(rows, eval_gradient=True)
         return np.array(matrix, np.float64), lambda weights: np.tensordot(weights, slopes)
 
     def restart(self, rng: np.random.RandomState) -> Floats:
@@ -90,9 +90,9 @@ class Translated(Foreign):
         kernel = functools.reduce(lambda a, b: a + b, terms or [kernels.Constant(0.0)])
         return Covariance(kernel, 1.0, float(values[self._white].sum()))
 
-    def matrix(self, theta: Floats, rows: Rows, runtime: Runtime) -> tuple[Floats, PullBack]:
-        kernel, _, white = self.at(theta, rows)
-        gram = KernelGram(kernel, rows, None, runtime)
+    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
+        kernel, _, white = self.at(theta, block.rows)
+        gram = KernelGram(kernel, block.rows, None, runtime)
         matrix = gram.block()
         matrix.flat[:: len(matrix) + 1] += white
 

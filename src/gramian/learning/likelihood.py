@@ -27,13 +27,19 @@ _FARTHEST = 16.0
 # Noise is at least this share of the signal, which rounding could not tell from less.
 _JITTER = 1e-10
 _FIRST_NOISES = 10.0 ** np.arange(1, -7, -1)
-_FIRST_ROWS = 400
+_FIRST_ROWS = 250
+# With more rows than this, the search ends once so many steps have together gained so little in
+# log likelihood; one standard error of a parameter is worth 0.5. Float32 is then close enough, up
+# to this condition number.
+_EXACT_ROWS, _PATIENCE, _ENOUGH, _SINGLE_CONDITION = 300, 3, 0.2, 3e5
+_LEAST_ENTRY = 1e-9
 # A few dozen rows would be overfitted by the likelihood alone, and get intervals far too narrow.
 # So the logarithms of the parameters have Student's priors, whose tails give way to evidence.
 _FREEDOM, _KERNEL_WIDTH, _NOISE_WIDTH, _USUAL_NOISE = 4.0, 1.25, 1.5, 0.1
 
 # From the derivative by a covariance matrix, which it may overwrite, to that by theta.
 PullBack = Callable[[Floats], Floats]
+Cost = Callable[[Floats], tuple[float, Floats]]
 
 
 def bytes_needed(size: int) -> int:
@@ -53,32 +59,6 @@ class Covariance(NamedTuple):
     white: float
 
 
-class Family:
-    """Covariances as a function of theta.
-
-    Attributes:
-        bounds: A row with the least and the most of each entry of theta.
-        options: For SciPy's L-BFGS-B.
-    """
-
-    start: Floats
-    bounds: Floats
-    options: dict[str, Any]
-
-    def at(self, theta: Floats, rows: Rows) -> Covariance:
-        raise NotImplementedError
-
-    def matrix(self, theta: Floats, rows: Rows, runtime: Runtime) -> tuple[Floats, PullBack]:
-        raise NotImplementedError
-
-    def restart(self, rng: np.random.RandomState) -> Floats:
-        raise NotImplementedError
-
-    def log_prior(self, theta: Floats) -> tuple[float, Floats]:
-        """Up to a constant, and its gradient."""
-        return 0.0, np.zeros(len(theta))
-
-
 class Block(NamedTuple):
     """`noise` is each row's known variance."""
 
@@ -88,6 +68,40 @@ class Block(NamedTuple):
 
     def part(self, chosen: Indices) -> Block:
         return Block(self.rows[chosen], self.targets[chosen], self.noise[chosen])
+
+
+class Found(NamedTuple):
+    theta: Floats
+    cost: float
+    settled: bool
+
+
+class Family:
+    """Covariances as a function of theta.
+
+    Attributes:
+        bounds: A row with the least and the most of each entry of theta.
+    """
+
+    start: Floats
+    bounds: Floats
+
+    def at(self, theta: Floats, rows: Rows) -> Covariance:
+        raise NotImplementedError
+
+    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
+        raise NotImplementedError
+
+    def restart(self, rng: np.random.RandomState) -> Floats:
+        raise NotImplementedError
+
+    def log_prior(self, theta: Floats) -> tuple[float, Floats]:
+        """Up to a constant, and its gradient."""
+        return 0.0, np.zeros(len(theta))
+
+    def descend(self, cost: Cost, start: Floats) -> Found:
+        """Step for step as scikit-learn does, so as to end in the same one of several optima."""
+        return _descend(cost, start, self.bounds)
 
 
 class Scaled(Family):
@@ -101,7 +115,7 @@ class Scaled(Family):
         self.start = np.r_[np.zeros(self._parameters.size), self._first(first, runtime)]
         self.bounds = self.start[:, None] + [-_FARTHEST, _FARTHEST]
         self.bounds[self._parameters.size :] += [-_FARTHEST / 2, 0]
-        self.options = {"ftol": 1e-7, "maxcor": 30, "maxiter": 500}
+        self._rough = len(block.noise) > _EXACT_ROWS
 
     def _first(self, block: Block, runtime: Runtime) -> Floats:
         """The signal and the noise that suit the kernel as it is given."""
@@ -128,18 +142,26 @@ class Scaled(Family):
         kernel = self._parameters.at(moves)
         return Covariance(kernel, signal, noise + _JITTER * signal * kernel.diag(rows).mean())
 
-    def matrix(self, theta: Floats, rows: Rows, runtime: Runtime) -> tuple[Floats, PullBack]:
+    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
         moves, signal, noise = self._split(theta)
-        gram = KernelGram(self._parameters.at(moves), rows, None, runtime)
-        plain, step = gram.block(), gram.shape[0] + 1
+        kernel, many = self._parameters.at(moves), len(block.noise) > _EXACT_ROWS
+        gram = KernelGram(kernel, block.rows, None, runtime, many)
+        size = np.abs(gram.diag()).mean()
+        total, least = signal * size * len(block.noise), noise + block.noise.min()
+        if total > _SINGLE_CONDITION * least or not 1e-15 < size < 1e15:
+            gram = gram.in_double()
+        plain, step = gram.dense(), gram.shape[0] + 1
         matrix = signal * plain
-        matrix.flat[::step] += noise + _JITTER * matrix.diagonal().mean()
+        if gram.arrays.single:  # Products of smaller entries would be subnormal, and slow.
+            matrix += float(_LEAST_ENTRY * signal * size)
+        matrix.flat[::step] += noise + _JITTER * signal * size
 
         def pull_back(weights: Floats) -> Floats:
-            trace = weights.trace()
+            trace = weights.trace(dtype=np.float64)
             weights.flat[::step] += _JITTER * trace / len(weights)
-            slopes = signal * self._parameters.chain(moves, gram.gradient(weights))
-            return np.r_[slopes, signal * np.vdot(weights, plain), [noise * trace] * self._noisy]
+            slopes = self._parameters.chain(moves, gram.gradient(weights)) if len(moves) else moves
+            by_signal = np.einsum("ij,ij->i", weights, plain).sum(dtype=np.float64)
+            return np.r_[signal * slopes, signal * by_signal, [noise * trace] * self._noisy]
 
         return matrix, pull_back
 
@@ -154,6 +176,28 @@ class Scaled(Family):
         value = -(_FREEDOM + 1) / 2 * np.log1p(offsets**2 / reach).sum()
         return float(value), -(_FREEDOM + 1) * offsets / (reach + offsets**2)
 
+    def descend(self, cost: Cost, start: Floats) -> Found:
+        costs, bounds = [np.inf] * _PATIENCE, self.bounds.copy()
+        # If every entry had both bounds, the first step would be the whole gradient, however long.
+        bounds[self._parameters.size, 0] = -np.inf
+
+        def watch(intermediate_result: Any) -> None:
+            costs.append(intermediate_result.fun)
+            if self._rough and costs[-1 - _PATIENCE] - costs[-1] < _ENOUGH:
+                raise StopIteration
+
+        options = {"ftol": 1e-7, "maxcor": 30, "maxiter": 500, "maxls": 10}
+        return _descend(cost, start, bounds, callback=watch, options=options)
+
+
+def _descend(cost: Cost, start: Floats, bounds: Floats, **settings: Any) -> Found:
+    import scipy.optimize
+
+    found = scipy.optimize.minimize(
+        cost, start, jac=True, method="L-BFGS-B", bounds=bounds, **settings
+    )
+    return Found(found.x, found.fun, found.status != 1)
+
 
 def log_density(matrix: Floats, block: Block, intercept: bool) -> tuple[float, Floats]:
     """Of the targets, summed over them, and its derivative by their covariance `matrix`.
@@ -162,11 +206,13 @@ def log_density(matrix: Floats, block: Block, intercept: bool) -> tuple[float, F
     """
     size, count = block.targets.shape
     matrix.flat[:: size + 1] += block.noise
-    inverse = ExplicitInverse(matrix, np.full(size, intercept / np.sqrt(size)))
-    coef, weights = inverse(block.targets), inverse.matrix
+    targets = block.targets.astype(matrix.dtype)
+    scratch = np.zeros(matrix.shape, matrix.dtype)
+    inverse = ExplicitInverse(matrix, np.full(size, intercept / np.sqrt(size)), scratch)
+    coef, weights = inverse(targets), inverse.matrix
     constant = inverse.log_determinant + (size - intercept) * np.log(2 * np.pi)
     weights *= -count / 2
-    weights += np.dot(coef, coef.T / 2, out=matrix)
+    weights += np.dot(coef, coef.T / 2, out=scratch)
     return -float(np.vdot(block.targets, coef) + count * constant) / 2, weights
 
 
@@ -183,7 +229,7 @@ class Likelihood:
         """Its logarithm and gradient. It is -inf where a covariance is not positive definite."""
 
         def of(block: Block) -> tuple[float, Floats]:
-            matrix, pull_back = self.family.matrix(theta, block.rows, self.runtime)
+            matrix, pull_back = self.family.matrix(theta, block, self.runtime)
             try:
                 value, weights = log_density(matrix, block, self.intercept)
             except np.linalg.LinAlgError:
@@ -196,42 +242,40 @@ class Likelihood:
 
     def maximise(
         self, optimizer: Any, restarts: int, rng: np.random.RandomState
-    ) -> tuple[Floats, float, bool]:
-        """The most probable theta, its log likelihood, and whether the search came to rest there.
+    ) -> tuple[Floats, bool]:
+        """The most probable theta, and whether the search came to rest there.
 
-        `optimizer` is a name for L-BFGS-B, or a function as scikit-learn's Gaussian process takes.
+        `optimizer` is a name for the family's own, or a function as scikit-learn takes.
         """
-        import scipy.optimize
-
         family, seen = self.family, [0.0]
 
         def cost(theta: Floats, eval_gradient: bool = True) -> Any:
             value, gradient = map(np.add, self(theta), family.log_prior(theta))
+            if not np.isfinite(gradient).all():
+                raise ValueError("The kernel's derivatives are not finite on these rows.")
             # A line search can step back from a high value, but not from an infinite one.
             seen.append(-value if np.isfinite(value) else max(seen) + abs(max(seen)) + 1)
             report(len(seen) / (len(seen) + 20 * (1 + restarts)))
             return (seen[-1], -gradient) if eval_gradient else seen[-1]
 
-        def search(start: Floats) -> tuple[Floats, float, bool]:
+        def search(start: Floats) -> Found:
             if callable(optimizer):
-                theta, settled = optimizer(cost, start, bounds=family.bounds)[0], True
-                return theta, self(theta)[0] + family.log_prior(theta)[0], settled
-            found = scipy.optimize.minimize(
-                cost,
-                start,
-                jac=True,
-                method="L-BFGS-B",
-                bounds=family.bounds,
-                options=family.options,
-            )
-            # Without one step, the value may be the stand-in for an infinite one.
-            possible = found.nit or np.isfinite(self(found.x)[0])
-            return found.x, -found.fun if possible else -np.inf, found.status != 1
+                found = Found(*optimizer(cost, start, bounds=family.bounds), True)
+            else:
+                found = family.descend(cost, start)
+            # Without one step, the cost may be the stand-in for an infinite one.
+            stuck = np.array_equal(found.theta, start) and np.isinf(self(start)[0])
+            return found._replace(cost=np.inf) if stuck else found
 
         with self.runtime.progress("Learning the kernel") as report:
             starts = [family.start, *(family.restart(rng) for _ in range(restarts))]
-            theta, value, settled = max(map(search, starts), key=lambda found: found[1])
-        return theta, value - family.log_prior(theta)[0], settled
+            best = min(map(search, starts), key=lambda found: found.cost)
+        if np.isinf(best.cost):
+            raise ValueError(
+                "The covariance of these rows is not positive definite. Raise alpha, the variance "
+                "of the noise, or see check_psd(kernel, X)."
+            )
+        return best.theta, best.settled
 
 
 def blocks_of(

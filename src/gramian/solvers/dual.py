@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from typing import Self
+from collections.abc import Callable
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from gramian.solvers.pivoting import Indefinite
 from gramian.solvers.plan import Plan, precision
 from gramian.solvers.shards import Shards
 from gramian.solvers.system import DEFAULTS, Limits, Path, RidgeSystem, Solution, norms
+
+Result = TypeVar("Result")
 
 # Up to this many rows, a factorisation is about as quick as iterating, and it is exact.
 FACTORISED_ROWS = 3000
@@ -80,6 +83,7 @@ class DualSystem(RidgeSystem):
         self._length = np.linalg.norm(self._roots)
         self._unit = self._roots / self._length * self.intercept
         self._inverse: Inverse | None = None
+        self._pull: Floats | None = None
 
     def reweighted(self, weights: Floats, alpha: float) -> Self:
         system = copy.copy(self)
@@ -144,40 +148,46 @@ class DualSystem(RidgeSystem):
         return self.alpha * self._kept_inverse().diagonal()[positions]
 
     def variance(self, rows: Rows) -> Floats:
-        variances = self._gram.kernel.diag(rows)
-        for span in self._batches(len(variances)):
-            left, right = self._explained(rows[span])
-            variances[span] -= np.einsum("ij,ij->j", left, right)
-        return variances.clip(0)
+        explained = self._by_batch(rows, lambda left, right: np.einsum("ij,ij->j", left, right))
+        return np.asarray(self._gram.kernel.diag(rows) - np.concatenate(explained)).clip(0)
 
     def covariance(self, rows: Rows) -> Floats:
-        parts = [self._explained(rows[span]) for span in self._batches(rows.shape[0])]
-        left, right = map(np.hstack, zip(*parts, strict=True))
+        left, right = map(np.hstack, zip(*self._by_batch(rows, lambda *pair: pair), strict=True))
         return np.asarray(self._gram.kernel(rows) - left.T @ right)
 
-    def _batches(self, count: int) -> list[slice]:
-        """Of new rows, each of which is one more target to solve for."""
-        size = self.shards.size
+    def _by_batch(self, rows: Rows, use: Callable[[Floats, Floats], Result]) -> list[Result]:
+        """`use` gets L and R, for which a batch's posterior covariance is k(batch) - L'R."""
+        size, count, gram = self.shards.size, rows.shape[0], self._gram.in_double()
         if self._iterating and self._fits and count > size // _ROWS_EACH_TARGET:
             self._stop_iterating()
-        if self._iterating:  # The vectors take the place of the kept tiles.
-            self._tiles, room = self._gram, self._tile_room
-        else:
-            room = self.runtime.spare - _matrix_bytes(size) // 3
-        return spans(count, min(_ROWS_AT_ONCE, max(1, room // (2 * _BYTES_PER_TARGET * size))))
-
-    def _explained(self, rows: Rows) -> tuple[Floats, Floats]:
-        """L and R for which the posterior covariance of these rows is k(rows) - L'R."""
-        cross = self._gram.in_double().beside(rows).block().T
         # The intercept is learned from the rows' weighted mean, which has these covariances with
         # the rows and, less half its own variance, with the new ones. The fit to what is left of
         # each new row's covariances gives the rest.
         mixture = self._unit**2
-        pull = self._gram.in_double().matmul(mixture) if self.intercept else mixture
+        if self._pull is None:
+            self._pull = gram.matmul(mixture) if self.intercept else mixture
+        pull = self._pull
         own = mixture @ pull + self.alpha * self.intercept / self._length**2
-        offsets, ones = mixture @ cross - own / 2, np.ones(cross.shape[1])
-        cross -= pull[:, None]
-        return np.vstack([cross, offsets, ones]), np.vstack([self.solve(cross).coef, ones, offsets])
+
+        def explain(span: slice) -> Result:
+            cross = gram.beside(rows[span]).block().T
+            offsets, ones = mixture @ cross - own / 2, np.ones(cross.shape[1])
+            cross -= pull[:, None]
+            if self._iterating:
+                left, right = cross, self.solve(cross).coef
+            else:
+                left, right = self._kept_inverse().halves(self._centred(cross)[1])
+            return use(np.vstack([left, offsets, ones]), np.vstack([right, ones, offsets]))
+
+        def batches(room: int) -> list[slice]:
+            return spans(count, min(_ROWS_AT_ONCE, max(1, room // (2 * _BYTES_PER_TARGET * size))))
+
+        if self._iterating:  # The vectors take the place of the kept tiles.
+            self._tiles = self._gram
+            return list(map(explain, batches(self._tile_room)))
+        self._kept_inverse()
+        room = self.runtime.spare - _matrix_bytes(size) // 3
+        return self.runtime.map(explain, batches(room // self.runtime.threads))
 
     def _centred(self, targets: Floats) -> tuple[Floats, Floats]:
         means = self._unit**2 @ targets

@@ -46,6 +46,10 @@ class Inverse:
         along, total = self._along
         return self._diagonal() - along**2 / total
 
+    def halves(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """L and R for which L'R = V'PV."""
+        return vectors, self(vectors)
+
     def shift(self, vectors: Floats) -> Floats:
         """The c for which A P v + c unit = v."""
         along, total = self._along
@@ -65,6 +69,11 @@ class CholeskyInverse(Inverse):
         return np.asarray(
             scipy.linalg.cho_solve((self._lower.T, False), vectors, check_finite=False)
         )
+
+    def halves(self, vectors: Floats) -> tuple[Floats, Floats]:
+        vectors = vectors - np.outer(self.unit, self.shift(vectors))
+        half = scipy.linalg.solve_triangular(self._lower, vectors, lower=True, check_finite=False)
+        return half, half
 
     def _diagonal(self) -> Floats:
         root = self._runtime.arrays().invert_lower(self._lower)

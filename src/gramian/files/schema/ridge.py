@@ -62,8 +62,7 @@ TYPES: dict[str, Record] = {
         "gaussian_process.GaussianProcessRegressor",
         "alpha optimizer n_restarts_optimizer normalize_y fit_intercept fixed n_targets "
         "copy_X_train",
-        "scale_ log_marginal_likelihood_value_ _white _intercepted _alpha? _weights? _targets? "
-        "_variance?",
+        "scale_ _white _intercepted _alpha? _weights? _targets? _variance?",
         (),
     ),
     "KernelFDA": kernel_estimator(
