@@ -128,7 +128,7 @@ def test_groups_weights_and_time_reach_the_thresholds(model):
     assert "backtest" in str(timed.with_threshold(recall=0.8).certificate_)
 
 
-@pytest.mark.parametrize("coverage", [0.9, 0.97])
+@pytest.mark.parametrize("coverage", [0.93, 0.97])
 def test_sets_cover_just_enough_of_the_held_out_rows(model, coverage):
     rows, buys, _ = held_out(model)
     sets = model.predict_set(rows, coverage, per_class=True)

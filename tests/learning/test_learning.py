@@ -18,7 +18,7 @@ from gramian.learning.descent import adam
 from gramian.learning.families import AnyKernel
 from gramian.learning.objectives import BatchRidge
 from gramian.learning.parameters import Parameters
-from gramian.learning.prior import Factor, Prior
+from gramian.learning.prior import Cause, Prior
 from gramian.learning.search import KernelSearch
 from gramian.runtime import Runtime
 
@@ -141,7 +141,7 @@ def test_the_gradient_matches_finite_differences(objective, columns, grouped, ro
     mixed = Mahalanobis([[1, 0, -1], [0, 2, 1]], 2)
     start = Parameters(Matern([1, 2, 3]) + Laplacian(2) * Periodic(3).on(0) + Linear() + mixed)
     prior = Prior(
-        [[Factor("all", 2), Factor(place, 0.5, pool=place % 2)] for place in range(start.size)]
+        [[Cause("all", 2), Cause(place, 0.5, pool=place % 2)] for place in range(start.size)]
     )
     targets = np.column_stack([y, X[:, 1]])
     if objective == "brier":
@@ -160,7 +160,7 @@ def test_the_gradient_matches_finite_differences(objective, columns, grouped, ro
 def test_a_pool_finds_the_exact_posterior_of_noisy_readings():
     """Each factor is read once with unit noise, so the best width and the means are known."""
     readings = np.random.default_rng(0).normal(0, 5**0.5, 400)
-    prior = Prior([[Factor(place, 1, pool="all")] for place in range(400)])
+    prior = Prior([[Cause(place, 1, pool="all")] for place in range(400)])
 
     def expected_loss(state):
         # The loss is quadratic in each draw, so two points give its expectation.

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.auto import amounts, landmarks, outliers
+from gramian.auto import amounts, landmarks, outliers, simple
 from gramian.auto.amounts import Scale
 from gramian.auto.recipe import RIDGE_TOL, box, given_up, learn
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Trial, folds
+from gramian.auto.validation import Splits, Validated, validate
 from gramian.estimators import SVR, KernelRidge
 from gramian.learning.search import Found
 from gramian.runtime import Floats
@@ -19,9 +19,10 @@ from gramian.runtime import Floats
 _DISTURBING = 0.002
 # The support vector tube, as a share of the typical error.
 _TUBE = 0.3
+_FEWEST_LEFT_OUT = 2
 
 
-class Chosen(NamedTuple):
+class AmountChoice(NamedTuple):
     """`estimator` is not yet fitted. Targets outside the range `believed` are to be left out."""
 
     found: Found
@@ -31,7 +32,22 @@ class Chosen(NamedTuple):
     sentences: tuple[str, ...]
 
 
-def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, Any]) -> Chosen:
+class _Scaled(NamedTuple):
+    """A ridge that is not fitted, on the scale that suits it.
+
+    Attributes:
+        error: The typical one in z.
+        loss: Minus the Gaussian log likelihood of the validation errors, up to a constant.
+    """
+
+    ridge: Any
+    checked: Validated
+    scale: Scale
+    error: float
+    loss: float
+
+
+def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, Any]) -> AmountChoice:
     """`y` has the targets of all training rows in this process, and not only the sample's."""
     power = amounts.evenest_power(y)
     fences = outliers.fences(y, power)
@@ -45,37 +61,47 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
             found = learn(sample, scale.forward(sample.y)[:, None])
 
     believed = y[(low <= y) & (y <= high)]
-    settings = settings | {"kernel": found.kernel}
-    estimator: Any = KernelRidge(found.alpha, tol=RIDGE_TOL, **settings)
     powers = amounts.usable_powers(believed) if power != 1 else [1.0]
-    scale, *others = scales = [Scale.fit(believed, power) for power in powers]
-    more: tuple[str, ...] = ()
-    if others or model == "svm" or landmarks.worth_choosing(sample):
-        targets = np.column_stack([scale.forward(sample.y) for scale in scales])
-        trials = [Trial.of(estimator, sample, targets, *fold) for fold in folds(sample)]
-        scale, error = _best_scale(sample, trials, scales)
-        ideal = None if model == "svm" else targets[trials[0].new]
-        settings["rank"], more = landmarks.choose_landmarks(sample, trials[0], ideal)
-        estimator.set_params(rank=settings["rank"])
+    scales = [Scale.fit(believed, power) for power in powers]
+    targets = np.column_stack([scale.forward(sample.y) for scale in scales])
+    splits, sentences = Splits.of(sample, len(sample) > _FEWEST_LEFT_OUT), given_up(found)
+
+    def judged(found: Found) -> _Scaled:
+        ridge = KernelRidge(found.alpha, tol=RIDGE_TOL, **settings | {"kernel": found.kernel})
+        return _best_scale(sample, ridge, validate(ridge, sample, targets, splits), scales)
+
+    best, rank = judged(found), settings["rank"]
+    first = scale.forward(sample.y)
+    rival = None if model == "svm" else simple.rival(sample, found, first, splits, settings)
+    if rival and (simpler := judged(rival.found)).loss <= best.loss + simple.OPTIMISM:
+        found, best, sentences = rival.found, simpler, (*sentences, rival.sentence)
+    if simple.LINEAR not in sentences:
+        ideal = None if model == "svm" else targets[best.checked.trial.new]
+        rank, more = landmarks.choose_landmarks(sample, best.checked.trial, ideal)
+        sentences += more
+    estimator, scale, error = best.ridge.set_params(rank=rank), best.scale, best.error
     what = amounts.POWERS[scale.power]
     if model == "svm":
+        settings = settings | {"kernel": found.kernel, "rank": rank}
         estimator = SVR(C=box(found) * max(error, 0.01), epsilon=_TUBE * error, **settings)
         sentence = f"Support vector regression on {what} with C={estimator.C:.3g}."
     else:
         sentence = f"Ridge regression on {what} with alpha={found.alpha:.3g}."
     extremes = float(believed.min()), float(believed.max())
-    return Chosen(found, estimator, scale, extremes, (sentence, *given_up(found), *more))
+    return AmountChoice(found, estimator, scale, extremes, (sentence, *sentences))
 
 
-def _best_scale(sample: Sample, trials: list[Trial], scales: list[Scale]) -> tuple[Scale, float]:
-    """The scale with the least squared error in the target's units, and its typical error in z."""
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    new = np.concatenate([trial.new for trial in trials])
-    scores, targets = np.concatenate([trial.predicted for trial in trials]), trials[0].targets
-    truth, unit = sample.y[new], scales[0].spread
+def _best_scale(sample: Sample, ridge: Any, checked: Validated, scales: list[Scale]) -> _Scaled:
+    """The scale with the least squared error in the target's units."""
+    trial, rows, scores = checked
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    truth, unit = sample.y[rows], scales[0].spread
     errors = [
-        (scale.corrected(own, truth, weights[new]).backward(own) - truth) / unit
+        (scale.corrected(own, truth, weights).backward(own) - truth) / unit
         for scale, own in zip(scales, scores.T, strict=True)
     ]
-    best = int((np.square(errors) @ weights[new]).argmin())
-    return scales[best], float(np.std(scores[:, best] - targets[new, best]))
+    squares = np.square(errors) @ weights
+    best = int(squares.argmin())
+    error = float(np.std(scores[:, best] - trial.targets[rows, best]))
+    loss = len(rows) / 2 * float(np.log(squares[best] + np.finfo(float).tiny))
+    return _Scaled(ridge, checked, scales[best], error, loss)

@@ -48,13 +48,15 @@ class AutoModel(TableModel):
     Args:
         kernel: A kernel or its text, on your own columns, to start from in place of the default.
             Its parameters are learned too.
-        model: "ridge" (which "auto" is), "svm", or for classes "fda".
+        model: "ridge", "svm", or for classes "fda". "auto" is logistic regression for up to five
+            classes, and else ridge.
         holdout: The share or number of rows, or of groups, that are set aside for the certificate.
             "auto" is a fifth, up to 10,000, and none of fewer than 30 rows. With 0 there is no
             certificate, interval or set.
         delta: The chance that the certificate is wrong.
         rank: None for an exact fit, or a number of landmarks. "auto" is exact up to 50,000 rows if
-            `memory_limit` allows, and else takes up to 4,000 landmarks.
+            `memory_limit` allows, and else takes up to 4,000 landmarks. It takes fewer where
+            validation shows that they lose nothing.
         random_state: The seed. With the same one, a fit repeats exactly.
         n_jobs: As for the other estimators, like `memory_limit`, `device` and `verbose`.
         time_limit: The seconds that a fit should take at most. It then searches less, and no

@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
-from gramian.auto import landmarks
+from gramian.auto import landmarks, simple
 from gramian.auto.calibration import Calibration
 from gramian.auto.recipe import RIDGE_TOL, box, given_up, learn
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Trial, folds, rows_to_fit
+from gramian.auto.validation import Splits, Trial, Validated, validate
 from gramian.data.table import Table
 from gramian.estimators import SVC, KernelFDA, KernelRidgeClassifier
 from gramian.estimators.base import unwarned
 from gramian.estimators.logistic import KernelLogisticRegression, penalty_path
-from gramian.estimators.solved import Solved, fit_solved
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
 
-_LOGISTIC_TOL = 3e-2
-# Near even odds, the log loss curves a quarter as much as half a squared error does. So C starts
-# from a few times 1 / alpha.
-_MULTIPLES = 1.5, 4.0, 12.0
+# A linear model's steps cost little, and only at the optimum do its weights equal its coefficients.
+_LOGISTIC_TOL, _LINEAR_TOL = 3e-2, 1e-8
+# Near even odds, the log loss curves a quarter as much as half a squared error does. So C is a few
+# times 1 / alpha. With more than two classes, leave-one-out is too rough to say how many.
+_MULTIPLE, _LEAST_MULTIPLE, _MOST_MULTIPLE = 3.0, 1.5, 12.0
+# Where rows are all far apart, as texts are, a minibatch cannot tell alpha from the diagonal. So
+# the first C gives the log odds at most this prior variance.
+_FIRST_VARIANCE, _ROWS_FOR_VARIANCE = 3.0, 100
 # Each Newton step is a solve with a column for each class, which beyond these takes too long.
-_MOST_LOGISTIC_CLASSES, _MOST_LOGISTIC_ROWS = 2, 50_000
-_MOST_NEW = 2000
+_MOST_LOGISTIC_CLASSES, _MOST_LOGISTIC_ROWS = 5, 50_000
+# Where classes hardly overlap the whole loss is small, and this share of it is a clear gain.
+_CLEAR_SHARE = 0.02
 
 
-class Chosen(NamedTuple):
+class ClassChoice(NamedTuple):
     """`estimator` is not yet fitted.
 
     Attributes:
@@ -48,44 +50,53 @@ class Chosen(NamedTuple):
     unseen_rows: Indices
 
 
-class _Validated(NamedTuple):
-    """A trial, and scores for these rows by models that had not seen them."""
+class _Judged(NamedTuple):
+    """A machine that is not fitted, and the summed log loss of its calibrated validation scores."""
 
-    trial: Trial
-    rows: Indices
-    scores: Floats
+    estimator: Any
+    checked: Validated
+    calibration: Calibration
+    loss: float
 
 
-def choose_machine(sample: Sample, model: str, settings: dict[str, Any]) -> Chosen:
+def choose_machine(sample: Sample, model: str, settings: dict[str, Any]) -> ClassChoice:
     present, codes = np.unique(sample.y, return_inverse=True)
     indicators = np.eye(len(present), dtype=bool)[codes]
-    found = learn(sample, indicators[:, int(len(present) == 2) :])
-    estimator = _machine(sample, model, found, len(present), settings | {"kernel": found.kernel})
-    checked = _left_out(estimator, sample, codes) or _out_of_fold(estimator, sample, codes)
-    sentences = given_up(found)
-    if checked is None:
+    targets = indicators[:, int(len(present) == 2) :]
+    found = learn(sample, targets)
+    estimator, sentences = _machine(sample, model, found, len(present), settings), given_up(found)
+    splits = _splits(sample, codes, model in ("auto", "ridge"))
+    if not splits.folds:
         rows, scores = np.empty(0, np.intp), np.empty((0, len(present)))
+        sentences = _sentence(estimator), *sentences
+        return ClassChoice(found, estimator, Calibration.fit(scores, rows), sentences, scores, rows)
+
+    best = _judged(estimator, sample, codes, splits)
+    if model == "auto" and (rival := simple.rival(sample, found, targets, splits, settings)):
+        machine = _machine(sample, model, rival.found, len(present), settings)
+        if not _clearly_better(best, simpler := _judged(machine, sample, codes, splits)):
+            found, best, sentences = rival.found, simpler, (*sentences, rival.sentence)
+    if simple.LINEAR in sentences:
+        best.estimator.set_params(tol=_LINEAR_TOL)
     else:
-        trial, rows, scores = checked
-        if isinstance(estimator, KernelLogisticRegression):
-            estimator.set_params(C=trial.machine.C)
+        trial = best.checked.trial
         rank, more = landmarks.choose_landmarks(sample, trial, _ideal(trial, indicators))
-        estimator.set_params(rank=rank)
+        best.estimator.set_params(rank=rank)
         sentences += more
-    weights = None if sample.weights is None else sample.weights[rows]
-    calibration = Calibration.fit(scores, codes[rows], weights)
+    estimator, (_, rows, scores), calibration, _ = best
     sentences = _sentence(estimator), *sentences
-    return Chosen(found, estimator, calibration, sentences, calibration(scores), rows)
+    return ClassChoice(found, estimator, calibration, sentences, calibration(scores), rows)
 
 
 def _machine(sample: Sample, model: str, found: Found, classes: int, settings: Any) -> Any:
+    settings = settings | {"kernel": found.kernel}
     if model == "svm":
         return SVC(C=box(found), **settings)
     if model == "fda":
         return KernelFDA(alpha=found.alpha / sample.total, tol=RIDGE_TOL, **settings)
     small = classes <= _MOST_LOGISTIC_CLASSES and sample.total <= _MOST_LOGISTIC_ROWS
     if model == "auto" and small and not (sample.remote or sample.late):
-        return KernelLogisticRegression(_MULTIPLES[1] / found.alpha, tol=_LOGISTIC_TOL, **settings)
+        return KernelLogisticRegression(_MULTIPLE / found.alpha, tol=_LOGISTIC_TOL, **settings)
     return KernelRidgeClassifier(found.alpha, tol=RIDGE_TOL, **settings)
 
 
@@ -109,60 +120,81 @@ def _ideal(trial: Trial, indicators: NDArray[np.bool_]) -> Floats | None:
     return 2 * truth[:, int(truth.shape[1] == 2) :] - 1
 
 
-def _left_out(estimator: Any, sample: Sample, codes: Indices) -> _Validated | None:
-    """One fit that leaves out each row in closed form, if the machine and the rows allow that."""
-    order = sample.rng.permutation(len(sample))
-    seen, new = np.split(order, [rows_to_fit(sample)])
-    alike = sample.groups is not None or sample.times is not None
-    fewest = np.bincount(codes[seen], minlength=codes.max() + 1).min()
-    if alike or isinstance(estimator, SVC | KernelFDA) or fewest < 2:
-        return None
-    weights = np.ones(len(seen)) if sample.weights is None else sample.weights[seen]
-    best, start, first = None, monotonic(), 0.0
-    with unwarned():
-        for machine, solved in _fits(estimator, sample.rows[seen], codes[seen], weights):
-            first = first or monotonic() - start
-            scores = solved.left_out()
-            loss = _log_loss(scores, codes[seen], weights)
-            if best is not None and loss >= best[0]:
-                break
-            best = loss, machine, _for_each_class(scores)
-    assert best is not None
-    trial = Trial(sample, codes, seen, new[:_MOST_NEW], best[1], first)
-    return _Validated(trial, seen, best[2])
+def _splits(sample: Sample, codes: Indices, closed_form: bool) -> Splits:
+    """A row cannot be left out in closed form if it is the only one of its class."""
+    splits = Splits.of(sample, closed_form)
+    if splits.left_out and np.bincount(codes[splits.folds[0][0]], None, codes.max() + 1).min() < 2:
+        splits = Splits.of(sample, False)
+    return splits._replace(folds=[fold for fold in splits.folds if np.ptp(codes[fold[0]])])
 
 
-def _fits(
-    estimator: Any, rows: Table, codes: Indices, weights: Floats
-) -> Iterator[tuple[Any, Solved]]:
-    """With ever less penalty, if that is still to be chosen."""
-    if isinstance(estimator, KernelLogisticRegression):
-        Cs = [estimator.C * multiple / _MULTIPLES[1] for multiple in _MULTIPLES]
-        yield from penalty_path(estimator, rows, codes, Cs, weights)
+def _judged(estimator: Any, sample: Sample, codes: Indices, splits: Splits) -> _Judged:
+    if not splits.left_out:
+        checked = _out_of_fold(estimator, sample, codes, splits)
+    elif isinstance(estimator, KernelLogisticRegression) and codes.max() == 1:
+        return _best_penalty(estimator, sample, codes, *splits.folds[0])
     else:
-        machine = clone(estimator)
-        yield machine, fit_solved(machine, rows, codes, weights)
+        checked = validate(estimator, sample, codes, splits)
+    return _calibrated(estimator, checked)
 
 
-def _log_loss(scores: Floats, codes: Indices, weights: Floats) -> float:
-    """After calibration, which forgives a penalty that only shrinks the scores."""
-    scores = _for_each_class(scores)
-    shares = Calibration.fit(scores, codes, weights)(scores)[np.arange(len(codes)), codes]
-    return float(-weights @ np.log(shares.clip(1e-12)))
+def _best_penalty(
+    estimator: Any, sample: Sample, codes: Indices, seen: Indices, new: Indices
+) -> _Judged:
+    """It is lowered for as long as that clearly lowers the leave-one-out loss."""
+    weights = None if sample.weights is None else sample.weights[seen]
+    Cs = _candidates(estimator, sample.rows[seen[:_ROWS_FOR_VARIANCE]])
+    best, start = None, monotonic()
+    with unwarned():
+        for machine, solved in penalty_path(estimator, sample.rows[seen], codes[seen], Cs, weights):
+            seconds = best.checked.trial.seconds if best else monotonic() - start
+            trial = Trial(sample, codes, seen, new, machine, seconds)
+            own = _calibrated(estimator, Validated(trial, seen, solved.left_out()))
+            if best and not _clearly_better(own, best):
+                break
+            best = own
+            if sample.late:
+                break
+    assert best is not None
+    estimator.set_params(C=best.checked.trial.machine.C)
+    return best
 
 
-def _out_of_fold(estimator: Any, sample: Sample, codes: Indices) -> _Validated | None:
+def _candidates(estimator: Any, rows: Table) -> list[float]:
+    """Values of C, in rising order."""
+    matrix, unit = estimator.kernel(rows), estimator.C / _MULTIPLE
+    variance = float(matrix.diagonal().mean() - matrix.mean())
+    first = _LEAST_MULTIPLE * unit
+    capped = first * variance > _FIRST_VARIANCE
+    first = _FIRST_VARIANCE / variance if capped else first
+    return list(np.geomspace(first, _MOST_MULTIPLE * unit, 3 + capped).tolist())
+
+
+def _clearly_better(flexible: _Judged, plain: _Judged) -> bool:
+    return flexible.loss + min(simple.OPTIMISM, _CLEAR_SHARE * flexible.loss) < plain.loss
+
+
+def _calibrated(estimator: Any, checked: Validated) -> _Judged:
+    """Calibration forgives a penalty that only shrinks the scores."""
+    trial, rows, scores = checked
+    scores = _for_each_class(scores[:, 0] if scores.shape[1:] == (1,) else scores)
+    codes, weights = trial.targets[rows], trial.sample.weights
+    weights = np.ones(len(rows)) if weights is None else weights[rows]
+    calibration = Calibration.fit(scores, codes, weights)
+    shares = calibration(scores)[np.arange(len(codes)), codes]
+    loss = float(-weights @ np.log(shares.clip(1e-12)))
+    return _Judged(estimator, checked._replace(scores=scores), calibration, loss)
+
+
+def _out_of_fold(estimator: Any, sample: Sample, codes: Indices, splits: Splits) -> Validated:
     trials, scores = [], []
-    for seen, new in folds(sample):
-        if np.ptp(codes[seen]):
-            trials.append(trial := Trial.of(estimator, sample, codes, seen, new))
-            known = decisions(trial.machine, sample.rows[new])
-            # A class that the fold lacks gets the lowest score there is.
-            scores.append(np.full((len(new), codes.max() + 1), known.min()))
-            scores[-1][:, trial.machine.classes_] = known
-    if not trials:
-        return None
-    return _Validated(trials[0], np.concatenate([t.new for t in trials]), np.concatenate(scores))
+    for seen, new in splits.folds:
+        trials.append(trial := Trial.of(estimator, sample, codes, seen, new))
+        known = decisions(trial.machine, sample.rows[new])
+        # A class that the fold lacks gets the lowest score there is.
+        scores.append(np.full((len(new), codes.max() + 1), known.min()))
+        scores[-1][:, trial.machine.classes_] = known
+    return Validated(trials[0], np.concatenate([t.new for t in trials]), np.concatenate(scores))
 
 
 def _for_each_class(scores: Floats) -> Floats:

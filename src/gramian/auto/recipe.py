@@ -8,10 +8,11 @@ from gramian.auto import budget
 from gramian.auto.drift import trend_terms
 from gramian.auto.sample import Sample
 from gramian.auto.terms import default_prior, default_terms
+from gramian.kernels.algebra import Sum
 from gramian.kernels.counts import prepared_once
 from gramian.learning.batches import Neighbourhoods
-from gramian.learning.exponentials import Exponentials
-from gramian.learning.families import AnyKernel, Family
+from gramian.learning.exponentials import ExponentialSum
+from gramian.learning.families import AnyKernel, KernelFamily
 from gramian.learning.parameters import Parameters
 from gramian.learning.prior import Prior
 from gramian.learning.search import Found, KernelSearch, bytes_needed
@@ -30,6 +31,8 @@ _FEW_ROWS = 384
 _HURRIED_BATCH = 192
 # A kernel with few parameters needs only this many steps for each two.
 _STEPS_FOR_PAIR = 20
+# The weights and shared lengthscales of texts and vectors start near their best.
+_STEPS_FOR_SCALE = 12
 # A larger C changes the fit little, and slows its solver.
 _LARGEST_BOX = 300.0
 # The indicators of classes are not Gaussian. The likelihood still steadies a search that has fewer
@@ -61,6 +64,8 @@ def learn(sample: Sample, targets: Floats) -> Found:
     steps = min(
         int(np.interp(len(sample), _ROWS, _STEPS)), _STEPS_FOR_PAIR * (1 + family.size // 2)
     )
+    if sample.given is None and not prior.pooled:
+        steps = min(steps, _STEPS_FOR_SCALE * family.size)
     return search.run(batches, steps, sample.rng, deadline)
 
 
@@ -76,17 +81,19 @@ def box(found: Found) -> float:
     return min(1 / found.alpha, _LARGEST_BOX)
 
 
-def _default(sample: Sample) -> tuple[Family, Prior]:
+def _default(sample: Sample) -> tuple[KernelFamily, Prior]:
     terms = default_terms(sample.encoder, sample.rows) + trend_terms(sample)
-    for term in terms:
-        if term.fixed is not None:
-            sample.scope.enter_context(prepared_once(term.fixed, sample.rows, sample.runtime, True))
+    if fixed := [term.fixed for term in terms if term.fixed is not None]:
+        # In float64, their matrices serve the solvers too.
+        sample.scope.enter_context(
+            prepared_once(Sum.of(*fixed), sample.rows, sample.runtime, False)
+        )
     single = max(sample.rows.shape) > _FEW_ROWS
-    family = Exponentials(terms, sample.rows, sample.runtime, single)
+    family = ExponentialSum(terms, sample.rows, sample.runtime, single)
     return family, default_prior(sample.encoder, terms)
 
 
-def _given(sample: Sample) -> tuple[Family, Prior]:
+def _given(sample: Sample) -> tuple[KernelFamily, Prior]:
     assert sample.given is not None
     start = Parameters(sample.given.resolve(sample.rows))
     rows = sample.rows.select(f.name for f in sample.encoder.read_by(start.kernel)).packed()

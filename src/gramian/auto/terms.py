@@ -10,8 +10,8 @@ from gramian.auto.encoding import Encoder
 from gramian.data.features import MOST_LEVELS, STANDARD
 from gramian.data.table import Table
 from gramian.kernels import RBF, Hamming, Laplacian, Mahalanobis, Tfidf
-from gramian.learning.exponentials import Distance, Term
-from gramian.learning.prior import Factor, Prior
+from gramian.learning.exponentials import Decay, Summand
+from gramian.learning.prior import Cause, Prior
 from gramian.runtime import Floats
 
 # The Laplacians' lengthscales, over the typical distance between two rows.
@@ -27,7 +27,7 @@ _MIXING = 0.3
 _MOST_MIXED = 100
 
 
-def default_terms(encoder: Encoder, rows: Table) -> list[Term]:
+def default_terms(encoder: Encoder, rows: Table) -> list[Summand]:
     """Three terms on the numbers and categories, and more for what those cannot follow.
 
     A Gaussian follows what is smooth, in any direction. A wide Laplacian is nearly a sum of one
@@ -44,20 +44,19 @@ def default_terms(encoder: Encoder, rows: Table) -> list[Term]:
         mixed = [name for name in encoder.names(["scaled"]) if name not in apart]
         terms = [_gaussian(rows, smooth, mixed, codes), *_laplacians(rows, numeric, codes)]
     terms += [
-        Term([Distance(Hamming, [feature.name], _SAME_LEVEL, tied=True)])
+        Summand([Decay(Hamming, [feature.name], _SAME_LEVEL, tied=True)])
         for feature in coded
         if len(feature.levels) > MOST_LEVELS
     ]
     terms += [
-        Term([Distance(RBF, block, float(np.linalg.norm(_spreads(rows, block))) or 1.0, tied=True)])
+        Summand([Decay(RBF, block, float(np.linalg.norm(_spreads(rows, block))) or 1.0, tied=True)])
         for block in encoder.blocks
     ]
-    # A word of one text alone would only shrink that text's similarity to all the others.
-    words = [Tfidf(min_df=2).on(name).resolve(rows) for name in encoder.names(["text"])]
-    return terms + [Term(fixed=kernel) for kernel in (*words, *encoder.string_kernels())]
+    words = [Tfidf(3, count_unseen=True).on(name).resolve(rows) for name in encoder.names(["text"])]
+    return terms + [Summand(fixed=kernel) for kernel in (*words, *encoder.string_kernels())]
 
 
-def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]) -> Term:
+def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]) -> Summand:
     """Only measurements are mixed, not levels or phases."""
     variance = float(np.square(_spreads(rows, smooth)).sum()) + _unlike(rows, codes)
     scale = variance**0.5 / 2 or 1.0
@@ -66,15 +65,15 @@ def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]
     return _product((Mahalanobis, mixed, scale), (RBF, others, scale), (Hamming, codes, scale**2))
 
 
-def _laplacians(rows: Table, numeric: list[str], codes: list[str]) -> Iterator[Term]:
+def _laplacians(rows: Table, numeric: list[str], codes: list[str]) -> Iterator[Summand]:
     """Unlike levels are as far apart as their one-hot columns would be, which is 2."""
     typical = float(_spreads(rows, numeric).sum()) + 2 * _unlike(rows, codes) or 1.0
     for width in _WIDTHS:
         yield _product((Laplacian, numeric, width * typical), (Hamming, codes, width * typical / 2))
 
 
-def _product(*factors: tuple[type, list[str], float]) -> Term:
-    return Term([Distance(*factor) for factor in factors if factor[1]])
+def _product(*factors: tuple[type, list[str], float]) -> Summand:
+    return Summand([Decay(*factor) for factor in factors if factor[1]])
 
 
 def _spreads(rows: Table, names: Sequence[str]) -> Floats:
@@ -87,23 +86,21 @@ def _unlike(rows: Table, codes: list[str]) -> float:
     return float(sum(1 - np.square(own / len(rows)).sum() for own in counts))
 
 
-def default_prior(encoder: Encoder, terms: Sequence[Term]) -> Prior:
+def default_prior(encoder: Encoder, terms: Sequence[Summand]) -> Prior:
     sources = {feature.name: feature.source for feature in encoder.features}
-    return Prior(
-        [own for place, term in enumerate(terms) for own in _factors(term, place, sources)]
-    )
+    return Prior([own for place, term in enumerate(terms) for own in _causes(term, place, sources)])
 
 
-def _factors(term: Term, place: int, sources: dict[str, str]) -> Iterator[list[Factor]]:
+def _causes(term: Summand, place: int, sources: dict[str, str]) -> Iterator[list[Cause]]:
     """Those of each of the term's moves."""
-    yield [Factor(("weight", place), _WEIGHT)]
-    scale = Factor(("scale", place), _TERM)
+    yield [Cause(("weight", place), _WEIGHT)]
+    scale = Cause(("scale", place), _TERM)
     for distance in term.distances:
         for entry in range(distance.entries):
-            yield [Factor(entry, _MIXING, pool="mixing")]
+            yield [Cause(entry, _MIXING, pool="mixing")]
         if distance.tied:
             yield [] if distance.kind is Hamming else [scale]
             continue
         for feature in distance.columns:
-            column = Factor(sources[feature], _COLUMN, pool="columns")
-            yield [scale, column, Factor(feature, _OWN, pool=place)]
+            column = Cause(sources[feature], _COLUMN, pool="columns")
+            yield [scale, column, Cause(feature, _OWN, pool=place)]

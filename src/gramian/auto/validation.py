@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from time import monotonic
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from gramian.auto import budget
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
 from gramian.estimators.base import unwarned
+from gramian.estimators.solved import fit_solved
 from gramian.gram import KernelGram
 from gramian.learning.batches import latest, nearest_rows
 from gramian.learning.objectives import BatchRidge
@@ -26,6 +27,8 @@ _FOLDS = 5
 _NEIGHBOURS = 128
 # Folds are used until this many rows have been predicted.
 _ENOUGH, _MOST_PREDICTED = 700, 4000
+# So many rows show how far two fits are apart.
+_MOST_COMPARED = 2000
 # A fold's model sees a third of the rows, within these limits, so it costs little beside the last.
 _FEWEST_SEEN, _MOST_SEEN = 3000, 10_000
 
@@ -33,7 +36,7 @@ _FEWEST_SEEN, _MOST_SEEN = 3000, 10_000
 def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
     """Rows to fit and rows to predict, which share no group, or which are later than those."""
     count, groups, rng = len(sample), sample.groups, sample.rng
-    order, seen = rng.permutation(count), rows_to_fit(sample)
+    order, seen = rng.permutation(count), _rows_to_fit(sample)
     if sample.times is not None and (late := latest(sample.times, 1 / _FOLDS, 2)) is not None:
         yield order[~late[order]][:seen], order[late[order]][:_MOST_PREDICTED]
         return
@@ -48,7 +51,26 @@ def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
             return
 
 
-def rows_to_fit(sample: Sample) -> int:
+class Splits(NamedTuple):
+    """The rows on which all of a fit's candidates are judged.
+
+    Attributes:
+        folds: Pairs of rows to fit and new rows.
+        left_out: Whether there is one pair, and each row to fit is left out of it in closed form.
+    """
+
+    folds: list[tuple[Indices, Indices]]
+    left_out: bool
+
+    @classmethod
+    def of(cls, sample: Sample, closed_form: bool) -> Self:
+        if not closed_form or sample.groups is not None or sample.times is not None:
+            return cls(list(folds(sample)), False)
+        seen, new = np.split(sample.rng.permutation(len(sample)), [_rows_to_fit(sample)])
+        return cls([(seen, new[:_MOST_COMPARED])], True)
+
+
+def _rows_to_fit(sample: Sample) -> int:
     """The most that a trial fit sees."""
     wanted = np.clip(len(sample) // 3, _FEWEST_SEEN, _MOST_SEEN)
     return int(min(wanted, budget.trial_rows(sample)))
@@ -89,6 +111,28 @@ class Trial:
     def with_rank(self, rank: int) -> Self:
         machine = clone(self.machine).set_params(rank=rank)
         return self.of(machine, self.sample, self.targets, self.seen, self.new)
+
+
+class Validated(NamedTuple):
+    """The first trial of a machine, and scores for these rows by models that had not seen them."""
+
+    trial: Trial
+    rows: Indices
+    scores: Floats
+
+
+def validate(machine: Any, sample: Sample, targets: NDArray[Any], splits: Splits) -> Validated:
+    """The scores are a regressor's predictions, with a column for each target."""
+    if not splits.left_out:
+        trials = [Trial.of(machine, sample, targets, *fold) for fold in splits.folds]
+        rows = np.concatenate([trial.new for trial in trials])
+        return Validated(trials[0], rows, np.concatenate([trial.predicted for trial in trials]))
+    ((seen, new),), machine, start = splits.folds, clone(machine), monotonic()
+    weights = None if sample.weights is None else sample.weights[seen]
+    with unwarned():
+        solved = fit_solved(machine, sample.rows[seen], targets[seen], weights)
+    fitted = Trial(sample, targets, seen, new, machine, monotonic() - start)
+    return Validated(fitted, seen, solved.left_out().reshape(len(seen), -1))
 
 
 def left_out_predictions(

@@ -83,7 +83,7 @@ class Counted:
 
     def tile(self, rows: Indices, other: Counted, columns: Indices, arrays: Arrays) -> Array:
         stored = self.products
-        if other is self and stored is not None and stored.dtype == arrays.dtype:
+        if other is self and stored is not None and stored.itemsize >= arrays.dtype.itemsize:
             return arrays.put(Arrays(arrays.single).gather(stored, rows, columns))
         left, right = _as_span(rows), _as_span(columns)
         tile = _dense(self.common[left], arrays) @ _dense(other.common[right], arrays).T

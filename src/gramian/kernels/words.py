@@ -83,6 +83,9 @@ class Tfidf(CountKernel):
         sublinear_tf: Whether a term that occurs n times counts as 1 + log(n), and not as n.
         vocabulary: "auto" takes the terms and their weights from the training rows. A fitted
             model's kernel has the name of its vocabulary here.
+        count_unseen: Whether terms outside the vocabulary add to a text's length, each like the
+            rarest in it. New texts then look no more alike to the training texts than those do to
+            each other, so that leave-one-out scores are on the scale of later ones.
 
     Examples:
         >>> Tfidf()(["Good tea", "good tea!", "bad tea", "no"])[0].round(2)
@@ -93,14 +96,16 @@ class Tfidf(CountKernel):
     min_df: int = 1
     sublinear_tf: bool = True
     vocabulary: Any = "auto"
+    count_unseen: bool = False
     _guarantees = PROVEN_FROM_0_TO_1
 
     def __post_init__(self) -> None:
         self._set(ngrams=whole("ngrams", self.ngrams, 1, MAX_NGRAMS))
         self._set(min_df=whole("min_df", self.min_df, 1, 10**9))
-        if not isinstance(self.sublinear_tf, bool | np.bool):
-            raise ValueError(f"sublinear_tf must be True or False, not {self.sublinear_tf!r}.")
-        self._set(sublinear_tf=bool(self.sublinear_tf))
+        for name in ("sublinear_tf", "count_unseen"):
+            if not isinstance(flag := getattr(self, name), bool | np.bool):
+                raise ValueError(f"{name} must be True or False, not {flag!r}.")
+            self._set(**{name: bool(flag)})
         if not isinstance(self.vocabulary, Vocabulary) and str(self.vocabulary) != "auto":
             self._set(vocabulary=Vocabulary.named(self.vocabulary))
 
@@ -141,11 +146,15 @@ class Tfidf(CountKernel):
     def _weighted(self, piece: Piece) -> Piece:
         terms, counts = piece
         places, known = find(terms, self.vocabulary.terms)
-        counts = moved(counts, np.where(known, np.cumsum(known) - 1, -1), int(known.sum()))
+        idf = np.full(len(terms), self.count_unseen * self.vocabulary.idf.max(initial=1))
+        idf[known] = self.vocabulary.idf[places[known]]
+        counts = counts.copy()
         if self.sublinear_tf:
             counts.data = 1 + np.log(counts.data)
-        counts.data *= self.vocabulary.idf[places[known]][counts.indices]
-        counts.data /= np.sqrt(squared_norms(counts)).repeat(np.diff(counts.indptr))
+        counts.data *= idf[counts.indices]
+        lengths = np.sqrt(squared_norms(counts))
+        counts = moved(counts, np.where(known, np.cumsum(known) - 1, -1), int(known.sum()))
+        counts.data /= lengths.repeat(np.diff(counts.indptr))
         return terms[known], counts
 
 

@@ -28,7 +28,7 @@ _SINGLE_NORM = 100.0
 
 
 @dataclass(frozen=True)
-class Distance:
+class Decay:
     """One factor of a term: `kind` is RBF, Mahalanobis, Laplacian or Hamming.
 
     Its moves are the entries of the matrix, if it has one, and then the logarithms of its
@@ -60,10 +60,10 @@ class Distance:
 
 
 @dataclass(frozen=True)
-class Term:
+class Summand:
     """A weight, whose logarithm is the first move, times distances or times one fixed kernel."""
 
-    distances: Sequence[Distance] = ()
+    distances: Sequence[Decay] = ()
     fixed: Kernel | None = None
     weight: float = 1.0
 
@@ -77,7 +77,7 @@ class _Projection:
         own: The span of the factor's moves.
     """
 
-    distance: Distance
+    distance: Decay
     values: Floats
     moves: Indices
     own: slice
@@ -96,10 +96,12 @@ class _Projection:
         np.subtract.at(out, self.moves, np.einsum("ij,ij->j", pulls, scaled))
 
 
-class Exponentials:
-    """The `Family` of a sum of terms. The moves are those of each term in turn."""
+class ExponentialSum:
+    """The `KernelFamily` of a sum of terms. The moves are those of each term in turn."""
 
-    def __init__(self, terms: Sequence[Term], rows: Table, runtime: Runtime, single: bool) -> None:
+    def __init__(
+        self, terms: Sequence[Summand], rows: Table, runtime: Runtime, single: bool
+    ) -> None:
         self.rows: Rows = rows
         self.single, self._terms = single, terms
         self._dtype = np.float32 if single else np.float64
@@ -115,7 +117,7 @@ class Exponentials:
         self._projections: list[list[_Projection]] = [[] for _ in self._varying]
         self._lay_out(rows)
 
-    def _spans(self, place: int) -> Iterator[tuple[Distance, slice]]:
+    def _spans(self, place: int) -> Iterator[tuple[Decay, slice]]:
         start = self._firsts[place] + 1
         for distance in self._terms[place].distances:
             yield distance, slice(start, start := start + distance.size)

@@ -26,7 +26,7 @@ class BatchGram(NamedTuple):
     gradient: Callable[[Floats], Floats]
 
 
-class Family(Protocol):
+class KernelFamily(Protocol):
     """Moves of 0 give the kernel to start from. `single` says whether float32 is welcome."""
 
     rows: Rows

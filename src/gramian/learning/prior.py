@@ -22,12 +22,12 @@ _STRIDE = 2.0
 _FIRST_LOG_DEVIATION = -1.5
 
 
-class Factor(NamedTuple):
-    """One cause of change in the parameters that have it.
+class Cause(NamedTuple):
+    """One reason for change in the parameters that have it.
 
     Attributes:
         width: How large it is expected to be.
-        pool: Factors of one pool are Gaussian, and their width is learned with them.
+        pool: Causes of one pool are Gaussian, and their width is learned with them.
     """
 
     name: Hashable
@@ -36,34 +36,34 @@ class Factor(NamedTuple):
 
 
 class Prior:
-    """Each parameter moves by the sum of its factors, so those that share one move together.
+    """Each parameter moves by the sum of its causes, so those that share one move together.
 
-    The best value of each of thousands of factors would fit noise. So a pooled factor has a
+    The best value of each of thousands of causes would fit noise. So a pooled cause has a
     Gaussian variational posterior, and the objective is averaged over draws from it. A pool whose
     draws do more harm than its means do good then shrinks to nothing.
 
-    A state holds each plain factor, the logarithm of each pool's widening, and the mean and the
-    logarithm of the standard deviation of each pooled factor's posterior, in widths.
+    A state holds each plain cause, the logarithm of each pool's widening, and the mean and the
+    logarithm of the standard deviation of each pooled cause's posterior, in widths.
 
     Attributes:
         size: The length of a state.
         pooled: The length of a draw, which is standard normal noise.
     """
 
-    def __init__(self, factors: Sequence[Sequence[Factor]]) -> None:
-        every = [factor for own in factors for factor in own]
-        distinct = sorted(dict.fromkeys(every), key=lambda factor: factor.pool is not None)
-        places = {factor: place for place, factor in enumerate(distinct)}
-        columns = np.array([places[factor] for factor in every], np.intp)
-        layout = np.ones(len(every)), columns, np.cumsum([0, *map(len, factors)])
-        self._mixing = sp.csr_array(layout, shape=(len(factors), len(distinct)))
+    def __init__(self, causes: Sequence[Sequence[Cause]]) -> None:
+        every = [cause for own in causes for cause in own]
+        distinct = sorted(dict.fromkeys(every), key=lambda cause: cause.pool is not None)
+        places = {cause: place for place, cause in enumerate(distinct)}
+        columns = np.array([places[cause] for cause in every], np.intp)
+        layout = np.ones(len(every)), columns, np.cumsum([0, *map(len, causes)])
+        self._mixing = sp.csr_array(layout, shape=(len(causes), len(distinct)))
         self._unmixing = self._mixing.T
 
         pools: dict[Hashable, int] = {}
-        members = [factor for factor in distinct if factor.pool is not None]
+        members = [cause for cause in distinct if cause.pool is not None]
         self._pools = np.array([pools.setdefault(f.pool, len(pools)) for f in members], np.intp)
-        self._pooled_widths = np.array([factor.width for factor in members])
-        plain = [factor.width for factor in distinct if factor.pool is None]
+        self._pooled_widths = np.array([cause.width for cause in members])
+        plain = [cause.width for cause in distinct if cause.pool is None]
         self._reach = _FREEDOM * np.array(plain + [_POOL_WIDTH] * len(pools)) ** 2
         self.pooled = len(members)
         self._cuts = np.cumsum([len(plain), len(pools), self.pooled])
@@ -71,7 +71,7 @@ class Prior:
 
     @classmethod
     def vague(cls, size: int) -> Prior:
-        return cls([[Factor(place, _VAGUE)] for place in range(size)])
+        return cls([[Cause(place, _VAGUE)] for place in range(size)])
 
     def start(self) -> Floats:
         """The state in which nothing has moved."""

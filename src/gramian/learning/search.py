@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from gramian.kernels import Kernel
 from gramian.learning.batches import Minibatch, Neighbourhoods
 from gramian.learning.buffers import Buffers
 from gramian.learning.descent import adam
-from gramian.learning.families import Family
+from gramian.learning.families import KernelFamily
 from gramian.learning.objectives import BatchRidge
 from gramian.learning.prior import Prior
 from gramian.runtime import Floats, Indices, Runtime
@@ -62,7 +62,7 @@ class KernelSearch:
         weights: As for `BatchRidge`.
     """
 
-    family: Family
+    family: KernelFamily
     prior: Prior
     targets: Floats
     objectives: Sequence[str]
@@ -243,11 +243,11 @@ def _schedule(
     steps: int, deadline: float | None, report: Callable[[float], None]
 ) -> Iterator[float]:
     """The share of the search that is done: of its steps, or of its time if that is more."""
-    start = time.monotonic()
+    start = monotonic()
     for step in range(steps):
         done = step / steps
         if deadline is not None:
-            if (now := time.monotonic()) >= deadline:
+            if (now := monotonic()) >= deadline:
                 return
             done = max(done, (now - start) / (deadline - start))
         report(done)

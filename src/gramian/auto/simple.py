@@ -1,0 +1,83 @@
+"""The simpler model that a learned kernel has to beat.
+
+Where the signal is weak, or is linear, what a search finds beyond that model is noise.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.auto.sample import Sample
+from gramian.auto.validation import Splits, trial
+from gramian.data.features import STANDARD, STRINGS
+from gramian.estimators import KernelRidgeCV
+from gramian.kernels import Linear, Spectrum
+from gramian.kernels.algebra import Sum
+from gramian.kernels.internals import parts, walk
+from gramian.learning.search import Found
+from gramian.runtime import Floats, Indices
+
+LINEAR = "A linear model, since the learned kernel did no better in validation."
+WORDS_ONLY = "Text is read by its words alone, since its characters added nothing in validation."
+# The kernel was learned from the very rows that validate it. That flatters its log likelihood by
+# about this much.
+OPTIMISM = 3.0
+# Its fit takes the square of the features.
+_MOST_FEATURES = 512
+# A kernel gains more from further rows than a linear model does, so a trial on a smaller share of
+# them would misjudge it.
+_LEAST_SHARE_SEEN, _FEWEST_ROWS = 0.25, 10
+_PENALTIES = np.geomspace(1e-2, 1e5, 22).tolist()
+
+
+class Rival(NamedTuple):
+    """A simpler kernel with its penalty, and what `choices_` says if it wins."""
+
+    found: Found
+    sentence: str
+
+
+def rival(
+    sample: Sample, found: Found, targets: Floats, splits: Splits, settings: dict[str, Any]
+) -> Rival | None:
+    """None if the user gave the kernel, or if there is no time or no fair way to judge one."""
+    seen = splits.folds[0][0]
+    if sample.given is not None or sample.late:
+        return None
+    if len(seen) < max(_FEWEST_ROWS, _LEAST_SHARE_SEEN * sample.total):
+        return None
+    if sample.encoder.names(STRINGS):
+        return _words_only(sample, found)
+    return _linear(sample, targets, seen, settings)
+
+
+def _words_only(sample: Sample, found: Found) -> Rival | None:
+    """Few texts share a rare word, so a minibatch overrates characters beside words."""
+    texts = set(sample.encoder.names(["text"]))
+    terms = parts(found.kernel) if isinstance(found.kernel, Sum) else ()
+    kept = [
+        term
+        for term in terms
+        if not any(isinstance(node, Spectrum) for node in walk(term))
+        or texts.isdisjoint(feature.name for feature in sample.encoder.read_by(term))
+    ]
+    if len(kept) == len(terms):
+        return None
+    return Rival(found._replace(kernel=Sum.of(*kept)), WORDS_ONLY)
+
+
+def _linear(
+    sample: Sample, targets: Floats, seen: Indices, settings: dict[str, Any]
+) -> Rival | None:
+    """`Linear` on every feature, with the ridge penalty of least leave-one-out error.
+
+    A number enters both scaled and as a rank, which lets its effect bend.
+    """
+    if not 0 < len(names := sample.encoder.names(("rank", *STANDARD))) <= _MOST_FEATURES:
+        return None
+    kernel, weights = Linear().on(names), None if sample.weights is None else sample.weights[seen]
+    ridge = KernelRidgeCV(_PENALTIES, **settings | {"kernel": kernel})
+    alpha = trial(ridge, sample.rows[seen], targets[seen].astype(np.float64), weights).alpha_
+    return Rival(Found(kernel, alpha, True), LINEAR)
