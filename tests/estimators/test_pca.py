@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
 
 import gramian as gm
 from gramian.kernels import RBF, Matern, Sigmoid, Spectrum
@@ -56,3 +58,16 @@ def test_the_preimage_of_a_string_is_a_training_string():
     words = ["ACGTAC", "AAAAA", "GGGTT", "ACGGT"]
     model = gm.KernelPCA(kernel=Spectrum(2)).fit(words)
     assert model.inverse_transform(model.transform(words)) == words
+
+
+@pytest.mark.parametrize(("lengthscale", "most_passes"), [(1.5, 5), (0.2, 25)])
+def test_the_thin_factor_shortens_the_search_and_changes_no_score(lengthscale, most_passes):
+    rows = np.random.default_rng(0).normal(size=(1300, 2))
+    K = np.exp(-((rows[:, None] - rows) ** 2).sum(2) / 2 / lengthscale**2)
+    centred = K - K.mean(0) - K.mean(1)[:, None] + K.mean()
+    with threadpool_limits(1):
+        values, vectors = scipy.linalg.eigh(centred, subset_by_index=[1297, 1299])
+    model = gm.KernelPCA(3, kernel=f"RBF({lengthscale})").fit(rows)
+    expected = (vectors * values**0.5)[:, ::-1]
+    assert_allclose(np.abs(model.transform(rows)), np.abs(expected), atol=1e-6)
+    assert model.kernel_mean_ == pytest.approx(K.mean()) and model.n_iter_ <= most_passes

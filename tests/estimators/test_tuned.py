@@ -127,6 +127,14 @@ def test_every_kernel_value_is_computed_once_for_the_whole_search():
     assert sum(entries) < 6 * len(X) ** 2
 
 
+def test_a_hard_margin_ends_the_path_and_is_saved(tmp_path):
+    options, grid = {"cv": 2, "scoring": margin}, {"C": [np.inf, 1], "gamma": [0.8]}
+    expected = GridSearchCV(svm.SVC(tol=1e-8), grid, **options).fit(X, TWO)
+    found = SVCCV(Cs=grid["C"], gamma=0.8, tol=1e-8, **options).fit(X, TWO)
+    gm.save(found, tmp_path / "model.gram")
+    assert_same_search(gm.load(tmp_path / "model.gram"), expected, 1e-3)
+
+
 def test_strings_and_their_precomputed_matrix():
     words = ["".join(np.random.default_rng(i).choice(list("ACGT"), 12)) for i in range(40)]
     y, matrix = ["AC" in word for word in words], Spectrum(2)(words)

@@ -56,7 +56,7 @@ class KernelEstimator(BaseEstimator):
     """The arguments and fitted attributes that every estimator has.
 
     Args:
-        kernel: A kernel, its text, a function of two blocks of rows, "precomputed", or one of
+        kernel: A kernel, its text, a function of two rows or blocks, "precomputed", or one of
             scikit-learn's names. None is `RBF()`.
         gamma: With a name: a number, "scale" (1 / the summed column variances) or "auto"
             (1 / the number of columns).

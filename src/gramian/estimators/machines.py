@@ -21,9 +21,9 @@ from gramian.solvers.plan import Plan, precision
 from gramian.solvers.qp import Stopping
 
 
-def price(C: Any) -> float:
+def price(C: Any, name: str = "C") -> float:
     """Infinity allows no row any slack."""
-    return math.inf if isinstance(C, float | np.floating) and math.inf == C else positive("C", C)
+    return math.inf if isinstance(C, float | np.floating) and math.inf == C else positive(name, C)
 
 
 def share(nu: Any) -> float:

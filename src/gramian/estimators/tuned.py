@@ -16,14 +16,14 @@ from sklearn.exceptions import ConvergenceWarning
 from gramian.data.cautions import warn
 from gramian.estimators import choice
 from gramian.estimators.folds import Folds, results_table
-from gramian.estimators.machines import SupportVectorMachine
+from gramian.estimators.machines import SupportVectorMachine, price
 from gramian.estimators.space import Space
 from gramian.estimators.svc import SVC, PairwiseClassifier
 from gramian.estimators.svr import SVR, TubeRegressor
 from gramian.estimators.training import Training
 from gramian.kernels.spec import NAMES_WITH_GAMMA, gamma_value
 from gramian.runtime import Floats
-from gramian.runtime.arguments import positive, real
+from gramian.runtime.arguments import real
 from gramian.solvers.plan import Plan
 from gramian.solvers.qp import side_by_side
 from gramian.solvers.shards import Shards
@@ -127,7 +127,7 @@ class _Tuned(SupportVectorMachine):
 
     def _prices(self, training: Training) -> list[float]:
         if self.Cs is not None:
-            return [positive("Each of Cs", C) for C in _listed("Cs", self.Cs)]
+            return [price(C, "Each of Cs") for C in _listed("Cs", self.Cs)]
         return [C * self._unit_of_C(training) for C in _CS]
 
     def _unit_of_C(self, training: Training) -> float:

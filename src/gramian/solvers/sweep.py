@@ -20,6 +20,8 @@ from gramian.solvers.program import Program
 _SHARE, _SHARE_AT_ONCE = 0.1, 0.01
 # A smaller batch would not repay its overhead.
 _FEWEST = 512
+# The variables that make the gap join the first batch, so that every pass moves some.
+_WORST = 4
 
 
 def next_pass(
@@ -32,11 +34,11 @@ def next_pass(
     violations, least = program.violations(program.offsets()), min(most // 4, _FEWEST)
     if program.free_count() > most and len(recent):
         # Too many are free to be carried along, and batches would keep their neighbours apart.
-        count = max(most, storable)
+        count = max(most, storable) - _WORST
         violations[recent[_highest(violations[recent], count // 2)]] = np.inf
         return _highest(violations, count), 1, _SHARE
     rows = _likeliest(violations, 1.5, least)
-    if len(rows) < min(storable, program.size - least):
+    if len(rows) < min(storable - _WORST, program.size - least):
         return rows, 1, _SHARE_AT_ONCE
     return rows, -(-len(rows) // min(most, max(least, program.size // 8))), _SHARE
 
@@ -63,7 +65,7 @@ def sweep(
     """Straight after a survey. `solve` returns the solved part of the program in some variables."""
     offsets, residual = program.offsets(), program.residual
     (free,) = np.nonzero((program.coef > program.lower) & (program.coef < program.upper))
-    carried = free[program.coef[free] != 0][: most_carried * (batches > 1)]
+    carried = free[program.coef[free] != 0][: (most_carried - _WORST) * (batches > 1)]
     carried = np.union1d(carried, program.worst())
     # For each variable, how many of the `changes` its residual has seen.
     seen, changes, total = np.zeros(program.size, np.intp), [], np.zeros(program.size)
