@@ -11,6 +11,8 @@ from command_line import gramian, saved
 from numpy.testing import assert_allclose
 
 import gramian as gm
+from gramian.cli.inputs import groups_in
+from gramian.data.frames import as_table
 
 # The command of release 0.1.0 fitted this model on these rows, and gave these predictions. They
 # have levels such as "None", "01" and "1.0", and durations, clock times, lists and a running day.
@@ -76,6 +78,13 @@ def test_flags_tell_apart_names_that_differ_in_case_alone(tmp_path):
     answer = gramian("fit", source, "--target", "y", "--drop", "Y", "--json").json
     assert (answer["target"], answer["columns"]) == ("y", {"x": "number"})
     assert "is the target" in gramian("fit", source, "--target", "x", "--drop", "X").err
+
+
+def test_na_among_codes_is_a_group():
+    table = as_table({"land": ["NA", "ZA", "BW", "NA"]})
+    assert groups_in(table, "land").tolist() == ["na", "za", "bw", "na"]
+    with pytest.raises(ValueError, match="empty in 1 row"):
+        groups_in(as_table({"land": ["NA", "Chad", "Mali"]}), "land")
 
 
 def test_vectors_from_a_parquet_file_are_numbers(tmp_path):

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from gramian.auto.encoding import Encoder
 from gramian.cli.run import Run
 from gramian.cli.words import counted, file_name, flag, kinds_of, listed
-from gramian.data.cells import fold
-from gramian.data.columns import Column, parsed, read_columns
+from gramian.data.cells import EMPTY, Cells, fold, levels_of, literal_spellings
+from gramian.data.columns import Column, parsed
 from gramian.data.faults import CellErrors
 from gramian.data.origin import Reading, ReadOptions
 from gramian.data.readers.tables import flagged, read_cells, read_table
@@ -129,7 +129,9 @@ def _if_class(target: Target) -> str:
 def groups_in(table: Table, name: str | None) -> NDArray[Any] | None:
     if name is None:
         return None
-    groups = read_columns(table, [Column(name, "category")]).columns[name]
+    values = table.columns[find_column(name, table.columns)]
+    literal = literal_spellings(Cells.of(name, values, EMPTY), declared=False)
+    groups = levels_of(values, frozenset(literal) & {"na"})  # It may be Namibia.
     if gaps := sum(group is None for group in groups):
         raise ValueError(f"--group {name!r} is empty in {counted(gaps, 'row')}. Give each a group.")
     return groups
