@@ -17,7 +17,7 @@ from sklearn.gaussian_process import kernels as theirs
 
 import gramian as gm
 from gramian import GaussianProcessRegressor as Process
-from gramian.kernels import RBF, Linear, Matern, Periodic, Spectrum, WeisfeilerLehman
+from gramian.kernels import RBF, Constant, Linear, Matern, Periodic, Spectrum, WeisfeilerLehman
 from gramian.learning import likelihood
 from gramian.runtime import Runtime
 
@@ -86,6 +86,15 @@ def test_strings_and_graphs(kernel, make):
     expected = posterior(prior, rows[:60], y[:60], model.noise_, rows[60:])
     assert_posterior(model, rows[60:], *expected, 1e-4, noise=False)
     assert 0.1 < model.noise_ < 0.6
+
+
+@pytest.mark.parametrize("kernel", [k for k in cases.NUMERIC if k.psd == "proven"], ids=str)
+def test_every_kernel_can_be_learned(kernel):
+    rows = cases.numbers(40)
+    y = np.sin(rows[:, 0]) + 0.2 * Y[:40]
+    model, guess = Process(kernel).fit(rows, y), Process(Constant()).fit(rows, y)
+    assert model.log_marginal_likelihood() > guess.log_marginal_likelihood() - 3
+    assert 0.6 < np.mean(abs(y - model.predict(rows)) < 2 * model.noise_**0.5) <= 1
 
 
 def test_an_iterating_fit_gives_the_same_deviations():

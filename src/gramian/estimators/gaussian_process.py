@@ -106,7 +106,7 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         if precisions is not None and not is_lazy(X):
             inputs.require_length("alpha", len(precisions), len(inputs.read_values(y)))
         with self._fitting(X, y, precisions, inputs.read_values, intercept) as training:
-            prior: Prior = vars(self).pop("_prior")
+            prior: Prior = self.__dict__.pop("_prior")
             alpha = prior.white + prior.known
             training, units = in_units(training.mapped(_standardised, prior))
             if training.landmarks is None:
