@@ -17,6 +17,7 @@ from gramian.data.faults import CellErrors
 from gramian.data.frames import as_table
 from gramian.data.origin import Reading, ReadOptions
 from gramian.data.readers.tables import read_batches, read_table
+from gramian.data.rows import concatenate
 
 NAN = float("nan")
 
@@ -206,6 +207,15 @@ def test_periods_and_the_categories_of_folders_are_as_in_the_frame(tmp_path):
     assert [column.kind for column in other] == [column.kind for column in own]
     for name, values in expected.columns.items():
         assert_array_equal(found.columns[name], values)
+
+
+def test_rows_of_several_files_name_their_own_and_parquet_is_not_told_to_skip_a_line(tmp_path):
+    for name, last in [("a", "2.5"), ("b", "tall")]:
+        pd.DataFrame({"x": ["1.5", last]}).to_parquet(tmp_path / name)
+    table = concatenate([read_table(tmp_path / name) for name in "ab"])
+    with pytest.raises(CellErrors, match=r"^b: Row 2, column 'x'") as caught:
+        describe_columns(table[np.array([3, 0, 1, 2])])
+    assert "--skip-line" not in str(caught.value)
 
 
 def test_no_encoding_is_advised_for_a_file_that_is_not_text(tmp_path):

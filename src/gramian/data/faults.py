@@ -65,12 +65,11 @@ class CellErrors(ValueError):
         added: list[tuple[str, ...]] = []
         for fault in faults:
             remedy, words = _remedy(fault, origin, added)
-            line = f"{origin.unit} {origin.lines[fault.row]}"
-            lines.append(f"{line}, column {fault.column!r}: {fault} {remedy}")
+            lines.append(f"{origin.place(fault.row)}, column {fault.column!r}: {fault} {remedy}")
             added += words
         # A row that fails in several columns is a note, a row of units or a second header.
         lone = Counter(int(origin.lines[f.row]) for f in faults if f.alone and f.cause == "stray")
-        if lone.total() == len(faults) and min(lone.values()) > 1 and origin.separator:
+        if lone.total() == len(faults) and min(lone.values()) > 1 and origin.skippable:
             added = [("--skip-line", str(line)) for line in lone]
         # A --na flag replaces the words that the model remembers, so those are repeated.
         if not origin.reading.flags.na and any(flag[0].startswith("--na=") for flag in added):
@@ -110,7 +109,8 @@ def _remedy(
         words = " ".join(f"--na={shlex.quote(cell)}" for cell in fault.cells)
         text = f"Correct it, or use {words} if it marks a gap"
         if fault.cause == "stray":
-            text += f", or --skip-line {origin.lines[fault.row]} if the row is not data"
+            skip = f", or --skip-line {origin.lines[fault.row]} if the row is not data"
+            text += skip * origin.skippable
             text += f", or --category {shlex.quote(fault.column)}" * fitting
         elif fault.cause in ("decimal", "date_order"):
             text += f"; no one {flag} reads every cell"

@@ -77,6 +77,8 @@ class Origin:
     Attributes:
         settled: The decimal mark or order of dates that a column's earlier rows have shown. The
             batches of one file share it, so that neither can change in mid-file.
+        files: Each row's file, in place of `file`, if rows of several were put together.
+        skippable: Whether --skip-line applies to the format.
     """
 
     reading: Reading
@@ -85,9 +87,26 @@ class Origin:
     separator: str | None = None
     file: str | None = None
     settled: dict[str, str | None] = field(default_factory=dict)
+    files: NDArray[Any] | None = None
+    skippable: bool = True
+
+    @classmethod
+    def joined(cls, parts: Sequence[Origin]) -> Origin:
+        whole = replace(parts[0], lines=np.concatenate([part.lines for part in parts]))
+        if all(part.file == whole.file and part.files is None for part in parts):
+            return whole
+        files = [
+            np.full(len(p.lines), p.file, object) if p.files is None else p.files for p in parts
+        ]
+        return replace(whole, file=None, files=np.concatenate(files))
+
+    def place(self, row: int) -> str:
+        file = "" if self.files is None else f"{self.files[row]}: "
+        return f"{file}{self.unit} {self.lines[row]}"
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Origin:
-        return replace(self, lines=self.lines[rows])
+        files = None if self.files is None else self.files[rows]
+        return replace(self, lines=self.lines[rows], files=files)
 
     @property
     def remembered(self) -> ReadOptions:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from gramian.data.hashing import Hashes, NoStableText, cell_hashes, mixed
+from gramian.data.origin import Origin
 from gramian.data.plain_graph import is_graph
 from gramian.data.table import PackedTable, Table, stacked
 from gramian.runtime import Floats, Indices
@@ -283,11 +284,7 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
         tables = [with_names(part, names) for part in parts]
         columns = {name: stacked([table.column(name) for table in tables]) for name in names}
         origins = [table.origin for table in tables if table.origin]
-        origin = None
-        if len(origins) == len(tables):
-            lines = np.concatenate([each.lines for each in origins])
-            files = {each.file for each in origins}
-            origin = replace(origins[0], lines=lines, file=None if len(files) > 1 else files.pop())
+        origin = Origin.joined(origins) if len(origins) == len(tables) else None
         alike = all(table.typed == tables[0].typed for table in tables)
         return Table(columns, origin, tables[0].typed if alike else None)
     if any(sp.issparse(part) for part in parts):

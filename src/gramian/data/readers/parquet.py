@@ -68,7 +68,8 @@ def parquet_rows(
             for rows, columns in _batches(file, partition, reading, cells):
                 first_names = first_names or set(columns)
                 require_same_columns(files[0], first_names, file, set(columns))
-                yield Table(columns, Origin(reading, np.arange(rows) + done + 1, "Row"))
+                lines = np.arange(rows) + done + 1
+                yield Table(columns, Origin(reading, lines, "Row", skippable=False))
                 done += rows
         except (pa.ArrowException, OSError) as error:
             reason = str(error).partition("\n")[0]

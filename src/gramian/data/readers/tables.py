@@ -160,5 +160,6 @@ def _refuse_totals(table: Table) -> None:
     for name, values in table.columns.items():
         numbers = read_numbers(Cells.of(name, values), table.origin.reading.flags.decimal)[0]
         if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3):
-            unit, line = table.origin.unit, table.origin.lines[-1]
-            raise ValueError(f"{unit} {line} holds totals, not a case. Use --skip-line {line}.")
+            origin = table.origin
+            remedy = f"Use --skip-line {origin.lines[-1]}" if origin.skippable else "Remove it"
+            raise ValueError(f"{origin.place(-1)} holds totals, not a case. {remedy}.")
