@@ -131,3 +131,15 @@ def test_an_infinite_price_gives_the_original_function(name, y):
 def test_an_infinite_price_is_refused_where_rows_need_slack(name, fault, kernel, rows):
     with pytest.raises(ValueError, match=f"C=inf.*{fault}.*finite C"):
         getattr(gm, name)(C=np.inf, kernel=kernel).fit(rows, np.arange(len(X)) % 2)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_pairs_that_share_their_classes_own_matrices_give_the_original_scores(kernel):
+    rows, signal, new = cloud(2100)
+    y, options = np.digitize(signal, [-1, 0, 0.7, 1.5]), {"gamma": 0.3, "coef0": 1, "tol": 1e-4}
+    found, expected = (
+        home.SVC(kernel=kernel, decision_function_shape="ovo", **options).fit(rows, y)
+        for home in (gm, svm)
+    )
+    assert_allclose(found.decision_function(new), expected.decision_function(new), atol=0.02)

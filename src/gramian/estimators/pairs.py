@@ -11,12 +11,13 @@ import scipy.sparse as sp
 
 from gramian.estimators import voting
 from gramian.estimators.space import Committee, Space
-from gramian.gram import Gram
+from gramian.gram import DenseGram, Gram
 from gramian.runtime import Floats, Indices
-from gramian.solvers.qp import Stopping, side_by_side, stored_if_small
+from gramian.solvers.qp import Stopping, largest_block, side_by_side, stored_if_small
 from gramian.solvers.svm import Dual
 
 FOLDS = 5
+_SQUARES_BYTES = 2**27
 # From a Gram, signs, weights and a way to stop, to a machine for each of some values of C.
 Solve = Callable[[Gram, Floats, Floats, Stopping], list[Dual]]
 
@@ -30,17 +31,20 @@ def solve_pairs(
     stop: Stopping,
 ) -> list[Committee]:
     """`members` has each class's rows. With each row's fold, probabilities are calibrated too."""
-    pairs = list(itertools.combinations(members, 2))
+    pairs = list(itertools.combinations(range(len(members)), 2))
+    squares = _squares(space, members)
     # As in scikit-learn, a positive score is for the first class, or the second of only two.
     sign = 1.0 if len(pairs) > 1 else -1.0
     inner = stop if len(pairs) == 1 else dataclasses.replace(stop, report=lambda done: None)
     paths: list[list[Dual]] = []
     slopes: list[list[float]] = []
 
-    def work(pair: tuple[Indices, Indices]) -> tuple[list[Dual], list[float]]:
-        chosen = np.concatenate(pair)
+    def work(pair: tuple[int, int]) -> tuple[list[Dual], list[float]]:
+        chosen, split = np.concatenate([members[code] for code in pair]), len(members[pair[0]])
         signs, gram, own = np.empty(len(chosen)), space.gram.take(chosen), weights[chosen]
-        signs[: len(pair[0])], signs[len(pair[0]) :] = sign, -sign
+        signs[:split], signs[split:] = sign, -sign
+        if squares:
+            gram = DenseGram.joined(gram, squares[pair[0]], squares[pair[1]])
         if folds is None:
             return solve(gram, signs, own, inner), []
         gram = stored_if_small(gram)
@@ -58,6 +62,18 @@ def solve_pairs(
         _laid_out(members, machines, -np.array([own[k] for own in slopes if own]))
         for k, machines in enumerate(zip(*paths, strict=True))
     ]
+
+
+def _squares(space: Space, members: Sequence[Indices]) -> list[Floats]:
+    """Each class's own matrix, if each of its pairs would otherwise compute and store it anew."""
+    gram, runtime = space.gram, space.gram.runtime
+    size = gram.arrays.dtype.itemsize * sum(len(rows) ** 2 for rows in members)
+    storing = gram.arrays.on_host and space.largest <= largest_block(runtime)
+    if isinstance(gram, DenseGram) or len(members) < 3 or not storing:
+        return []
+    if size > min(_SQUARES_BYTES, runtime.memory // 32):
+        return []
+    return runtime.map(lambda rows: gram.take(rows).dense(), members)
 
 
 def _held_out_margins(

@@ -87,6 +87,11 @@ class Gram:
         side, get = self.arrays.tile_side, self.arrays.get
         fill(out, lambda r, c: get(self._tile(r, c)), self.symmetric, side, self.runtime)
 
+    def _fill_corners(self, out: Floats, split: int) -> None:
+        """Of a small symmetric matrix, the entries between the first `split` rows and the rest."""
+        corner = self.take(slice(0, split), slice(split, len(out))).dense(out=out[:split, split:])
+        out[split:, :split] = corner.T
+
     def matmul(self, V: Any) -> Floats:
         """K @ V. If V is a CSR array, its columns that are zero beside a tile cost nothing."""
         arrays, (row_spans, column_spans) = self.arrays, self._tiling()

@@ -62,6 +62,14 @@ class DenseGram(IndexedGram):
         fill(matrix, gram._tile, gram.symmetric, arrays.tile_side, gram.runtime)
         return cls(matrix, gram.runtime, gram)
 
+    @classmethod
+    def joined(cls, gram: Gram, first: Floats, second: Floats) -> DenseGram:
+        """A small symmetric matrix on the host, of which the two diagonal blocks are known."""
+        matrix, split = np.empty(gram.shape, gram.arrays.dtype), len(first)
+        matrix[:split, :split], matrix[split:, split:] = first, second
+        gram._fill_corners(matrix, split)
+        return cls(matrix, gram.runtime, gram)
+
     def stored(self) -> tuple[Array, Indices]:
         """The whole matrix, and which of its rows these are."""
         return self._matrix, np.ascontiguousarray(self._rows)

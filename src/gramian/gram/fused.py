@@ -92,15 +92,18 @@ class Fused(NamedTuple):
         else:
             self.programs.runtime.run(work, places, consume)
 
-    def fill(self, out: Floats, mirrored: bool, threads: int) -> Floats:
-        """Write every entry. Each row of `out` must be contiguous."""
+    def fill(self, out: Floats, mirrored: bool, threads: int, only: Place | None = None) -> Floats:
+        """Write every entry, or those of one place. Each row of `out` must be contiguous."""
         programs, stride = self.programs, out.strides[0] // out.itemsize
 
         def work(place: Place) -> None:
             job = self._job(place, mirrored, target=address(out), target_stride=stride)
             programs.values.store(job, out.dtype)
 
-        self._run(work, self._places(mirrored, programs.job_rows, programs.cost, threads))
+        places = (
+            [only] if only else self._places(mirrored, programs.job_rows, programs.cost, threads)
+        )
+        self._run(work, places)
         return out
 
     def matmul(self, V: Any, symmetric: bool) -> Floats:

@@ -136,6 +136,12 @@ class KernelGram(Gram):
         self._fused.fill(out, self.symmetric, self.runtime.threads)
         return None
 
+    def _fill_corners(self, out: Floats, split: int) -> None:
+        if not self._fused:
+            return super()._fill_corners(out, split)
+        self._fused.fill(out, True, 1, (slice(0, split), slice(split, len(out))))
+        return None
+
     def matmul(self, V: Any) -> Floats:
         # A pass uses an entry's mirror image only for a few vectors. BLAS does so for any number.
         many = V.ndim == 2 and V.shape[1] > FEW_VECTORS

@@ -25,7 +25,7 @@ _ROWS_CHECKED = 64
 ROUNDING_SHARE = 0.25
 # The entries' errors add up like a random walk. It is taken to stay within so many times the length
 # that it would have if each were the largest seen.
-_COHERENCE = 4
+_COHERENCE = 3
 # Programs up to this size get so many further steps towards their exact optimum: it costs nothing.
 _TINY, _POLISHING_STEPS, _POLISHED = 128, 10_000, 1e-9
 
