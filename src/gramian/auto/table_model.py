@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -77,7 +76,7 @@ class TableModel(BaseEstimator):
 
     def _fitted_machine(self) -> Any:
         """`estimator_`, with the resources that this model has now."""
-        machine, resources = self.estimator_, self._resources()
-        if all(getattr(machine, name) == value for name, value in resources.items()):
-            return machine
-        return copy.copy(machine).set_params(**resources)
+        # `set_params` would take longer than it does to predict a row.
+        machine = object.__new__(type(self.estimator_))
+        vars(machine).update(vars(self.estimator_) | self._resources())
+        return machine
