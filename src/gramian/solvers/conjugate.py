@@ -15,10 +15,13 @@ Operator = Callable[[Floats], Floats]
 
 
 class Iterate(NamedTuple):
+    """`last` has the latest search directions, and the operator's products with them."""
+
     solution: Floats
     residual: Floats
     error: float
     iterations: int
+    last: tuple[Floats, Floats]
 
 
 def conjugate_gradients(
@@ -29,23 +32,25 @@ def conjugate_gradients(
     tol: float,
     max_iterations: int,
     report: Callable[[float], None],
+    last: tuple[Floats, Floats] | None = None,
 ) -> Iterate:
     """Solve apply(X) = right for a positive definite operator.
 
-    `error_of` measures a solution by its residual, and `report` gets each error.
+    `error_of` measures a solution by its residual, and `report` gets each error. With the `last`
+    of an earlier run, whose residual `right` corrects, it goes on at the pace that it had.
     """
     solution, residual = np.zeros_like(right), right.copy()
     # The directions are kept orthonormal under the operator, and `images` is apply(directions).
-    directions = images = np.empty((len(right), 0))
+    directions, images = last or (right[:, :0], right[:, :0])
     iterations = 0
     while True:
         report(error := error_of(solution, residual))
         if not error > tol or iterations >= max_iterations:
-            return Iterate(solution, residual, error, iterations)
+            return Iterate(solution, residual, error, iterations, (directions, images))
         fresh = precondition(residual)
         fresh = orthonormal(fresh - directions @ (images.T @ fresh))
         if not fresh.shape[1]:
-            return Iterate(solution, residual, error, iterations)
+            return Iterate(solution, residual, error, iterations, (directions, images))
         applied = apply(fresh)
         curvatures, axes = np.linalg.eigh((fresh.T @ applied + applied.T @ fresh) / 2)
         if curvatures[0] <= 0:

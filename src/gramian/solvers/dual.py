@@ -34,8 +34,9 @@ FACTORISED_ROWS = 3000
 FACTORISED_STEP_ROWS = 800
 _DEFAULT_TOL = 1e-6
 _DEFAULT_ITERATIONS = 1000
-# Iterating on float32 tiles stops at this reduction, to recompute the residual in float64.
-_SINGLE_REDUCTION = 1e-4
+# Iterating on float32 tiles stops at these reductions, to recompute the residual in float64. The
+# first comes while rounding is a small part of the residual, so that the directions still hold.
+_FIRST_REDUCTION, _SINGLE_REDUCTION = 2e-3, 1e-4
 # A step counts as at least this share of its right-hand side, or it might never be found.
 _LEAST_STEP = 1e-3
 # The vectors of conjugate gradients, for each row and target.
@@ -249,7 +250,7 @@ class DualSystem(RidgeSystem):
     ) -> tuple[Floats, Floats, Plan]:
         """If it is `checked`, only a residual from float64 tiles counts. If not, it is a step."""
         solved, residual, scale = np.zeros_like(right), right, norms(right)
-        double, iterations, error = self._gram.in_double(), 0, 1.0
+        double, iterations, error, last = self._gram.in_double(), 0, 1.0, None
 
         def relative(solved: Floats, residual: Floats) -> float:
             left = self._contrasts(residual)
@@ -268,15 +269,17 @@ class DualSystem(RidgeSystem):
         with self.runtime.progress("Solving") as report:
             while error > tol and iterations < most:
                 single, before = self._tiles.arrays.single, error
+                reduction = single * (_SINGLE_REDUCTION if iterations else _FIRST_REDUCTION)
                 try:
                     found = conjugate_gradients(
                         lambda vectors: self._product(self._tiles, vectors),
                         lambda vectors: self._kept_inverse()(self._contrasts(vectors)),
                         residual,
                         lambda more, residual: relative(solved + more, residual),  # noqa: B023
-                        max(0.7 * tol, _SINGLE_REDUCTION * error * single) if checked else tol,
+                        max(0.7 * tol, reduction * error) if checked else tol,
                         most - iterations,
                         lambda error: report(share_done(error, tol)),
+                        last,
                     )
                 except Indefinite:
                     if not single:
@@ -286,10 +289,11 @@ class DualSystem(RidgeSystem):
                     iterations += max(1, found.iterations)
                     residual = right - self._product(double, solved) if checked else found.residual
                     error = relative(solved, residual)
+                    last = found.last if error < 2 * found.error else None
                 if error > max(tol, 0.1 * before) and iterations < most:
                     if not single:
                         break
-                    self._tiles = remembering(double, self._tile_room)
+                    self._tiles, last = remembering(double, self._tile_room), None
         used = precision(self._tiles.arrays.single)
         plan = Plan("conjugate gradients", used, error <= tol, iterations)
         return solved, self._unit @ residual, plan
