@@ -7,6 +7,7 @@ other. The columns' starts follow the strips, and then the largest of their squa
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from gramian.runtime.native.code import Code, Operand, Pointer, Type, Variable, 
 from gramian.runtime.native.machine import Machine
 from gramian.runtime.native.maths import lower
 from gramian.runtime.native.tape import WIDTH, Step, read
+
+_MANY_AXES = 128
 
 
 class Settings(NamedTuple):
@@ -195,7 +198,17 @@ def _expanded(
                 for total, z in zip(own, step.across(strip, axis), strict=True):
                     total.value += step.beyond_zero(cross, x, z, axis)
     else:
+        # On top of the starts, each of many small terms would lose more digits: those come last.
+        many = given.depth > _MANY_AXES
+        with step.when(many):
+            _store(step, totals, out, lambda total: total)
+            for total in itertools.chain(*totals):
+                total.value = step.zeros
         _sum_over_axes(step, cross, rows, strip, totals)
+        with step.when(many):
+            for row, own in enumerate(totals):
+                for offset, total in zip(step.vectors, own, strict=True):
+                    total.value += out.vector(row * WIDTH + offset, step.lanes)
     _store(step, totals, out, lambda total: total.at_least(0))
 
 
