@@ -73,7 +73,7 @@ def small_fit_ratios(split, rows=200):
     return ratios
 
 
-def in_turns(calls, repeat=7):
+def _in_turns(calls, repeat=7):
     """Median seconds. They take turns, so that a change in the machine's load falls on all."""
     times = [[timeit.timeit(call, number=1) for call in calls] for _ in range(repeat + 1)]
     return np.median(times[1:], axis=0)
@@ -98,7 +98,7 @@ def thread_seconds(X):
     coded = np.c_[X[:, numeric], X[:, codes].round()]
     for name, kernel, rows in (("RBF", RBF(5**0.5), X), ("sum of three products", mixed, coded)):
         grams = [KernelGram(kernel, rows, None, Runtime(count), single=True) for count in (1, 2)]
-        seconds[name] = in_turns([functools.partial(gram.matmul, vector) for gram in grams])
+        seconds[name] = _in_turns([functools.partial(gram.matmul, vector) for gram in grams])
     return seconds
 
 
@@ -116,7 +116,7 @@ def own_kernel_seconds():
 
     X, signal = _cloud(8000)
     models = [gm.SVC(kernel=kind(5**0.5)) for kind in (Own, gm.kernels.RBF)]
-    return in_turns([functools.partial(model.fit, X, signal > 0) for model in models])
+    return _in_turns([functools.partial(model.fit, X, signal > 0) for model in models])
 
 
 def first_run_seconds():

@@ -128,9 +128,9 @@ def svm(folder, report):
 
 
 def _few_rows_seconds(name, settings, X, y):
-    """Those of Gramian and of scikit-learn. They take turns, after a warm-up."""
-    models = [_construct(module, name, settings) for module in ("gramian", "sklearn.svm")]
-    return engine.in_turns([functools.partial(model.fit, X, y) for model in models])
+    """Those of Gramian and of scikit-learn, each after a warm-up."""
+    models = (_construct(module, name, settings).fit(X, y) for module in ("gramian", "sklearn.svm"))
+    return [median_seconds(functools.partial(model.fit, X, y))[0] for model in models]
 
 
 def few_rows(folder, report):
