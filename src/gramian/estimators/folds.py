@@ -72,7 +72,8 @@ class Folds:
 
     def score(self, model: Any, fold: int, held_out: Any = None) -> dict[str, float]:
         """Each metric by its name."""
-        test, scores = self._tests[fold], {}
+        test = self._tests[fold]
+        scores: dict[str, float] = {}
         rows = self.held_out(fold) if held_out is None else held_out
         for name, scorer in self._scorers.items():
             weighed = self._given is not None and name in self._weighed

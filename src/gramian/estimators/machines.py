@@ -76,7 +76,7 @@ class SupportVectorMachine(KernelEstimator):
         return np.atleast_2d(self._linear_weights())
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, C: float, centred: bool = True) -> Self:
-        with self._fitting(X, y, sample_weight, self._read_targets, centred) as training:
+        with self._fitting(X, y, sample_weight, type(self)._read_targets, centred) as training:
             space, weights = self._space(training), training.shards.whole.weights
             with training.runtime.progress("Solving") as report:
                 (solution,) = self._solutions(space, weights, [C], self._stopping(space, report))
@@ -100,7 +100,7 @@ class SupportVectorMachine(KernelEstimator):
 
     def _keep(self, space: Space, solution: Committee) -> None:
         training, machines = space.training, solution.machines
-        vars(self).update(solution.attributes)
+        self.__dict__.update(solution.attributes)
         self.function_ = space.function(solution)
         self.support_ = training.in_input(solution.support).astype(np.int32)
         self.intercept_ = np.atleast_1d(self._intercept())

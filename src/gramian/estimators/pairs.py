@@ -114,8 +114,8 @@ def _laid_out(members: Sequence[Indices], machines: Sequence[Dual], slopes: Floa
     if count > 2:
         rows, rivals = np.nonzero(table.T)
         others = rivals + (rivals >= codes[rows])
-        i, j = np.minimum(codes[rows], others), np.maximum(codes[rows], others)
-        columns = i * (2 * count - i - 1) // 2 + j - i - 1
+        low, high = np.minimum(codes[rows], others), np.maximum(codes[rows], others)
+        columns = low * (2 * count - low - 1) // 2 + high - low - 1
         layout = table[rivals, rows], columns, rows.searchsorted(np.arange(len(used) + 1))
         coef = sp.csr_array(layout, shape=(len(used), len(machines)))
     attributes = {

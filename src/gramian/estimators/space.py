@@ -22,6 +22,8 @@ _DOUBLE_ROWS = 500
 # A matrix may be stored if no problem has more rows than this: larger problems visit too small a
 # share of their entries.
 _STORED_ROWS = 8192
+# Rows whose column of the matrix takes longer than this are dear to prepare again in float64.
+_COPY_NANOSECONDS = 2000
 # The solver's vectors, at all levels of shrinking.
 BYTES_PER_ROW = 400
 
@@ -66,6 +68,7 @@ class Space:
         self._room = runtime.memory // 3 - BYTES_PER_ROW * size
         self._features = self._features_of_rows()
         self.gram: Gram
+        self._computed: Gram
         if self._features is not None:
             self.gram = self._computed = LowRankGram(self._features)
             return
@@ -77,7 +80,9 @@ class Space:
             # A search reaches a large C, where the usual rounding would send it to float64.
             self.gram = DenseGram.of(self.gram.take(order), fits > 1).take(order.argsort())
         # On a few rows, this spares a check in float64 for each problem, or a copy of all rows.
-        if self.gram.arrays.single and (len(counts) > 2 or self._computed.cost * size > 1e4):
+        if self.gram.arrays.single and (
+            len(counts) > 2 or self._computed.cost * size > _COPY_NANOSECONDS
+        ):
             some = checked_rows(size)
             exact = training.kernel(rows[some])
             self.entry_error = float(np.abs(self.gram.take(some).block() - exact).max())

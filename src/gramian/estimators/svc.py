@@ -62,13 +62,14 @@ class PairwiseClassifier(ScoredClassifier, SupportVectorMachine):
         return Space(training, self._codes(training), fits)
 
     def _codes(self, training: Training) -> Indices:
-        return self.classes_.searchsorted(training.shards.whole.targets)
+        codes: Indices = self.classes_.searchsorted(training.shards.whole.targets)
+        return codes
 
     def _solutions(
         self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
     ) -> list[Committee]:
         codes, kept = self._codes(space.training), weights > 0
-        totals = np.bincount(codes, weights)
+        totals = np.bincount(codes, weights).astype(np.float64)
         present = np.flatnonzero(totals)
         classes, factors = self.classes_[present], np.zeros(len(totals))
         if len(classes) < 2:

@@ -103,7 +103,9 @@ class _Tuned(SupportVectorMachine):
         model = self._with(self._machine, params[best]).fit(X, y, sample_weight)
         for name in [name for name in vars(self) if _is_fitted(name)]:
             delattr(self, name)
-        vars(self).update({name: value for name, value in vars(model).items() if _is_fitted(name)})
+        self.__dict__.update(
+            {name: value for name, value in vars(model).items() if _is_fitted(name)}
+        )
         self.cv_results_, self.best_index_, self.n_splits_ = results, best, len(folds)
         self.best_params_, self.best_score_, self.C_ = params[best], score, params[best]["C"]
         return self
@@ -239,7 +241,7 @@ def _trials(
     solutions = model._solutions(space, folds.weights[fold], prices, model._stopping(space))
     trials = [copy.copy(model) for _ in prices]
     for trial, C, solution in zip(trials, prices, solutions, strict=True):
-        vars(trial)["C"] = C
+        trial.__dict__["C"] = C
         trial._keep(space, solution)
     rows = folds.scored_rows[fold]
     size = 0 if rows is None else 8 * len(rows) * len(prices) * len(solutions[0].machines)

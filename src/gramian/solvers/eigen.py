@@ -102,7 +102,8 @@ def leading_eigenpairs(
             images = tiles.matmul(np.column_stack([np.full(size, 1 / size), vectors]))
             means.append(images[:, 0].copy())
             images = images[:, 1:]
-        return images - images.mean(0)
+        images -= images.mean(0)
+        return images
 
     with runtime:
         if is_dense(size, count, runtime):
@@ -205,7 +206,7 @@ def of_operator(
             values, axes = runtime.eigh(projected)
             lowest = min(lowest, values[-1])
             vectors = space @ axes[:, :block]
-            residuals = images @ axes[:, :block] - vectors * values[:block]
+            residuals: Floats = images @ axes[:, :block] - vectors * values[:block]
             # What lies within the space is rounding, which further steps cannot remove.
             residuals -= space @ (space.T @ residuals)
             allowed = tol * np.abs(values[:count]) + _NOISE[single] * norm / 10 + 1e-300

@@ -38,7 +38,7 @@ def _routine(writer: str, arguments: int, *options: Any) -> Callable[..., int]:
     return prototype(address_of(write, host(), *options))
 
 
-def _address(array: np.ndarray) -> int:
+def _address(array: Any) -> int:
     """A third of the cost of `array.ctypes.data`, which counts among hundreds of small programs."""
     return ctypes.addressof(ctypes.c_char.from_buffer(array))
 
