@@ -17,7 +17,7 @@ from typing import Any
 from gramian.runtime.native.code import Operand, Type, Variable
 from gramian.runtime.native.machine import Machine
 from gramian.solvers.program import PADDING, STRETCH
-from gramian.solvers.selection import ProgramCode, counting, largest
+from gramian.solvers.selection import DOUBLE, ProgramCode, counting, largest
 
 _PLACE = 4095
 # The gain in a direction that a bound forbids. Infinity would have no bits to spare for a place.
@@ -26,6 +26,8 @@ _BLOCKED = -1e30
 _VISITS = 2**27
 # The violators that join in each round, and the share of the gap that a round leaves.
 _FRESH, _SHARE_LEFT = 192, 0.2
+# Up to so many variables, a round holds nearly all that matter, and may leave this share.
+_FEW, _SHARE_LEFT_OF_FEW = 512, 0.02
 # Going past the optimum of a pair damps the zigzag of long runs. Short ones end exactly without it.
 _OVERSHOOT, _EXACT_STEPS = 1.15, 32
 # The residual is updated from so many rows at once.
@@ -176,7 +178,8 @@ class _Block:
     def move_pairs(self, max_steps: Operand) -> Operand:
         """Until no pair of one group gains more than the round may leave. They are counted."""
         code = self.code
-        target = (code.tol * 0.95 * self.per_unit).at_least(_SHARE_LEFT).to(code.real)
+        share = (code.size > _FEW).choose(code.literal(_SHARE_LEFT, DOUBLE), _SHARE_LEFT_OF_FEW)
+        target = (code.tol * 0.95 * self.per_unit).at_least(share).to(code.real)
         steps, settled, row_i, row_j = (code.variable(0) for _ in range(4))
         move = code.variable(0, Type(code.real))
 
