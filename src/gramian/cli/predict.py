@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import warnings
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 from gramian.cli import inputs
 from gramian.cli.rows_out import Columns, beside, rows_file, write_csv, write_json
 from gramian.cli.run import Run
-from gramian.data.faults import shorten
+from gramian.data.encoder import UnseenLevels
 from gramian.data.readers.tables import read_batches
 from gramian.data.table import Table
 
@@ -46,7 +45,7 @@ def predict(
 
     def batches() -> Generator[Columns]:
         done, encoder = 0, getattr(model, "encoder_", None)
-        unseen: dict[str, tuple[str, int]] = {}
+        unseen = UnseenLevels()
         # Rows on the terminal show the progress themselves.
         with run.status("Predicting", bool(out) or not sys.stdout.isatty()) as say:
             for batch in read_batches(source, options, columns=predictor.columns, keep=keep):
@@ -57,15 +56,9 @@ def predict(
                 yield beside(batch.kept.columns, dict(zip(names, made, strict=True)))
                 done += len(batch.table)
                 say(f"Predicted {done:,} rows")
-                for name, cells in (encoder.unseen_levels(batch.table) if encoder else {}).items():
-                    example, count = unseen.get(name, (cells[0], 0))
-                    unseen[name] = example, count + len(cells)
-        for name, (example, count) in unseen.items():
-            warnings.warn(
-                f"In {count:,} of {done:,} rows, {name!r} has a value that no training row had, "
-                f"such as {shorten(example)!r}. Check the spelling.",
-                stacklevel=1,
-            )
+                if encoder:
+                    unseen.add(encoder.unseen_levels(batch.table))
+        unseen.warn(done)
 
     write = write_json if run.flags["as_json"] else write_csv
     with contextlib.ExitStack() as stack:

@@ -1,5 +1,0 @@
-"""Moved to `gramian.data.cautions`."""
-
-from gramian.data.cautions import warn
-
-__all__ = ["warn"]
