@@ -62,7 +62,7 @@ def _of_ranking(verdict: Verdict) -> Iterator[Picture]:
     arguments = *verdict.ranking, verdict.threshold
     yield Picture(
         f"How many {label} rows are caught",
-        "The gain curve of the held-out rows. The faint line is a perfect ranking.",
+        "The gain curve of the held-out rows.",
         partial(plots.gain, *arguments, sample_weight=weights),
         height=3.4,
     )

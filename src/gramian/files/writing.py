@@ -95,7 +95,8 @@ class Writer:
                 return {"graph": [graph.attributes, graph.arcs.ravel().tolist()]}
             case _ if name := stored_name(value):
                 return {"object": [name, self._fields(TYPES[name].fields_of(value))]}
-            case _ if callable(value) and not isinstance(value, type):
+            # scikit-learn's kernels can be called, but they are no functions with a name.
+            case _ if callable(value) and not (isinstance(value, type) or hasattr(value, "theta")):
                 return {"function": self._name(value)}
         raise self._refusal(f"a value of type {type(value).__name__}")
 

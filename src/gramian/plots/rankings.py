@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
@@ -31,14 +33,15 @@ def gain(
     """
     cuts, flagged, caught, rate = _curves(positive, scores, sample_weight)
     ax = style.axes(ax, "Rows flagged, likeliest first", "Share of the class that is caught")
-    ax.plot([0, rate, 1], [0, 1, 1], color=FAINT, linewidth=2)
-    ax.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
-    ax.annotate("At random", (0.7, 0.7), (4, -12), textcoords="offset points", color=GREY)
+    perfect = ax.plot([0, rate, 1], [0, 1, 1], color=FAINT, linewidth=2)
+    chance = ax.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
     x, y = np.r_[0, flagged], np.r_[0, caught]
     ax.plot(x, y, color=BLUE, linewidth=2)
     at = 0.1 if threshold is None else float(x[(cuts >= threshold).sum()])
     share = float(np.interp(at, x, y))
-    _mark(ax, at, share, f"{at:.0%} of rows\ncatch {share:.0%}", (8, -26))
+    mark = ax.scatter([at], [share], 45, color=ORANGE, zorder=3)
+    names = [f"{at:.0%} of rows catch {share:.0%}", "A perfect ranking", "At random"]
+    style.legend(ax, [mark, *perfect, *chance], names, loc="lower right", borderaxespad=0)
     return style.shares(ax)
 
 
@@ -63,8 +66,10 @@ def precision_recall(
     ax.annotate("At random", (0.02, rate), (0, 4), textcoords="offset points", color=GREY)
     ax.plot(np.r_[0, caught], np.r_[precision[0], precision], color=BLUE, drawstyle="steps-pre")
     if threshold is not None and (count := (cuts >= threshold).sum()):
-        right = precision[count - 1]
-        _mark(ax, caught[count - 1], right, f"{right:.0%} right", (4, 8))
+        x, right = caught[count - 1], precision[count - 1]
+        ax.scatter([x], [right], 45, color=ORANGE, zorder=3)
+        place: Any = {"textcoords": "offset points", "ha": "left" if x < 0.8 else "right"}
+        ax.annotate(f"{right:.0%} right", (x, right), (4, 8), color=INK, **place)
     ax.set_ylim(bottom=0)
     return style.shares(ax)
 
@@ -84,10 +89,3 @@ def _curves(
     cuts, place = np.unique(-values[used], return_inverse=True)
     flagged, caught = (np.bincount(place, w[used]).cumsum() for w in (weights, weights * members))
     return -cuts, flagged / flagged[-1], caught / total, float(total / flagged[-1])
-
-
-def _mark(ax: Axes, x: float, y: float, text: str, offset: tuple[int, int]) -> None:
-    ax.scatter([x], [y], 45, color=ORANGE, zorder=3)
-    side = "left" if x < 0.8 else "right"
-    backing = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
-    ax.annotate(text, (x, y), offset, textcoords="offset points", color=INK, ha=side, bbox=backing)
