@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from gramian.solvers.program import Program
 from gramian.solvers.sweep import next_pass, sweep
 
 LARGEST_BLOCK = 2048
+# About this share of the time goes to the first pass.
+_FIRST_PASS = 0.6
 # Above this many nanoseconds, an entry is worth keeping.
 DEAR = 5.0
 # Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
@@ -145,7 +147,8 @@ class WorkingSetSolver:
 
     def _note(self, gap: float, tol: float) -> None:
         self._first_gap = max(self._first_gap, gap)
-        self._stop.report(1 - math.log(gap / tol) / math.log(self._first_gap / tol + 1e-9))
+        left = math.log(gap / tol) / math.log(self._first_gap / tol + 1e-9)
+        self._stop.report(1 - (1 - _FIRST_PASS) * left)
 
     def _descend(self, gram: Gram, program: Program, tol: float, reporting: bool) -> None:
         """It leaves `program.gap` and `program.found` up to date."""
@@ -172,12 +175,15 @@ class WorkingSetSolver:
 
         recent = np.empty(0, np.intp)
         while (gap := program.survey()) > tol and steps_before < self.steps < self._max_steps:
-            if reporting:
+            first = not self.steps
+            if reporting and not first:
                 self._note(gap, tol)
             steps_before = self.steps
             rows, batches, share = next_pass(program, most, storable, recent)
             aim, before = max(tol, share * gap), program.coef[rows]
-            sweep(gram, program, rows, batches, most, functools.partial(solve, aim=aim))
+            for done in sweep(gram, program, rows, batches, most, partial(solve, aim=aim)):
+                if reporting and first:
+                    self._stop.report(_FIRST_PASS * done)
             recent = rows[program.coef[rows] != before]
         return None
 

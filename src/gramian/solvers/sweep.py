@@ -8,7 +8,7 @@ kernel value for each row and each variable that moves, however often that moves
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -61,8 +61,11 @@ def sweep(
     batches: int,
     most_carried: int,
     solve: Callable[[Indices], Program],
-) -> None:
-    """Straight after a survey. `solve` returns the solved part of the program in some variables."""
+) -> Iterator[float]:
+    """Straight after a survey. It yields the share done, and must be run to its end.
+
+    `solve` returns the solved part of the program in some variables.
+    """
     offsets, residual = program.offsets(), program.residual
     (free,) = np.nonzero((program.coef > program.lower) & (program.coef < program.upper))
     carried = free[program.coef[free] != 0][: (most_carried - _WORST) * (batches > 1)]
@@ -88,10 +91,12 @@ def sweep(
         total[chosen] += change
         offsets, count = part.offsets(), int(1.3 * part.free_count()) + 256
         carried = chosen[_highest(part.violations(offsets), min(most_carried, count))]
+        yield (turn + 1) / batches / 2
     total[:] = 0
     for turn, (chosen, change) in reversed(list(enumerate(changes))):
         total[chosen] += change
         _update(gram, residual, np.flatnonzero(seen == turn), total)
+        yield 1 - turn / batches / 2
 
 
 def _update(gram: Gram, residual: Floats, rows: Indices, change: Floats) -> None:
