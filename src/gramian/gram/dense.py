@@ -12,6 +12,8 @@ from gramian.runtime import Array, Floats, Indices, Runtime
 
 # Nanoseconds to read one stored entry.
 _READ_COST = 0.4
+# For so few, the compiled loop is not worth the second that importing Numba takes.
+_FEW_ENTRIES = 4096
 
 
 class IndexedGram(Gram):
@@ -77,7 +79,10 @@ class DenseGram(IndexedGram):
     def _tile(self, rows: slice, cols: slice) -> Array:
         if self._whole:
             return self._matrix[rows, cols]
-        return self.arrays.gather(self._matrix, self._rows[rows], self._cols[cols])
+        rows_at, cols_at = self._rows[rows], self._cols[cols]
+        if self.arrays.on_host and len(rows_at) * len(cols_at) <= _FEW_ENTRIES:
+            return self._matrix[np.ix_(rows_at, cols_at)]
+        return self.arrays.gather(self._matrix, rows_at, cols_at)
 
     def diag(self) -> Floats:
         return np.array(self.arrays.get(self._matrix.diagonal())[self._rows], dtype=np.float64)
