@@ -1,12 +1,14 @@
 """How far resident memory grows in an Auto fit and in `predict`, beside `memory_limit`.
 
 Run `python -m benchmarks.memory`. It needs Linux. Each case has a process of its own, in which a
-small fit has loaded the code. The table itself is not counted.
+small fit has loaded the code. The table itself is not counted. A limit that is refused is raised to
+what the refusal asks for, which leaves the fit no slack.
 """
 
 import argparse
 import ctypes
 import gc
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -47,33 +49,38 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "too_wide": Case(numbers, 200, (2500,), 50, 0),
-    "wide": Case(numbers, 200, (2500,), 110, 4000),
-    "many_categories": Case(levels, 1000, (100, 30), 210, 10_000),
+    "wide": Case(numbers, 200, (2500,), 50, 4000),
+    "many_categories": Case(levels, 1000, (100, 30), 100, 10_000),
     "many_levels": Case(levels, 10_000, (3, 2500), 100, 100_000),
     "long_texts": Case(texts, 8, (50_000,), 200, 200),
-    "many_texts": Case(texts, 1500, (1000,), 130, 5000),
-    "many_rows": Case(numbers, 200_000, (8,), 125, 1_000_000),
+    "many_texts": Case(texts, 1500, (1000,), 100, 5000),
+    "many_rows": Case(numbers, 200_000, (8,), 100, 1_000_000),
     "exact": Case(numbers, 6000, (8,), 100, 100_000),
 }
 
 
 def growth(call):
-    """In MB, or None if the call was refused for lack of memory."""
+    """In MB."""
     gc.collect()
     # Freed memory that the allocator has kept would hide some of the growth.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = peak_gigabytes()
-    try:
-        call()
-    except MemoryError:
-        return None
+    call()
     return 1e3 * (peak_gigabytes() - before)
 
 
+def accepted(attempt, limit):
+    """The first limit in MB, from this one up, that `attempt` does not refuse, and its result."""
+    while True:
+        try:
+            return limit, attempt(limit)
+        except MemoryError as refusal:
+            limit = 1 + round(float(re.search(r"needs ([\d.]+) MB", str(refusal))[1]))
+
+
 def measure(case, task):
-    """The growth in `fit`, and in `predict` on rows that also have long cells of no use."""
+    """The limit, the growth in `fit`, and that in `predict` beside long cells of no use."""
     warnings.simplefilter("ignore", UserWarning)
     rng = np.random.default_rng(0)
     kind = gm.AutoRegressor if task == "amounts" else gm.AutoClassifier
@@ -87,12 +94,15 @@ def measure(case, task):
     )
     fit(kind(rank=32), small).predict(small)
     fit(kind(), small[:400])
-    X, model = case.make(rng, case.rows, *case.sizes), kind(memory_limit=f"{case.limit}MB")
-    if (fitting := growth(lambda: fit(model, X))) is None:
-        return None, None
+    X, model = case.make(rng, case.rows, *case.sizes), kind()
+
+    def attempt(limit):
+        return growth(lambda: fit(model.set_params(memory_limit=f"{limit}MB"), X))
+
+    limit, fitting = accepted(attempt, case.limit)
     new = case.make(rng, case.predicted, *case.sizes)
     new["unused"] = pd.Series(["x" * 100_000] * len(new), dtype=object)
-    return fitting, growth(lambda: model.predict(new))
+    return limit, fitting, growth(lambda: model.predict(new))
 
 
 def main():
@@ -108,10 +118,11 @@ def main():
     for name in options.cases:
         for task in options.tasks:
             case = CASES[name]
-            grown = in_own_process(measure, case, task)
-            fit, predict = ("refused" if size is None else f"{size:.0f}" for size in grown)
-            row(name, task, f"{case.rows:,}", case.limit, fit, f"{case.predicted:,}", predict)
-            over += [f"{name} ({task})"] * any(size and size > case.limit for size in grown)
+            limit, fit, predict = in_own_process(measure, case, task)
+            limits = f"{limit}" + f" ({case.limit} is refused)" * (limit > case.limit)
+            cells = limits, f"{fit:.0f}", f"{case.predicted:,}", f"{predict:.0f}"
+            row(name, task, f"{case.rows:,}", *cells)
+            over += [f"{name} ({task})"] * (max(fit, predict) > limit)
     return f"Over the limit: {', '.join(over)}" if over else None
 
 

@@ -1,6 +1,5 @@
 """An Auto model keeps to the least `memory_limit` that it accepts."""
 
-import re
 import tracemalloc
 
 import numpy as np
@@ -36,13 +35,8 @@ def fitted(X, limit):
 def test_a_fit_is_refused_or_stays_within_its_limit(name, monkeypatch):
     monkeypatch.setattr(recipe, "_STEPS", (2, 2, 2, 2))
     make, *sizes = TABLES[name]
-    X, limit = make(np.random.default_rng(0), *sizes), 5
-    for _ in range(8):
-        try:
-            fitted(X, limit)
-            break
-        except MemoryError as refusal:
-            limit = 1 + round(float(re.search(r"needs ([\d.]+) MB", str(refusal))[1]))
+    X = make(np.random.default_rng(0), *sizes)
+    limit, _ = memory.accepted(lambda limit: fitted(X, limit), 5)
     assert limit / 4 < peak(lambda: fitted(X, limit)) < limit
 
 
