@@ -116,4 +116,4 @@ def test_a_search_ends_at_its_deadline(monkeypatch):
     monkeypatch.setattr(search, "monotonic", itertools.count().__next__)
     rng = np.random.default_rng(0)
     found = a_search(table()).run(Neighbourhoods(150, 64, rng), 100, rng, deadline=11)
-    assert (found.steps, found.planned) == (10, 100)
+    assert found.steps == 10

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian.auto import amounts, landmarks, outliers, simple
 from gramian.auto.amounts import Scale
-from gramian.auto.recipe import RIDGE_TOL, box, given_up, learn
+from gramian.auto.recipe import RIDGE_TOL, box, learn
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Splits, Validated, validate
 from gramian.estimators import SVR, KernelRidge
@@ -64,7 +64,8 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
     powers = amounts.usable_powers(believed) if power != 1 else [1.0]
     scales = [Scale.fit(believed, power) for power in powers]
     targets = np.column_stack([scale.forward(sample.y) for scale in scales])
-    splits, sentences = Splits.of(sample, len(sample) > _FEWEST_LEFT_OUT), given_up(found)
+    splits = Splits.of(sample, len(sample) > _FEWEST_LEFT_OUT)
+    sentences: tuple[str, ...] = ()
 
     def judged(found: Found) -> _Scaled:
         ridge = KernelRidge(found.alpha, tol=RIDGE_TOL, **settings | {"kernel": found.kernel})

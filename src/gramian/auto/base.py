@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import cluster, division, memory, steps
+from gramian.auto import budget, cluster, division, memory, steps
 from gramian.auto.division import Divider
 from gramian.auto.encoding import Encoder
 from gramian.auto.explained import typical_rows
@@ -238,6 +238,7 @@ class AutoModel(TableModel):
         found = self._tune(sample, near.y, settings)
         self.kernel_ = found.kernel
         self.diagnosis_ = diagnose(found.kernel, sample.rows, found.alpha)
+        self.choices_ += budget.sentences(sample)
         if self.estimator_.rank == rank:
             self.choices_ += (sentence,)
         return sample

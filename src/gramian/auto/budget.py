@@ -8,9 +8,22 @@ from time import monotonic
 from gramian.auto.sample import Sample
 
 # Of the time that is left when each begins. The rest is for the steps that follow.
-_SEARCH_SHARE, _SOLVE_SHARE = 0.5, 0.55
+_SEARCH_SHARE, _SOLVE_SHARE = 0.4, 0.6
 # A trial fit has so many rows if one second is left. Its time grows with their square.
 _TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 800, 400
+
+
+def sentences(sample: Sample) -> tuple[str, ...]:
+    """One, if anything has been given up."""
+    listed = "; ".join(dict.fromkeys(sample.given_up))
+    return (f"For time_limit, {listed}.",) if listed else ()
+
+
+def skips(sample: Sample, step: str) -> bool:
+    """Whether it is too late for this step, which is then noted."""
+    if late := sample.late:
+        sample.given_up.append(f"{step} was skipped")
+    return late
 
 
 def seconds_left(sample: Sample) -> float:

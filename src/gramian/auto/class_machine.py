@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto import landmarks, simple
+from gramian.auto import budget, landmarks, simple
 from gramian.auto.calibration import Calibration
-from gramian.auto.recipe import RIDGE_TOL, box, given_up, learn
+from gramian.auto.recipe import RIDGE_TOL, box, learn
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Splits, Trial, Validated, validate
 from gramian.data.table import Table
@@ -64,14 +64,21 @@ def choose_machine(sample: Sample, model: str, settings: dict[str, Any]) -> Clas
     indicators = np.eye(len(present), dtype=bool)[codes]
     targets = indicators[:, int(len(present) == 2) :]
     found = learn(sample, targets)
-    estimator, sentences = _machine(sample, model, found, len(present), settings), given_up(found)
+    estimator = _machine(sample, model, found, len(present), settings)
+    sentences: tuple[str, ...] = ()
     splits = _splits(sample, codes, model in ("auto", "ridge"))
     if not splits.folds:
         rows, scores = np.empty(0, np.intp), np.empty((0, len(present)))
-        sentences = _sentence(estimator), *sentences
+        sentences = (_sentence(estimator),)
         return ClassChoice(found, estimator, Calibration.fit(scores, rows), sentences, scores, rows)
 
     best = _judged(estimator, sample, codes, splits)
+    logistic = isinstance(estimator, KernelLogisticRegression)
+    if logistic and not landmarks.in_time(sample, best.checked.trial):
+        # In the time of its Newton steps, one solve can have several times the landmarks.
+        sample.given_up.append("logistic regression was skipped")
+        ridge = _machine(sample, "ridge", found, len(present), settings)
+        best = _judged(ridge, sample, codes, splits)
     if model == "auto" and (rival := simple.rival(sample, found, targets, splits, settings)):
         machine = _machine(sample, model, rival.found, len(present), settings)
         if not _clearly_better(best, simpler := _judged(machine, sample, codes, splits)):
@@ -95,7 +102,11 @@ def _machine(sample: Sample, model: str, found: Found, classes: int, settings: A
     if model == "fda":
         return KernelFDA(alpha=found.alpha / sample.total, tol=RIDGE_TOL, **settings)
     small = classes <= _MOST_LOGISTIC_CLASSES and sample.total <= _MOST_LOGISTIC_ROWS
-    if model == "auto" and small and not (sample.remote or sample.late):
+    if (
+        model == "auto"
+        and small
+        and not (sample.remote or budget.skips(sample, "logistic regression"))
+    ):
         return KernelLogisticRegression(_MULTIPLE / found.alpha, tol=_LOGISTIC_TOL, **settings)
     return KernelRidgeClassifier(found.alpha, tol=RIDGE_TOL, **settings)
 

@@ -23,10 +23,6 @@ _GROWTH = 0.75
 _OF_ERROR, _OF_SIGNAL = 0.005, 0.02
 
 
-def worth_choosing(sample: Sample) -> bool:
-    return sample.any_rank and (sample.total > _FEWEST_ROWS or sample.deadline is not None)
-
-
 def choose_landmarks(
     sample: Sample, full: Trial, truth: Floats | None
 ) -> tuple[Any, tuple[str, ...]]:
@@ -35,7 +31,7 @@ def choose_landmarks(
     `truth` is what the trial would ideally have predicted for its new rows. Without it, only
     the time can lower the rank.
     """
-    if not worth_choosing(sample):
+    if not sample.any_rank:
         return full.machine.rank, ()
     fitted = f"A low-rank fit on {sample.total:,} rows with up to"
     affordable = _affordable(sample, full)
@@ -71,16 +67,21 @@ def _enough(sample: Sample, full: Trial, truth: Floats) -> int | None:
     return None
 
 
-def _affordable(sample: Sample, full: Trial) -> int | None:
-    """From the trials' own times. None if there is time for the full fit."""
-    ceiling, more = full.machine.rank, sample.total / len(full.seen)
+def in_time(sample: Sample, full: Trial) -> bool:
+    """Whether the trial's own time shows that there is enough left for the full fit."""
+    ceiling, seen = full.machine.rank, len(full.seen)
+    more = sample.total / seen
     # An exact fit takes the square of the rows, and one with landmarks their product with those.
-    seconds = (
-        full.seconds * more * min(more, (ceiling or np.inf) / min(ceiling or 1, len(full.seen)))
-    )
-    if seconds <= budget.solve_seconds(sample):
+    wider = more if ceiling is None else min(more, ceiling / min(ceiling, seen))
+    return bool(full.seconds * more * wider <= budget.solve_seconds(sample))
+
+
+def _affordable(sample: Sample, full: Trial) -> int | None:
+    """None if there is time for the full fit, or if landmarks would save none."""
+    if in_time(sample, full):
         return None
-    rank, most = _FEWEST, min(ceiling or sample.total, sample.total // 3)
+    more = sample.total / len(full.seen)
+    rank, most = _FEWEST, min(full.machine.rank or sample.total, sample.total // 3)
     while True:
         tried = min(rank, len(full.seen) // 2)
         seconds = full.with_rank(tried).seconds * more * (rank / tried) ** 1.5

@@ -44,7 +44,7 @@ _ROWS_FOR_BRIER = 1000
 
 def learn(sample: Sample, targets: Floats) -> Found:
     """A kernel and a ridge penalty for the sample. Boolean `targets` are indicators of classes."""
-    deadline, runtime = budget.search_deadline(sample), sample.runtime
+    runtime = sample.runtime
     family, prior = _default(sample) if sample.given is None else _given(sample)
     start = family.kernel(np.zeros(family.size))
     if (targets == targets[0]).all():
@@ -66,14 +66,10 @@ def learn(sample: Sample, targets: Floats) -> Found:
     )
     if sample.given is None and not prior.pooled:
         steps = min(steps, _STEPS_FOR_SCALE * family.size)
-    return search.run(batches, steps, sample.rng, deadline)
-
-
-def given_up(found: Found) -> tuple[str, ...]:
-    """A sentence, if the search ran out of time."""
-    if found.steps == found.planned:
-        return ()
-    return (f"For time_limit, the search took {found.steps} of its {found.planned} steps.",)
+    found = search.run(batches, steps, sample.rng, budget.search_deadline(sample))
+    if found.steps < steps:
+        sample.given_up.append(f"the search took {found.steps} of its {steps} steps")
+    return found
 
 
 def box(found: Found) -> float:
@@ -104,8 +100,13 @@ def _given(sample: Sample) -> tuple[KernelFamily, Prior]:
 def _batch_size(sample: Sample, features: int) -> int:
     runtime, count = sample.runtime, len(sample)
     wanted = _FEW_ROWS if count <= _FEW_ROWS else np.interp(count, _ROWS, _BATCHES)
-    wanted = min(wanted, _HURRIED_BATCH * budget.seconds_left(sample) ** 0.5)
-    size = max(_SMALLEST_BATCH, _BATCH_STRIDE * round(wanted / _BATCH_STRIDE))
+    hurried = min(wanted, _HURRIED_BATCH * budget.seconds_left(sample) ** 0.5)
+    usual, size = (
+        max(_SMALLEST_BATCH, _BATCH_STRIDE * round(rows / _BATCH_STRIDE))
+        for rows in (wanted, hurried)
+    )
+    if size < min(count, usual):
+        sample.given_up.append(f"minibatches had {size} rows and not {min(count, usual)}")
     while size > _SMALLEST_BATCH and bytes_needed(size, features) > runtime.spare / 2:
         size -= _BATCH_STRIDE
     runtime.require(bytes_needed(min(count, size), features), "Learning the kernel")

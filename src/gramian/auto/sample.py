@@ -56,6 +56,7 @@ class Sample(Labelled):
         any_rank: Whether the user left the number of landmarks open.
         remote: Whether the last fit is on a cluster.
         deadline: The `time.monotonic()` by which the whole fit should be over.
+        given_up: What has been cut short for that, in words.
         scope: What is entered here stays open until the fit ends.
     """
 
@@ -67,6 +68,7 @@ class Sample(Labelled):
     any_rank: bool = False
     remote: bool = False
     deadline: float | None = None
+    given_up: list[str] = field(default_factory=list)
     scope: ExitStack = field(default_factory=ExitStack)
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramian.auto import budget
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Splits, trial
 from gramian.data.features import STANDARD, STRINGS
@@ -44,7 +45,7 @@ def rival(
 ) -> Rival | None:
     """None if the user gave the kernel, or if there is no time or no fair way to judge one."""
     seen = splits.folds[0][0]
-    if sample.given is not None or sample.late:
+    if sample.given is not None or budget.skips(sample, "the trial of a simpler model"):
         return None
     if len(seen) < max(_FEWEST_ROWS, _LEAST_SHARE_SEEN * sample.total):
         return None

@@ -73,7 +73,9 @@ class Splits(NamedTuple):
 def _rows_to_fit(sample: Sample) -> int:
     """The most that a trial fit sees."""
     wanted = np.clip(len(sample) // 3, _FEWEST_SEEN, _MOST_SEEN)
-    return int(min(wanted, budget.trial_rows(sample)))
+    if (rows := int(min(wanted, budget.trial_rows(sample)))) < min(wanted, len(sample)):
+        sample.given_up.append("validation used fewer rows")
+    return rows
 
 
 def trial(machine: Any, rows: Table, y: NDArray[Any], weights: Floats | None = None) -> Any:

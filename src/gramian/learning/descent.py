@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian.runtime import Floats
 
-_FIRST_LEARNING_RATE, _LAST_LEARNING_RATE = 0.15, 0.06
+_FIRST_LEARNING_RATE, _LAST_LEARNING_RATE = 0.14, 0.04
 _MOMENTUM, _MEMORY = 0.8, 0.98
 # A gradient is cut down to this many times the typical length of the earlier ones.
 _LONGEST = 3.0

@@ -41,14 +41,13 @@ class Found(NamedTuple):
 
     Attributes:
         settled: False if a full-batch search ran out of steps.
-        steps: How many of the `planned` steps were taken before the deadline.
+        steps: How many were taken before the deadline, or all that were allowed.
     """
 
     kernel: Kernel
     alpha: float
     settled: bool
     steps: int = 0
-    planned: int = 0
 
 
 @dataclass
@@ -97,7 +96,7 @@ class KernelSearch:
                     theta, taken = guess, taken + 1
         moves = self._moves(theta)
         matrix = self.family.gram(moves, first.rows, buffers).matrix
-        return Found(self.family.kernel(moves), self._penalty(theta, matrix), settled, taken, steps)
+        return Found(self.family.kernel(moves), self._penalty(theta, matrix), settled, taken)
 
     def evaluate(
         self,
