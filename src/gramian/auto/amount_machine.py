@@ -68,7 +68,7 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
     sentences: tuple[str, ...] = ()
 
     def judged(found: Found) -> _Scaled:
-        ridge = KernelRidge(found.alpha, tol=RIDGE_TOL, **settings | {"kernel": found.kernel})
+        ridge = KernelRidge(found.alpha, kernel=found.kernel, tol=RIDGE_TOL, **settings)
         return _best_scale(sample, ridge, validate(ridge, sample, targets, splits), scales)
 
     best, rank = judged(found), settings["rank"]

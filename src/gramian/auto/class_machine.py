@@ -68,9 +68,9 @@ def choose_machine(sample: Sample, model: str, settings: dict[str, Any]) -> Clas
     sentences: tuple[str, ...] = ()
     splits = _splits(sample, codes, model in ("auto", "ridge"))
     if not splits.folds:
-        rows, scores = np.empty(0, np.intp), np.empty((0, len(present)))
-        sentences = (_sentence(estimator),)
-        return ClassChoice(found, estimator, Calibration.fit(scores, rows), sentences, scores, rows)
+        nothing, nobody = np.empty((0, len(present))), np.empty(0, np.intp)
+        plain = Calibration.fit(nothing, nobody)
+        return ClassChoice(found, estimator, plain, (_sentence(estimator),), nothing, nobody)
 
     best = _judged(estimator, sample, codes, splits)
     logistic = isinstance(estimator, KernelLogisticRegression)

@@ -79,6 +79,6 @@ def _linear(
     if not 0 < len(names := sample.encoder.names(("rank", *STANDARD))) <= _MOST_FEATURES:
         return None
     kernel, weights = Linear().on(names), None if sample.weights is None else sample.weights[seen]
-    ridge = KernelRidgeCV(_PENALTIES, **settings | {"kernel": kernel})
+    ridge = KernelRidgeCV(_PENALTIES, kernel=kernel, **settings)
     alpha = trial(ridge, sample.rows[seen], targets[seen].astype(np.float64), weights).alpha_
     return Rival(Found(kernel, alpha, True), LINEAR)

@@ -50,7 +50,7 @@ class Decay:
 
     def matrix(self, moves: Floats) -> Floats:
         side = len(self.columns)
-        return np.eye(side) + moves[: self.entries].reshape(side, side) / np.sqrt(side)
+        return np.asarray(np.eye(side) + moves[: self.entries].reshape(side, side) / side**0.5)
 
     def kernel(self, moves: Floats) -> Kernel:
         lengthscales = self.lengthscale * np.exp(moves[self.entries :])
@@ -262,7 +262,7 @@ def _step(values: Floats) -> float:
 
 
 def _centred(values: Floats) -> Floats:
-    return values - values.mean()
+    return values - float(values.mean())
 
 
 def _flags(values: Floats) -> Floats:

@@ -136,7 +136,7 @@ class KernelSearch:
         """The objective, its derivatives by the matrix and by log alpha, and the next `usual`."""
         rows, scored, ahead = batch
         groups = None if self.groups is None else self.groups[rows]
-        if ahead:
+        if ahead and scored:
             groups = (np.arange(len(rows)) < scored).astype(np.intp)
         shares = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         ridge = BatchRidge(matrix, alpha, self.targets[rows], groups, scored, shares, buffers)
