@@ -78,7 +78,9 @@ def _linear(
     """
     if not 0 < len(names := sample.encoder.names(("rank", *STANDARD))) <= _MOST_FEATURES:
         return None
-    kernel, weights = Linear().on(names), None if sample.weights is None else sample.weights[seen]
-    ridge = KernelRidgeCV(_PENALTIES, kernel=kernel, **settings)
-    alpha = trial(ridge, sample.rows[seen], targets[seen].astype(np.float64), weights).alpha_
-    return Rival(Found(kernel, alpha, True), LINEAR)
+    weights = np.ones(len(seen)) if sample.weights is None else sample.weights[seen]
+    # A weight above 1 would count as copies of its row, of which only one is left out.
+    kernel, unit = Linear().on(names), float(weights.max())
+    ridge = KernelRidgeCV([penalty / unit for penalty in _PENALTIES], kernel=kernel, **settings)
+    fitted = trial(ridge, sample.rows[seen], targets[seen].astype(np.float64), weights / unit)
+    return Rival(Found(kernel, fitted.alpha_ * unit, True), LINEAR)
