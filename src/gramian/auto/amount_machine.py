@@ -66,19 +66,21 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
     targets = np.column_stack([scale.forward(sample.y) for scale in scales])
     splits = Splits.of(sample, len(sample) > _FEWEST_LEFT_OUT)
     sentences: tuple[str, ...] = ()
+    rank = settings["rank"]
+    settings = settings | {"rank": landmarks.trial_rank(sample, splits, rank)}
 
     def judged(found: Found) -> _Scaled:
         ridge = KernelRidge(found.alpha, kernel=found.kernel, tol=RIDGE_TOL, **settings)
         return _best_scale(sample, ridge, validate(ridge, sample, targets, splits), scales)
 
-    best, rank = judged(found), settings["rank"]
+    best = judged(found)
     first = scale.forward(sample.y)
     rival = None if model == "svm" else simple.rival(sample, found, first, splits, settings)
     if rival and (simpler := judged(rival.found)).loss <= best.loss + simple.OPTIMISM:
         found, best, sentences = rival.found, simpler, (*sentences, rival.sentence)
     if simple.LINEAR not in sentences:
         ideal = None if model == "svm" else targets[best.checked.trial.new]
-        rank, more = landmarks.choose_landmarks(sample, best.checked.trial, ideal)
+        rank, more = landmarks.choose_landmarks(sample, best.checked.trial, ideal, rank)
         sentences += more
     estimator, scale, error = best.ridge.set_params(rank=rank), best.scale, best.error
     what = amounts.POWERS[scale.power]
@@ -87,7 +89,8 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
         estimator = SVR(C=box(found) * max(error, 0.01), epsilon=_TUBE * error, **settings)
         sentence = f"Support vector regression on {what} with C={estimator.C:.3g}."
     else:
-        sentence = f"Ridge regression on {what} with alpha={found.alpha:.3g}."
+        name = "Ridge" if simple.LINEAR in sentences else "Kernel ridge"
+        sentence = f"{name} regression on {what} with alpha={found.alpha:.3g}."
     extremes = float(believed.min()), float(believed.max())
     return AmountChoice(found, estimator, scale, extremes, (sentence, *sentences))
 

@@ -72,9 +72,11 @@ def choose_machine(sample: Sample, model: str, settings: dict[str, Any]) -> Clas
         plain = Calibration.fit(nothing, nobody)
         return ClassChoice(found, estimator, plain, (_sentence(estimator),), nothing, nobody)
 
-    best = _judged(estimator, sample, codes, splits)
+    rank = settings["rank"]
+    settings = settings | {"rank": landmarks.trial_rank(sample, splits, rank)}
+    best = _judged(estimator.set_params(rank=settings["rank"]), sample, codes, splits)
     logistic = isinstance(estimator, KernelLogisticRegression)
-    if logistic and not landmarks.in_time(sample, best.checked.trial):
+    if logistic and not landmarks.in_time(sample, best.checked.trial, rank):
         # In the time of its Newton steps, one solve can have several times the landmarks.
         sample.given_up.append("logistic regression was skipped")
         ridge = _machine(sample, "ridge", found, len(present), settings)
@@ -87,11 +89,11 @@ def choose_machine(sample: Sample, model: str, settings: dict[str, Any]) -> Clas
         best.estimator.set_params(tol=_LINEAR_TOL)
     else:
         trial = best.checked.trial
-        rank, more = landmarks.choose_landmarks(sample, trial, _ideal(trial, indicators))
-        best.estimator.set_params(rank=rank)
+        rank, more = landmarks.choose_landmarks(sample, trial, _ideal(trial, indicators), rank)
         sentences += more
+    best.estimator.set_params(rank=rank)
     estimator, (_, rows, scores), calibration, _ = best
-    sentences = _sentence(estimator), *sentences
+    sentences = _sentence(estimator, simple.LINEAR in sentences), *sentences
     return ClassChoice(found, estimator, calibration, sentences, calibration(scores), rows)
 
 
@@ -111,14 +113,15 @@ def _machine(sample: Sample, model: str, found: Found, classes: int, settings: A
     return KernelRidgeClassifier(found.alpha, tol=RIDGE_TOL, **settings)
 
 
-def _sentence(estimator: Any) -> str:
+def _sentence(estimator: Any, linear: bool = False) -> str:
     if isinstance(estimator, SVC):
         return f"A support vector machine with C={estimator.C:.3g}."
     if isinstance(estimator, KernelFDA):
         return f"A Fisher discriminant with alpha={estimator.alpha:.3g}."
     if isinstance(estimator, KernelLogisticRegression):
-        return f"Logistic regression with C={estimator.C:.3g}."
-    return f"Ridge regression on the classes with alpha={estimator.alpha:.3g}."
+        return f"{'Logistic' if linear else 'Kernel logistic'} regression with C={estimator.C:.3g}."
+    name = "Ridge" if linear else "Kernel ridge"
+    return f"{name} regression on the classes with alpha={estimator.alpha:.3g}."
 
 
 def _ideal(trial: Trial, indicators: NDArray[np.bool_]) -> Floats | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from gramian.auto import budget
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Trial
+from gramian.auto.validation import Splits, Trial
 from gramian.runtime import Floats
 
 # A smaller table is quick to fit and to predict from as it is.
@@ -21,30 +21,38 @@ _GROWTH = 0.75
 # The mean squared difference from the full fit that counts as no loss: as a share of that fit's
 # squared error, and of the variance of its predictions.
 _OF_ERROR, _OF_SIGNAL = 0.005, 0.02
+# Of all rows, in a trial that is only timed.
+_TIMED_SHARE = 0.08
+
+
+def trial_rank(sample: Sample, splits: Splits, ceiling: int | None) -> int | None:
+    """A trial is exact if that is quicker than one with all the landmarks that `ceiling` allows."""
+    seen = len(splits.folds[0][0])
+    spared = ceiling and sample.any_rank and seen < min(sample.total, _ROWS_EACH * ceiling)
+    return None if spared else ceiling
 
 
 def choose_landmarks(
-    sample: Sample, full: Trial, truth: Floats | None
-) -> tuple[Any, tuple[str, ...]]:
-    """The rank for the last fit, and a sentence if it is less than that of the `full` trial.
+    sample: Sample, full: Trial, truth: Floats | None, ceiling: int | None
+) -> tuple[int | None, tuple[str, ...]]:
+    """The rank for the last fit, and a sentence if it is less than `ceiling`, where None is exact.
 
     `truth` is what the trial would ideally have predicted for its new rows. Without it, only
     the time can lower the rank.
     """
     if not sample.any_rank:
-        return full.machine.rank, ()
+        return ceiling, ()
     fitted = f"A low-rank fit on {sample.total:,} rows with up to"
-    affordable = _affordable(sample, full)
-    if affordable is not None:
-        return affordable, (f"{fitted} {affordable:,} landmarks, all that time_limit allows.",)
-    if truth is None or not len(truth) or sample.total <= _FEWEST_ROWS or sample.late:
-        return full.machine.rank, ()
-    if rank := _enough(sample, full, truth):
+    most = ceiling if in_time(sample, full, ceiling) else _affordable(sample, full, ceiling)
+    worthwhile = len(full.new) and sample.total > _FEWEST_ROWS and not sample.late
+    if truth is not None and worthwhile and (rank := _enough(sample, full, truth, most)):
         return rank, (f"{fitted} {rank:,} landmarks, since more gained nothing in validation.",)
-    return full.machine.rank, ()
+    if most != ceiling:
+        return most, (f"{fitted} {most:,} landmarks, all that time_limit allows.",)
+    return ceiling, ()
 
 
-def _enough(sample: Sample, full: Trial, truth: Floats) -> int | None:
+def _enough(sample: Sample, full: Trial, truth: Floats, ceiling: int | None) -> int | None:
     """If the full fit is the best guess, then the distance from it is the expected loss.
 
     Unlike the difference of two validation errors, that distance has none of the targets' noise.
@@ -57,7 +65,7 @@ def _enough(sample: Sample, full: Trial, truth: Floats) -> int | None:
     signal = distance(np.average(full.predicted, 0, weights))
     allowed = min(_OF_ERROR * distance(truth), _OF_SIGNAL * signal)
     growth = (sample.total / len(full.seen)) ** _GROWTH
-    most = min((full.machine.rank or np.inf) / 2, sample.total / _ROWS_EACH) / growth
+    most = min((ceiling or np.inf) / 2, sample.total / _ROWS_EACH) / growth
     rank = _FEWEST
     while rank <= most:
         if (lost := distance(full.with_rank(rank).predicted)) <= allowed:
@@ -67,26 +75,28 @@ def _enough(sample: Sample, full: Trial, truth: Floats) -> int | None:
     return None
 
 
-def in_time(sample: Sample, full: Trial) -> bool:
-    """Whether the trial's own time shows that there is enough left for the full fit."""
-    ceiling, seen = full.machine.rank, len(full.seen)
-    more = sample.total / seen
-    # An exact fit takes the square of the rows, and one with landmarks their product with those.
-    wider = more if ceiling is None else min(more, ceiling / min(ceiling, seen))
-    return bool(full.seconds * more * wider <= budget.solve_seconds(sample))
-
-
-def _affordable(sample: Sample, full: Trial) -> int | None:
-    """None if there is time for the full fit, or if landmarks would save none."""
-    if in_time(sample, full):
-        return None
+def in_time(sample: Sample, full: Trial, ceiling: int | None) -> bool:
+    """Whether the trial's own time shows that there is enough left for the fit with `ceiling`."""
     more = sample.total / len(full.seen)
-    rank, most = _FEWEST, min(full.machine.rank or sample.total, sample.total // 3)
+    # An exact fit takes the square of the rows. With landmarks it is linear in them, but each row
+    # takes longer than in a small exact fit.
+    each = more if ceiling is None else 1 if full.machine.rank else _ROWS_EACH
+    return bool(full.seconds * more * each <= budget.solve_seconds(sample))
+
+
+def _affordable(sample: Sample, full: Trial, ceiling: int | None) -> int | None:
+    """From the times of low-rank trials. It is `ceiling` if fewer landmarks would save nothing."""
+    # Scaled up from few rows, what a fit costs whatever its rows would count many times.
+    others = np.delete(np.arange(len(sample)), full.seen)
+    extra = others[: max(0, int(_TIMED_SHARE * sample.total) - len(full.seen))]
+    full = replace(full, seen=np.r_[full.seen, extra])
+    more = sample.total / len(full.seen)
+    rank, most = _FEWEST, min(ceiling or sample.total, sample.total // 3)
     while True:
         tried = min(rank, len(full.seen) // 2)
         seconds = full.with_rank(tried).seconds * more * (rank / tried) ** 1.5
         room = budget.solve_seconds(sample) / seconds
         if room < 4 or 2 * rank > most:
             rank = int(min(most, max(_FEWEST_HURRIED, rank * min(room, room ** (1 / 1.5)))))
-            return rank if rank >= _FEWEST_HURRIED else None
+            return rank if rank >= _FEWEST_HURRIED else ceiling
         rank *= 2

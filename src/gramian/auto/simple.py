@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian.auto import budget
+from gramian.auto.drift import clock_of, trend_terms
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Splits, trial
 from gramian.data.features import STANDARD, STRINGS
@@ -74,13 +75,20 @@ def _linear(
 ) -> Rival | None:
     """`Linear` on every feature, with the ridge penalty of least leave-one-out error.
 
-    A number enters both scaled and as a rank, which lets its effect bend.
+    A number enters both scaled and as a rank, which lets its effect bend. The time does not, since
+    those two level off where a forecast has to go on.
     """
-    if not 0 < len(names := sample.encoder.names(("rank", *STANDARD))) <= _MOST_FEATURES:
+    clock, trends = clock_of(sample), trend_terms(sample)
+    timing = {f.source for f in sample.encoder.features if f.name == clock}
+    bent = {f.name for f in sample.encoder.features if f.source in timing and f.view != "cycle"}
+    names = [name for name in sample.encoder.names(("rank", *STANDARD)) if name not in bent]
+    if not 0 < len(names) + len(trends) <= _MOST_FEATURES:
         return None
+    lines = [trend.weight * trend.fixed for trend in trends if trend.fixed]
+    kernel = Sum.of(*([Linear().on(names)] if names else []), *lines)
     weights = np.ones(len(seen)) if sample.weights is None else sample.weights[seen]
     # A weight above 1 would count as copies of its row, of which only one is left out.
-    kernel, unit = Linear().on(names), float(weights.max())
+    unit = float(weights.max())
     ridge = KernelRidgeCV([penalty / unit for penalty in _PENALTIES], kernel=kernel, **settings)
     fitted = trial(ridge, sample.rows[seen], targets[seen].astype(np.float64), weights / unit)
     return Rival(Found(kernel, fitted.alpha_ * unit, True), LINEAR)
