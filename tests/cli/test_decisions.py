@@ -41,7 +41,8 @@ def test_a_rare_class_is_judged_by_its_ranking(rare):
     model = gm.load(path)
     held = rare.frame.iloc[model.holdout_rows_]
     bad, scores = (held["loan"] == "bad").to_numpy(), model.predict_proba(held)[:, 0]
-    assert f"(AUC {roc_auc_score(bad, scores):.2f}). AUC at least" in answer["conclusion"][:100]
+    assert f"(AUC {roc_auc_score(bad, scores):.2f})" in answer["conclusion"][:70]
+    assert "AUC at least" in answer["conclusion"][:130]
     assert "relies most on 'debt'" in answer["conclusion"]
     assert answer["certificate"]["loss"] == "error"
     assert answer["certificate"]["bound"] > answer["baseline"]
@@ -53,7 +54,8 @@ def test_a_rare_class_is_judged_by_its_ranking(rare):
         expected = flagged.mean(), flagged[bad].mean(), bad[flagged].mean()
         assert (row["flagged"], row["recall"], row["precision"]) == pytest.approx(expected)
     (warning,) = answer["warnings"]
-    assert "flags nobody" in warning and "--recall" in warning
+    flags_any = (model.predict(held) == "bad").any()
+    assert ("predict catches" if flags_any else "flags nobody") in warning and "--recall" in warning
     page = report.read_text("utf-8")
     assert page.index("Where to draw the line") < page.index("Before you rely on this")
     assert "precision-recall" in page and "gain curve" in page and "partial dependence" in page
@@ -145,3 +147,21 @@ def test_several_bad_columns_get_one_message_with_a_command_that_works(tmp_path)
     result = gramian("fit", saved(frame, tmp_path / "a b.csv"), "--target", "mass", *QUICK)
     assert result.status == 1 and "'width'" in result.err and "'length'" in result.err
     assert gramian(*shlex.split(result.err.split("run: gramian ")[1])).status == 0
+
+
+def test_numbered_classes_keep_their_positive_and_meet_unknown_words(tmp_path):
+    x = np.random.default_rng(0).normal(size=160)
+    frame = pd.DataFrame({"x": x, "y": 1 * (x > 0.5)})
+    frame["tall"] = np.where(x > 0.5, "Yes", "No")
+    path = tmp_path / "model.gram"
+    data = saved(frame[:80], tmp_path / "old.csv")
+    gramian("fit", data, "--target", "y", "--positive", 0, "--out", path)
+    assert gm.load(path).positive_ == 0
+    frame = frame[80:].astype({"y": object})
+    frame.iloc[:4, 1] = "maybe"
+    new = saved(frame, tmp_path / "new.csv")
+    answer = gramian("certify", path, new, "--out", tmp_path / "new.gram", "--json").json
+    assert (answer["rows"], answer["unknown_labels"]) == (76, {"maybe": 4})
+    assert gm.load(tmp_path / "new.gram").certificate_.observed >= 4 / 80
+    (row,) = gramian("predict", path, saved(frame[:1].assign(tall="YES"), new), "--explain").rows
+    assert "tall = YES lowers" in " ".join(row.values()) and "tall" not in row

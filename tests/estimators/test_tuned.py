@@ -193,6 +193,7 @@ def test_fits_that_stop_early_and_scores_without_weights_are_reported():
         ({"kernels": ["rbf", "precomputed"]}, "precomputed"),
         ({"scoring": lambda model, X, y: np.nan, "Cs": [1]}, "NaN"),
         ({"cv": []}, "no folds"),
+        ({"cv": [([0, 1, 10**6], [3])]}, "not of these rows"),
     ],
 )
 def test_a_bad_search_is_refused_and_leaves_the_model_as_it_was(options, message):

@@ -31,7 +31,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Listing:
-    """A table, with its most important rows first. One that `leads` opens the report."""
+    """A table, with its most important rows first. One that `leads` comes first, and whole."""
 
     title: str
     header: Sequence[str]
@@ -84,14 +84,15 @@ def _print_listing(listing: Listing) -> None:
 
     columns = (Column(printable(name), overflow="fold") for name in listing.header)
     table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for row in listing.rows[:_LINES_IN_TERMINAL]:
+    shown = listing.rows if listing.leads else listing.rows[:_LINES_IN_TERMINAL]
+    for row in shown:
         table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 10_000
     console = Console(markup=False, emoji=False, highlight=False, width=width)
     with console.capture() as captured:
         console.print(table)
     typer.echo("\n".join(map(str.rstrip, captured.get().splitlines())))
-    if (more := len(listing.rows) - _LINES_IN_TERMINAL) > 0:
+    if more := len(listing.rows) - len(shown):
         typer.secho(f"and {more:,} more, which --json lists", dim=True)
     if listing.legend:
         typer.secho(_wrapped(listing.legend, 0), dim=True)

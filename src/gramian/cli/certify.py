@@ -152,7 +152,13 @@ def _as_classes(
             raise ValueError(f"Every row has a label that {problem} {remedy}")
         message = f"Left out {counted(unknown.total(), 'row')} with a label that {problem} {remedy}"
         warnings.warn(message, stacklevel=2)
-    return known, np.array(list(map(meaning.get, levels, labels.tolist())), object), unknown
+    # A label that is no class still has to be of the classes' type.
+    worded = isinstance(classes[0], str)
+    spelt = [
+        meaning.get(text, str(label) if worded else max(classes) + 1)
+        for text, label in zip(levels, labels.tolist(), strict=True)
+    ]
+    return known, np.array(spelt, object if worded else None), unknown
 
 
 def _renaming(text: str, meaning: dict[str, Any]) -> tuple[str, Any]:

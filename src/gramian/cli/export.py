@@ -26,15 +26,14 @@ def export(run: Run, model_file: Path, out: Path) -> Answer:
     exported, size = onnx.load(written, "protobuf"), written.stat().st_size
     inputs, outputs = types(exported.graph.input), types(exported.graph.output)
     notes = {note.key: json.loads(note.value) for note in exported.metadata_props}
-    legend = 'A gap is NaN, or "" among strings. Dates are seconds since 1970, and booleans 0 or 1.'
+    legend = (
+        'A gap is NaN, or "" among strings. Dates are seconds since 1970. Booleans are 1 or 0, '
+        "also where the table said yes or no."
+    ) * ("columns" not in notes)
     return Answer(
         "How does the model run without Python?",
         f"Wrote {out} ({format_size(size)}), which ONNX Runtime runs.",
         {"inputs": inputs, "outputs": outputs, "bytes": size} | notes,
         {"Outputs": listed(outputs)} | {key.title(): listed(notes[key], 10) for key in notes},
-        [
-            Listing(
-                "Inputs", ("Input", "Type"), list(inputs.items()), legend * ("columns" not in notes)
-            )
-        ],
+        [Listing("Inputs", ("Input", "Type"), list(inputs.items()), legend, leads=True)],
     )

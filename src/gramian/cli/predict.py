@@ -15,8 +15,8 @@ from gramian.cli import inputs
 from gramian.cli.rows_out import Columns, beside, rows_file, write_csv, write_json
 from gramian.cli.run import Run
 from gramian.data.encoder import UnseenLevels
-from gramian.data.readers.tables import read_batches
-from gramian.data.table import Table
+from gramian.data.readers.tables import FileBatch, read_batches
+from gramian.data.table import Table, find_column
 
 _REASONS = 3
 
@@ -42,18 +42,22 @@ def predict(
     names += [f"probability_{label}" for label in model.classes_] if probabilities else []
     names += [f"reason_{place + 1}" for place in range(_REASONS)] if explained else []
     options = predictor.options(run)
+    # A reason quotes a word as the file spells it.
+    worded = [c.name for c in predictor.columns if explained and c.kind in ("category", "boolean")]
+    wanted = [*keep, *worded]
 
     def batches() -> Generator[Columns]:
         done, encoder = 0, getattr(model, "encoder_", None)
         unseen = UnseenLevels()
         # Rows on the terminal show the progress themselves.
         with run.status("Predicting", bool(out) or not sys.stdout.isatty()) as say:
-            for batch in read_batches(source, options, columns=predictor.columns, keep=keep):
+            for batch in read_batches(source, options, columns=predictor.columns, keep=wanted):
                 made = [np.empty(0)] * len(names)
                 if len(batch.table):
                     made = _predictions(model, batch.table, probabilities, coverage)
-                    made += _reasons(model, batch.table) if explained else []
-                yield beside(batch.kept.columns, dict(zip(names, made, strict=True)))
+                    made += _reasons(model, batch, worded, made[0]) if explained else []
+                kept = batch.kept.select(find_column(name, batch.kept.columns) for name in keep)
+                yield beside(kept.columns, dict(zip(names, made, strict=True)))
                 done += len(batch.table)
                 say(f"Predicted {done:,} rows")
                 if encoder:
@@ -80,12 +84,19 @@ def _predictions(model: Any, X: Table, probabilities: bool, coverage: float | No
     return [values.ravel() for values in made]
 
 
-def _reasons(model: Any, X: Table) -> list[Any]:
+def _reasons(model: Any, batch: FileBatch, worded: list[str], predicted: Any) -> list[Any]:
     from gramian.explanation import explain
 
-    why = explain(model, X)
+    why, spelt = explain(model, batch.table), batch.kept.columns
+    for name in worded:
+        cells = why.data[:, why.columns.index(name)]
+        np.copyto(cells, spelt[find_column(name, spelt)], where=cells != None)  # noqa: E711
     positive = getattr(model, "positive_", None)
     if why.values.ndim == 2 and positive is not None and why.labels != (positive,):
         why = replace(why, values=-why.values, base=1 - why.base, labels=(positive,))
+    if getattr(model, "threshold_", None) is not None:
+        # A low threshold flags rows below the average, whose largest values speak against a flag.
+        backed = (predicted == positive) & (why.values > 0).any(axis=1)
+        why.values[backed] = why.values[backed].clip(0)
     padded = [[*reasons, *[""] * _REASONS][:_REASONS] for reasons in why.reasons(_REASONS)]
     return list(np.array(padded, object).T)

@@ -56,4 +56,8 @@ class Rule:
         return max(alike, key=lambda label: str(label) == self.positive)
 
     def applied(self, model: Any, positive: Any) -> Any:
-        return model.with_threshold(**self.goal, positive=positive) if self.goal else model
+        if self.goal:
+            return model.with_threshold(**self.goal, positive=positive)
+        if positive is not None:
+            model.positive_ = positive
+        return model

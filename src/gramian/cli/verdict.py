@@ -108,11 +108,9 @@ class Verdict:
         flagged = self.model.classes_[self.probabilities.argmax(axis=1)] == rarer
         caught = flagged[self.held.y == rarer].mean()
         if caught < _FEW_CAUGHT:
-            does = (
-                f"catches only {share(caught)} of the {label} rows"
-                if flagged.any()
-                else f"flags nobody as {label}"
-            )
+            some = f"only {share(caught)}" if caught else "none"
+            does = f"catches {some} of the {label} rows"
+            does = does if flagged.any() else f"flags nobody as {label}"
             yield (
                 f"As it stands, predict {does}, since it gives each row its "
                 "likelier class. To act on the ranking, fit with --recall 0.8, --precision or "
@@ -129,7 +127,7 @@ class Verdict:
         if not auc:
             return [f"{ranks}, where chance would catch 10%."]
         ranks += f" (AUC {1 - auc.observed:.2f})."
-        return [ranks, stated(auc), "Chance would catch 10%, with an AUC of 0.5."]
+        return [ranks, "Chance would catch 10% (AUC 0.5).", stated(auc)]
 
     def _reliance(self) -> str:
         certificates = (
@@ -167,7 +165,10 @@ class Verdict:
         members, scores = self.ranking
         counting = Counting.of(len(scores), self.held.groups, self.held.sample_weight)
         cuts = {float(counting.quantile(scores, 1 - flagged)) for flagged in _FLAGGED}
-        cuts |= {self.threshold} if self.threshold is not None else set()
+        if self.threshold is not None:
+            chosen = np.mean(scores >= self.threshold)
+            cuts = {cut for cut in cuts if abs(np.mean(scores >= cut) / (chosen or 1) - 1) > 0.05}
+            cuts.add(self.threshold)
         return [
             {"threshold": cut, **outcome(scores >= cut, members, counting)}
             for cut in sorted(cuts, reverse=True)

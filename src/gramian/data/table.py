@@ -195,5 +195,7 @@ def no_such_column(name: str, known: Iterable[str]) -> str:
     near = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded)]
     if near:
         return f"There is no column {name!r}. Did you mean {' or '.join(map(repr, near))}?"
-    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-    return f"There is no column {name!r}. The columns are {listed}."
+    # A target is usually at one end of a table.
+    quoted = list(map(repr, names))
+    quoted[9:-3] = ["..."] * bool(quoted[9:-3])
+    return f"There is no column {name!r}. The columns are {', '.join(quoted)}."

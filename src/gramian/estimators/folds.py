@@ -52,12 +52,16 @@ class Folds:
         self.scored_rows: list[Indices | None] = []
         self._tests: list[Indices] = []
         for train, test in _splitter(cv, self._y, groups, model).split(self._X, self._y, groups):
-            repeats = np.bincount(everything[train], minlength=size)[kept]
-            if not (repeats.any() and len(everything[test])):
+            try:
+                train, test = everything[train], everything[test]
+            except IndexError as error:
+                raise ValueError(f"cv gives a fold that is not of these rows: {error}") from None
+            repeats = np.bincount(train, minlength=size)[kept]
+            if not (repeats.any() and len(test)):
                 raise ValueError("cv gives a fold with no rows to train on, or none to score.")
             self.weights.append(repeats * training.shards.whole.weights)
             self.scored_rows.append(places[test] if places[test].min() >= 0 else None)
-            self._tests.append(everything[test])
+            self._tests.append(test)
         if not self._tests:
             raise ValueError("cv gives no folds. A generator of splits can be used only once.")
         self._weighed = {name for name, scorer in self._scorers.items() if _takes_weights(scorer)}

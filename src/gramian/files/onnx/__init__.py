@@ -25,7 +25,7 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
         ValueError: If the model cannot be exported, as with a kernel on strings or your own code.
     """
     if not importlib.util.find_spec("onnx"):
-        raise ValueError("Exporting needs ONNX. Install Gramian with its extra: [onnx].")
+        raise ValueError('Exporting needs ONNX. In Gramian\'s folder, run: pip install ".[onnx]"')
     from gramian.files.atomic import replacing
     from gramian.files.onnx.models import as_onnx
 
