@@ -214,3 +214,16 @@ def test_a_model_of_format_1_refuses_what_it_did_not_keep():
         old.with_threshold(recall=0.8)
     with pytest.raises(ValueError, match="Fit it again, or recalibrate"):
         old.predict_set(rows, per_class=True)
+
+
+def test_rows_that_chose_a_threshold_cannot_renew_it(model):
+    rows = X[model.holdout_rows_], y[model.holdout_rows_]
+    with pytest.raises(ValueError, match="chose its threshold"):
+        model.with_threshold(recall=0.6).recalibrate(*rows)
+    rule = model.with_threshold(cost=3)
+    assert rule.recalibrate(*rows).certificate_.bound == rule.certificate_.bound
+
+
+def test_a_refit_names_the_class_that_is_missing(model):
+    with pytest.raises(ValueError, match="no row labelled 'buys'"):
+        model.refit(X[y == "leaves"], y[y == "leaves"])

@@ -124,7 +124,8 @@ def test_too_few_held_out_rows_give_finite_estimates(new):
     model = gm.AutoRegressor().fit(*drawn(40))
     assert [model.interval_status(level) for level in (0.8, 0.9)] == ["certificate", "estimate"]
     with pytest.warns(UserWarning, match="Too few rows were held out.*estimates"):
-        usual, wide = (model.predict_interval(new, level) for level in (0.9, 0.999))
+        usual, less, wide = (model.predict_interval(new, level) for level in (0.9, 0.99, 0.999))
+    assert (np.diff(wide) > 1.3 * np.diff(less)).all()
     assert np.isfinite(wide).all()
     assert chances(new, usual).mean() > 0.8
     assert chances(new, wide).mean() > 0.99

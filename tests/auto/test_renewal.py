@@ -165,3 +165,40 @@ def test_rows_of_no_weight_and_the_unit_of_weights_change_nothing():
     assert (whole.predict(X) == part.predict(X)).all()
     assert (whole.holdout_rows_ == kept[part.holdout_rows_]).all()
     assert (held_out_positions(X, sample_weight=weights) == whole.holdout_rows_).all()
+
+
+def test_a_refit_keeps_far_targets_that_the_columns_explain_and_leaves_out_slips():
+    X, y = drawn(gm.AutoRegressor, 300)
+    corporate = np.arange(300) % 16 == 0
+    X["kind"], y = np.where(corporate, "corporate", "private"), y + np.where(corporate, 1000, 10)
+    model = gm.AutoRegressor().fit(X, y)
+    assert model.refit(X, 1.05 * y).predict(X[corporate]).mean() == pytest.approx(1050, rel=0.02)
+    y[1] = 1e7
+    assert model.refit(X, y).predict(X[1:2]) < 20
+
+
+def test_rows_that_made_the_kernel_cannot_recalibrate_a_refit(model):
+    X, y = drawn(type(model), 250)
+    refitted, first = model.refit(*drawn(type(model), 100, seed=1)), model.holdout_rows_
+    with pytest.raises(ValueError, match="trained on"):
+        refitted.recalibrate(X.drop(first), np.delete(y, first))
+
+
+def test_groups_that_go_on_do_not_show_a_backtest_its_future():
+    X, y = drawn(gm.AutoRegressor, 200)
+    options = {"groups": np.arange(200) % 100, "time": np.arange(200)}
+    with pytest.warns(UserWarning, match="70 rows of the training groups went unused"):
+        first, second = (
+            gm.AutoRegressor().fit(X, y + shift * (np.arange(200) >= 70), **options)
+            for shift in (0, 5)
+        )
+    assert first.holdout_rows_.tolist() == [*range(70, 100), *range(170, 200)]
+    assert (first.predict(X) == second.predict(X)).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("weight", [1e308, 5e-324])
+def test_extreme_weights_are_as_good_as_any(kind, weight):
+    X, y = drawn(kind, 40)
+    plain, extreme = (kind().fit(X, y, sample_weight=np.full(40, w)) for w in (1, weight))
+    assert answers(extreme, X) == pytest.approx(answers(plain, X))

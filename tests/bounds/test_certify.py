@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gramian as gm
 from gramian import Certificate, bounds, certify
+from gramian.bounds import overlap
 from gramian.kernels import RBF, Linear, Sigmoid
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -282,3 +283,9 @@ def test_printed_bounds_are_rounded_up():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_merged_hashes_keep_natural_repeats_and_count_the_same_rows_once():
+    first, second = np.sort(np.random.default_rng(0).integers(500, size=(2, 300), dtype=np.uint64))
+    both = overlap.merged(first, second)
+    assert both.tolist() == sorted([*first, *second]) == overlap.merged(both, second).tolist()

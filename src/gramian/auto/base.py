@@ -27,7 +27,7 @@ from gramian.auto.sample import Labelled, Sample
 from gramian.auto.sizing import choose_rank, sample_size
 from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate, certify
-from gramian.bounds.overlap import trained_on
+from gramian.bounds.overlap import merged, trained_on
 from gramian.data.table import Table
 from gramian.estimators import SVC, SVR, KernelFDA
 from gramian.estimators.solved import Solved, fit_solved
@@ -130,10 +130,12 @@ class AutoModel(TableModel):
             divide = self._divider(0, runtime, division.generator(0), self.encoder_)
             _, shards, near, _, _ = divide(X, y, None, sample_weight, None)
             model.choices_ += (f"Refitted on {shards.size:,} rows.",)
-            model.estimator_ = clone(self._fitted_machine())
-            model._adapt(near.y)
             with memory.reserved(self.encoder_, near, 0, runtime):
+                model._adapt(near, runtime)
+                model.estimator_ = clone(self._fitted_machine())
                 model._solve(shards, self.estimator_.function_)
+        # The first rows still made the encoding and the kernel.
+        model.training_digests_ = merged(model.training_digests_, self.training_digests_)
         model.holdout_status_ = "estimate"
         for name, value in vars(self).items():
             if isinstance(value, Certificate):
@@ -151,8 +153,9 @@ class AutoModel(TableModel):
         held, places = division.labelled(cleaned, self._read_target(y), groups, sample_weight, None)
         if count := trained_on(self, held.rows):
             raise ValueError(
-                f"The model was evidently trained on at least {count:,} of these rows, so they "
-                "cannot show how wrong it is. Recalibrate on rows that it has never seen."
+                f"The model was evidently trained on at least {count:,} of these rows, or chose "
+                "its threshold from them, so they cannot show how wrong it is. Recalibrate on rows "
+                "that it has never seen."
             )
         model = copy.copy(self)
         model.holdout_rows_ = places
@@ -249,14 +252,14 @@ class AutoModel(TableModel):
         # The copy is what travels to a cluster's workers, while this model goes on changing.
         hooks, unit = copy.copy(self), steps.mean_weight(cleaned)
         shards = cleaned.mapped(steps.encoded, self.encoder_, hooks._targets, hooks._weights, unit)
-        data: tuple[Any, ...] = shards, None
+        data: tuple[Any, Any, Any] = shards, None, None
         if not isinstance(shards, ClusterShards):
             data = shards.whole.rows, shards.whole.targets, shards.whole.weights
-        solved = None
+        (rows, targets, weights), solved = data, None
         if isinstance(self.estimator_, SVC | SVR | KernelFDA):
-            self.estimator_.fit(*data)
+            self.estimator_.fit(rows, targets, weights)
         else:
-            solved = fit_solved(self.estimator_, *data, start=start)
+            solved = fit_solved(self.estimator_, rows, targets, weights, start)
         self.plan_ = self.estimator_.plan_
         return shards, solved
 
@@ -304,8 +307,8 @@ class AutoModel(TableModel):
         """Learn the kernel, and choose `estimator_` and whatever turns its scores into answers."""
         raise NotImplementedError
 
-    def _adapt(self, y: NDArray[Any]) -> None:
-        """Make ready to be refitted on rows with such targets."""
+    def _adapt(self, near: Labelled, runtime: Runtime) -> None:
+        """Make ready to be refitted on such cleaned rows."""
 
     def _calibrate(self, sample: Sample, shards: Shards, solved: Solved | None) -> None:
         """Learn what there is to learn from the fitted machine and the rows that it was given."""

@@ -16,6 +16,7 @@ from gramian.auto.class_machine import choose_machine, decisions
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.unseen import Unseen, least_probabilities, least_probability
 from gramian.bounds import Certificate, claims, ranking
+from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
 from gramian.data.cautions import warn
 from gramian.data.table import Table
@@ -23,7 +24,7 @@ from gramian.estimators import inputs
 from gramian.estimators.labels import MOST_CLASSES, class_factors
 from gramian.estimators.lazy import ScoredClassifier, lazily
 from gramian.learning.search import Found
-from gramian.runtime import Floats, Indices
+from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import probability
 
 _UNWEIGHTED = "Every row counts alike in the AUC, whatever its weight."
@@ -133,8 +134,6 @@ class AutoClassifier(ScoredClassifier, AutoModel):
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         model = super().refit(X, y, sample_weight)
-        if gone := self.classes_[np.setdiff1d(self._trained, model._trained)].tolist():
-            raise ValueError(f"y has no row labelled {some(gone)}. Other classes take a new fit.")
         if len(model._trained) > len(self._trained):
             # The classes that were only held out have joined, so no pair of columns is the whole.
             model.auc_certificate_ = model.out_of_fold_ = None
@@ -152,7 +151,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         code = self.classes_.tolist().index(self.positive_)
         others = self._trained[self._trained != code]
         likeliest = others[shares[:, others].argmax(axis=1)]
-        return np.where(shares[:, code] >= self.threshold_, code, likeliest)
+        return np.asarray(np.where(shares[:, code] >= self.threshold_, code, likeliest))
 
     def _least(self, coverage: float, per_class: bool) -> float | Floats:
         """The probability from which each class that was trained on is in a set."""
@@ -227,6 +226,10 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             )
         return chosen.found
 
+    def _adapt(self, near: Labelled, runtime: Runtime) -> None:
+        if gone := self.classes_[np.setdiff1d(self._trained, self._targets(near.y))].tolist():
+            raise ValueError(f"y has no row labelled {some(gone)}. Other classes take a new fit.")
+
     def _check_classes(self, trained: list[Any]) -> None:
         if len(trained) < 2:
             raise ValueError(
@@ -273,14 +276,15 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         self.auc_certificate_: Certificate | None = None
         self.balanced_certificate_: Certificate | None = None
         self.holdout_: Unseen | None = None
-        self.holdout_scores_ = np.empty(0)
+        self.holdout_scores_: Floats = np.empty(0)
         if self.certificate_ is None:
             return
         shares, trained, classes = self.predict_proba(held.rows), self._trained, known_classes(self)
         codes = np.r_[trained, -1][positions_among(classes, held.y)]
         pair = shares[:, trained] if len(trained) == 2 else None
         notes = tuple(note for note in self.certificate_.notes if not note.startswith(NEVER_SEEN))
-        self.holdout_ = Unseen(codes, pair, held.groups, held.weights, notes)
+        digests = None if pair is None else row_digests(held.rows)[:DIGESTS_KEPT].copy()
+        self.holdout_ = Unseen(codes, pair, held.groups, held.weights, notes, digests)
         self.holdout_scores_ = np.where(codes < 0, np.inf, -shares[np.arange(len(codes)), codes])
 
         members = {label: codes == code for label, code in zip(classes, trained, strict=True)}

@@ -15,6 +15,7 @@ from gramian.auto.encoding import Encoder
 from gramian.auto.holdout import held_out_rows, held_out_size
 from gramian.auto.sample import Labelled
 from gramian.bounds.checks import group_codes
+from gramian.data.cautions import warn
 from gramian.data.frames import are_records, as_table
 from gramian.data.rows import column_labels, is_lazy, read_rows, require_filled
 from gramian.data.table import Table
@@ -27,6 +28,8 @@ from gramian.solvers.shards import Batch, Shards
 
 MOST_COLUMNS = 10_000
 _FEWEST_ROWS = 3
+# Sums of larger weights could overflow. Only their ratios matter.
+_HEAVIEST = 1e100
 
 
 class Division(NamedTuple):
@@ -93,6 +96,8 @@ def labelled(
         None if sample_weight is None else inputs.read_weights(sample_weight, len(y)),
         None if time is None else read_times(table, time),
     )
+    if rows.weights is not None and rows.weights.max() > _HEAVIEST:
+        rows.weights = rows.weights / rows.weights.max()
     if rows.weights is None or rows.weights.all():
         return rows, np.arange(len(y))
     if not len(places := np.flatnonzero(rows.weights)):
@@ -123,8 +128,8 @@ class Divider:
 
     def _here(self, rows: Labelled, places: Indices) -> Division:
         held = held_out_rows(len(rows), self.holdout, rows.groups, self.rng, rows.times)
-        _require_enough(len(rows) - len(held))
-        kept = np.delete(np.arange(len(rows)), held) if len(held) else None
+        kept = _trained_on(rows, held) if len(held) else None
+        _require_enough(len(rows if kept is None else kept))
         encoder, rows.rows = self._read(rows.rows, kept)
         near = rows if kept is None else rows[kept]
         weights = np.ones(len(near)) if near.weights is None else near.weights
@@ -164,6 +169,21 @@ class Divider:
             )
         memory.require_readable(rows.shape[0], width, self.runtime)
         return as_table(rows)
+
+
+def _trained_on(rows: Labelled, held: Indices) -> Indices:
+    """All other rows, but for those of earlier groups that go on into the backtest's time."""
+    others = np.delete(np.arange(len(rows)), held)
+    if rows.times is None:
+        return others
+    earlier = rows.times[others] < rows.times[held].min()
+    if count := int((~earlier).sum()):
+        warn(
+            f"{count:,} rows of the training groups went unused, since they are no earlier than "
+            "the first held-out group and would show the backtest its future. refit uses them. To "
+            "forecast for the same groups, leave out groups."
+        )
+    return others[earlier]
 
 
 def _require_enough(rows: int) -> None:

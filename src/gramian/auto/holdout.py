@@ -42,10 +42,7 @@ def _latest(times: Floats, groups: Indices | None, size: int) -> Indices:
     """About `size` rows, or groups by their first row. Those of one time stay together."""
     if not size:
         return np.empty(0, np.intp)
-    starts = times
-    if groups is not None:
-        starts = np.full(groups.max() + 1, np.inf)
-        np.minimum.at(starts, groups, times)
+    starts = times if groups is None else first_times(times, groups)
     distinct, counts = np.unique(starts, return_counts=True)
     if len(distinct) == 1:
         raise ValueError(
@@ -56,6 +53,12 @@ def _latest(times: Floats, groups: Indices | None, size: int) -> Indices:
         )
     later = len(starts) - np.cumsum(counts[:-1])
     return np.flatnonzero(starts > distinct[np.abs(later - size).argmin()])
+
+
+def first_times(times: Floats, groups: Indices) -> Floats:
+    starts = np.full(groups.max() + 1, np.inf)
+    np.minimum.at(starts, groups, times)
+    return starts
 
 
 def drawn_units(count: int, size: int, rng: np.random.Generator) -> Indices:

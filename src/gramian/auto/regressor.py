@@ -24,7 +24,7 @@ from gramian.estimators.lazy import ScoredRegressor, lazily
 from gramian.estimators.solved import Solved
 from gramian.estimators.variance import low_rank_variance
 from gramian.learning.search import Found
-from gramian.runtime import Floats, Indices
+from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.shards import Shards
 
 # Equal rows have equal scores, and all must stay inside an interval whose end is rounded.
@@ -155,8 +155,17 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         self.choices_ += chosen.sentences
         return chosen.found
 
-    def _adapt(self, y: NDArray[Any]) -> None:
-        low, high = outliers.fences(y, amounts.evenest_power(y))
+    def _adapt(self, near: Labelled, runtime: Runtime) -> None:
+        y, power = near.y, amounts.evenest_power(near.y)
+        low, high = fences = outliers.fences(y, power)
+        if not (self._believes(y) | (y == y.clip(*fences))).all():
+            rows, rng = self.encoder_.encode(near.rows), np.random.default_rng(0)
+            sample = Sample(
+                rows, y, encoder=self.encoder_, given=None, runtime=runtime, rng=rng, total=len(y)
+            )
+            found = Found(self.kernel_, self.spread_.alpha or 1.0, True)
+            targets = amounts.Scale.fit(y.clip(*fences), power).forward(y.clip(*fences))
+            low, high = outliers.believed_range(sample, found, targets, fences)
         self.believed_ = min(low, self.believed_[0]), max(high, self.believed_[1])
         believed, power = y[self._believes(y)], self.scale_.power
         if power not in amounts.usable_powers(believed):
@@ -202,9 +211,10 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         sample = sample if believed.all() else sample[believed]
         if solved is not None:
             trials = shaping.left_out(shards, solved, self.scale_, alpha, self.plan_.rank, sample)
-        apart = trials
         if trials is None or sample.groups is not None or sample.times is not None:
             apart = shaping.out_of_fold(sample, self.estimator_, self.scale_, alpha)
+        else:
+            apart = trials
         trials = trials or apart
         mean = shaping.mean_target(shards, self.scale_)
         self.scale_ = self.scale_.corrected(trials.scores, trials.y, trials.weights, mean)
@@ -226,7 +236,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
     def _certify(self, held: Labelled) -> None:
         super()._certify(held)
-        self.holdout_scores_ = np.empty(0)
+        self.holdout_scores_: Floats = np.empty(0)
         if not len(held):
             return
         drift, self.spread_ = self.spread_.drift, dataclasses.replace(self.spread_, drift=None)

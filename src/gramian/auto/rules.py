@@ -9,6 +9,7 @@ import numpy as np
 
 from gramian.auto.unseen import Unseen
 from gramian.bounds import Certificate
+from gramian.bounds.overlap import merged
 from gramian.bounds.scoring import known_classes, some
 from gramian.bounds.thresholds import Flagging
 from gramian.runtime.arguments import positive, probability
@@ -32,7 +33,11 @@ def thresholded(model: Model, aims: dict[str, float | None], label: Any) -> Mode
         rule.threshold_ = 1 / (1 + aim)
         rule.certificate_ = measured(rule)
         return rule
-    held = _flagging(rule, rule._held_out(f"A threshold for a {name}"))
+    rows = rule._held_out(f"A threshold for a {name}")
+    held = _flagging(rule, rows)
+    if rows.digests is not None:
+        # They become part of the model, and can back no other bound for it.
+        rule.training_digests_ = merged(rule.training_digests_, rows.digests)
     if name == "recall":
         rule.threshold_, found = held.for_recall(aim, rule.delta)
     elif rule.out_of_fold_ is None:

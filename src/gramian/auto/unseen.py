@@ -11,6 +11,7 @@ from gramian.bounds import conformal_radius
 from gramian.bounds.counting import Counting
 from gramian.bounds.scoring import some
 from gramian.data.cautions import warn
+from gramian.data.hashing import Hashes
 from gramian.runtime import Floats, Indices
 
 
@@ -22,6 +23,7 @@ class Unseen:
         codes: Each label's position in `classes_`, or -1 if the model was not trained on it.
         probabilities: A column for each class that it was trained on, if there are two.
         notes: What `certify` noticed about the rows.
+        digests: Their hashes, by which a threshold that they chose knows them again.
     """
 
     codes: Indices
@@ -29,6 +31,7 @@ class Unseen:
     groups: Indices | None
     weights: Floats | None
     notes: tuple[str, ...] = ()
+    digests: Hashes | None = None
 
     def counting(self) -> Counting:
         return Counting.of(len(self.codes), self.groups, self.weights)

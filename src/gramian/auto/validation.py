@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from gramian.auto import budget
+from gramian.auto.holdout import first_times
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
 from gramian.estimators.base import unwarned
@@ -37,9 +38,12 @@ def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
     """Rows to fit and rows to predict, which share no group, or which are later than those."""
     count, groups, rng = len(sample), sample.groups, sample.rng
     order, seen = rng.permutation(count), _rows_to_fit(sample)
-    if sample.times is not None and (late := latest(sample.times, 1 / _FOLDS, 2)) is not None:
-        yield order[~late[order]][:seen], order[late[order]][:_MOST_PREDICTED]
-        return
+    if (times := sample.times) is not None:
+        starts = times if groups is None else first_times(times, groups)[groups]
+        if (late := latest(starts, 1 / _FOLDS, 2)) is not None:
+            early = times < times[late].min()
+            yield order[early[order]][:seen], order[late[order]][:_MOST_PREDICTED]
+            return
     units = np.arange(count) if groups is None or not np.ptp(groups) else groups
     distinct, units = np.unique(units, return_inverse=True)
     fold_of, predicted = (rng.permutation(len(distinct)) % _FOLDS)[units][order], 0

@@ -13,6 +13,7 @@ from gramian.data.rows import as_rows, digests
 DIGESTS_KEPT = 10_000
 # Repeats come in clumps, which the test below ignores, so its level is set well down.
 _EVIDENT = 1e-5
+_MOSTLY = 0.95
 # Where scikit-learn's own kernel models keep training rows.
 _KEPT_ROWS = ("X_fit_", "X_train_", "_fit_X", "support_vectors_")
 
@@ -23,6 +24,15 @@ def row_digests(X: Any) -> Hashes:
         return np.sort(digests(as_rows(X)))
     except (TypeError, ValueError):
         return np.empty(0, np.uint64)
+
+
+def merged(first: Hashes, second: Hashes) -> Hashes:
+    """The hashes to keep of two sets of rows, which may have rows in common."""
+    common = np.isin(second, first)
+    comparable = (second <= first[-1]).sum() if len(first) == DIGESTS_KEPT else len(second)
+    # Unless they are the same rows again, repeats must stay: they show how often rows recur.
+    again = common.sum() >= _MOSTLY * comparable
+    return np.sort(np.r_[first, second[~common] if again else second])[:DIGESTS_KEPT]
 
 
 def are_training_rows(offered: Hashes, known: Hashes) -> bool:

@@ -30,7 +30,7 @@ TYPES: dict[str, Record] = {
         "per_class status positive",
         (adding(status="certificate", positive=None),),
     ),
-    "Unseen": Record("auto.unseen.Unseen", "codes probabilities groups weights notes", ()),
+    "Unseen": Record("auto.unseen.Unseen", "codes probabilities groups weights notes digests", ()),
     "AutoClassifier": auto_model(
         "classifier.AutoClassifier",
         "class_weight",
