@@ -183,7 +183,7 @@ def _trained_on(rows: Labelled, held: Indices) -> Indices:
             "the first held-out group and would show the backtest its future. refit uses them. To "
             "forecast for the same groups, leave out groups."
         )
-    return others[earlier]
+    return np.asarray(others[earlier])
 
 
 def _require_enough(rows: int) -> None:

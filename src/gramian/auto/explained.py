@@ -32,7 +32,8 @@ _WITHOUT_CURVES = (*STRINGS, "vector")
 def typical_rows(encoded: Table) -> Table:
     """What a model keeps to be explained against, since its landmarks favour the unusual."""
     rows = thinned(encoded)
-    return rows[representatives(as_matrix(rows), BACKGROUND_ROWS)]
+    typical: Table = rows[representatives(as_matrix(rows), BACKGROUND_ROWS)]
+    return typical
 
 
 def leading_curves(model: Any, count: int) -> list[EffectCurve]:

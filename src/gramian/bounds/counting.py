@@ -53,7 +53,8 @@ class Counting:
 
     def within(self, chosen: NDArray[np.bool_]) -> Counting:
         """Some of the rows, for a bound that still covers every weight up to this `heaviest`."""
-        codes, weights = (None if v is None else v[chosen] for v in (self.codes, self.weights))
+        codes = None if self.codes is None else self.codes[chosen]
+        weights = None if self.weights is None else self.weights[chosen]
         return Counting(int(chosen.sum()), codes, weights, self.heaviest)
 
     @property

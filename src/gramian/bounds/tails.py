@@ -79,7 +79,7 @@ def flawless_units(weights: Floats | None, mean: float, delta: float) -> int:
     """How many losses of 0, with weights like these, let the boldest bet alone rule out `mean`."""
     odds = mean / (1 - mean)
     goal = math.log(len(_STAKES) / delta) + math.log1p(odds) * (weights is not None)
-    return math.ceil(goal / np.mean(np.log1p(odds * (1 if weights is None else weights))))
+    return math.ceil(goal / float(np.mean(np.log1p(odds * (1 if weights is None else weights)))))
 
 
 def pairs_bound(rate: float, pairs: int, delta: float) -> float:

@@ -105,7 +105,7 @@ def output_name(output: str, labels: tuple[Any, ...]) -> str:
 def leading(values: Floats) -> Indices:
     """The positions of the values that are not negligible, the largest first."""
     order = np.argsort(-np.abs(values), kind="stable")
-    return order[np.abs(values[order]) > 1e-3 * np.abs(values).max()]
+    return np.asarray(order[np.abs(values[order]) > 1e-3 * np.abs(values).max()])
 
 
 def fact(why: Explanation, row: int, column: int) -> str:

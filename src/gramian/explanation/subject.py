@@ -91,7 +91,7 @@ class Estimator(Subject):
             raise ValueError("A precomputed kernel has no columns to explain. Fit with the kernel.")
         if X is None and self._centers is None:
             raise ValueError(f"A {type(model).__name__} needs typical rows, as background=.")
-        rows = self._centers if X is None else read_rows(X)
+        rows: Any = self._centers if X is None else read_rows(X)
         self._named = hasattr(model, "feature_names_in_")
         self._flat = len(rows.shape) == 1
         self._sparse = sp.issparse(self._centers)
