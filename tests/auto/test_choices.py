@@ -9,8 +9,13 @@ from sklearn.metrics import roc_auc_score
 
 import gramian as gm
 from gramian.auto import landmarks, recipe, simple, validation
+from gramian.auto.encoding import Encoder
+from gramian.auto.sample import Sample
+from gramian.data.table import Table
 from gramian.kernels import RBF, Linear, Spectrum, Tfidf
 from gramian.kernels.internals import walk
+from gramian.learning.search import Found
+from gramian.runtime import Runtime
 
 
 @pytest.fixture
@@ -167,3 +172,23 @@ def test_with_ample_time_nothing_is_given_up(short_search):
     limited, free = (gm.AutoRegressor(time_limit=t).fit(X, X[:, 0] ** 2) for t in (1e6, None))
     assert limited.choices_ == free.choices_
     assert (limited.predict(X) == free.predict(X)).all()
+
+
+@pytest.mark.parametrize(
+    ("characters", "sentence"), [(4, simple.MORE_WORDS), (0.2, simple.WORDS_ONLY)]
+)
+def test_weight_moves_from_characters_to_words_and_other_terms_stay(characters, sentence):
+    notes = [f"tea {k} for {k % 7} cups and more" for k in range(40)]
+    table = Table({"note": np.array(notes, object), "x": np.arange(40.0)})
+    encoder = Encoder.fit(table)
+    rows, rng = encoder.transform(table), np.random.default_rng(0)
+    sample = Sample(
+        rows, np.zeros(40), encoder=encoder, given=None, runtime=Runtime(), rng=rng, total=640
+    )
+    words, letters = Tfidf().on("note").resolve(rows), Spectrum(3).on("note")
+    kernel = 3 * RBF(1).on("x") + 1.0 * words + characters * letters
+    splits = validation.Splits([(np.arange(640), np.arange(0))], True)
+    rival = simple.rival(sample, Found(kernel, 1.0, True), sample.y, splits, {})
+    assert rival.sentence == sentence
+    weights = [term.weight for term in rival.found.kernel.kernels]
+    assert weights == pytest.approx([3, 2.5, 2.5] if characters == 4 else [3, 1])

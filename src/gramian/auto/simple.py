@@ -15,14 +15,15 @@ from gramian.auto.sample import Sample
 from gramian.auto.validation import Splits, trial
 from gramian.data.features import STANDARD, STRINGS
 from gramian.estimators import KernelRidgeCV
-from gramian.kernels import Linear, Spectrum
-from gramian.kernels.algebra import Sum
+from gramian.kernels import Linear, Tfidf
+from gramian.kernels.algebra import Scaled, Sum
 from gramian.kernels.internals import parts, walk
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
 
 LINEAR = "A linear model, since the learned kernel did no better in validation."
 WORDS_ONLY = "Text is read by its words alone, since its characters added nothing in validation."
+MORE_WORDS = "The words of text got more weight beside its characters after validation."
 # The kernel was learned from the very rows that validate it. That flatters its log likelihood by
 # about this much.
 OPTIMISM = 3.0
@@ -31,6 +32,10 @@ _MOST_FEATURES = 512
 # A kernel gains more from further rows than a linear model does, so a trial on a smaller share of
 # them would misjudge it.
 _LEAST_SHARE_SEEN, _FEWEST_ROWS = 0.25, 10
+# About so many rows of a minibatch are scored.
+_SCORED_ROWS, _MOST_OVERRATED = 160, 16.0
+# Characters with less than this of the words' weight are not worth their time.
+_LEAST_RATIO = 0.1
 _PENALTIES = np.geomspace(1e-2, 1e5, 22).tolist()
 
 
@@ -51,23 +56,35 @@ def rival(
     if len(seen) < max(_FEWEST_ROWS, _LEAST_SHARE_SEEN * sample.total):
         return None
     if sample.encoder.names(STRINGS):
-        return _words_only(sample, found)
+        return _more_words(sample, found)
     return _linear(sample, targets, seen, settings)
 
 
-def _words_only(sample: Sample, found: Found) -> Rival | None:
-    """Few texts share a rare word, so a minibatch overrates characters beside words."""
-    texts = set(sample.encoder.names(["text"]))
-    terms = parts(found.kernel) if isinstance(found.kernel, Sum) else ()
-    kept = [
-        term
-        for term in terms
-        if not any(isinstance(node, Spectrum) for node in walk(term))
-        or texts.isdisjoint(feature.name for feature in sample.encoder.read_by(term))
-    ]
-    if len(kept) == len(terms):
+def _more_words(sample: Sample, found: Found) -> Rival | None:
+    """Few texts of a minibatch share a rare word, so the search overrates characters beside words.
+
+    It does so the more, the more minibatches the table holds.
+    """
+    if not (texts := set(sample.encoder.names(["text"]))):
         return None
-    return Rival(found._replace(kernel=Sum.of(*kept)), WORDS_ONLY)
+    words, characters, others = [], [], []
+    for term in parts(found.kernel):
+        assert isinstance(term, Scaled)
+        if any(isinstance(node, Tfidf) for node in walk(term)):
+            words.append(term)
+        elif texts.isdisjoint(feature.name for feature in sample.encoder.read_by(term)):
+            others.append(term)
+        else:
+            characters.append(term)
+    factor = min(sample.total / _SCORED_ROWS, _MOST_OVERRATED)
+    ratio = sum(term.weight for term in characters) / sum(term.weight for term in words)
+    if factor <= 1 or ratio < _LEAST_RATIO * factor:
+        return Rival(found._replace(kernel=Sum.of(*others, *words)), WORDS_ONLY)
+    # The texts keep their total weight.
+    gain = (1 + ratio) / (1 + ratio / factor)
+    terms = [Scaled(term.weight * gain, term.kernel) for term in words]
+    terms += [Scaled(term.weight * gain / factor, term.kernel) for term in characters]
+    return Rival(found._replace(kernel=Sum.of(*others, *terms)), MORE_WORDS)
 
 
 def _linear(
