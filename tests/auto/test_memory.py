@@ -12,7 +12,7 @@ from gramian.auto import recipe
 
 TABLES = {
     "wide": (memory.numbers, 100, 400),
-    "levels": (memory.levels, 300, 20, 30),
+    "levels": (memory.levels, 700, 30, 30),
     "texts": (memory.texts, 60, 6000),
     "rows": (memory.numbers, 60_000, 2),
 }
