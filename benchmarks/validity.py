@@ -227,7 +227,9 @@ def main():
     for scenario in (SCENARIOS[name] for name in options.scenarios or SCENARIOS):
         draws = options.draws or (SLOW_DRAWS if scenario in SLOW else DRAWS)
         for tally in simulate(scenario, draws):
-            counts = f"{tally.draws:,} | {tally.failures / tally.draws:.1%}"
+            # A promise about the mean over draws is not wrong in any one of them.
+            single = not tally.claim.startswith("on average")
+            counts = f"{tally.draws:,} | " + f"{tally.failures / tally.draws:.1%}" * single
             print(
                 f"| {tally.claim} | {counts} | {tally.bound:.3f} | {tally.truth:.3f} |", flush=True
             )
