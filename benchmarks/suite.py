@@ -22,6 +22,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import gramian as gm
+from benchmarks.markdown import heading, row
 
 MOST_ROWS = 12_000
 TEXTS = ("fine_foods", "sms-spam")
@@ -165,12 +166,12 @@ def tables(options):
     peer = PeerErrors(None if options.validation else options.cache)
     headings = ["Table", "CatBoost's error", "Gramian's over it, holdout=0"]
     headings += ["Default hold-out"] * options.default
-    _heading(*headings, "Fit, s (CatBoost)", "Predict, ms (CatBoost)")
+    heading(*headings, "Fit, s (CatBoost)", "Predict, ms (CatBoost)")
     errors, times = {}, []
     for name in options.tables or kinds:
         theirs, errors[name], (own_times, their_times) = compare_table(name, options, peer)
         times.append(own_times / their_times)
-        _row(
+        row(
             name,
             f"{theirs:,.{0 if theirs > 1e3 else 4}f}",
             *(f"{ratio:.3f}" for ratio in errors[name]),
@@ -179,13 +180,13 @@ def tables(options):
         )
     for task in ("binary", "multiclass", "regression"):
         if chosen := [ratios for name, ratios in errors.items() if kinds[name] == task]:
-            _row(f"Geometric mean, {task}", "", *_geometric(chosen), "", "")
-    _row("Geometric mean", "", *_geometric(list(errors.values())), *_geometric(times))
+            row(f"Geometric mean, {task}", "", *_geometric(chosen), "", "")
+    row("Geometric mean", "", *_geometric(list(errors.values())), *_geometric(times))
     print("\nTargets: error 0.89 and no table above 1.02; time to fit 0.5, to predict 4.")
 
 
 def texts(options):
-    _heading("Text", "1 - AUC (TF-IDF and logistic regression)", "Fit, s (the same)")
+    heading("Text", "1 - AUC (TF-IDF and logistic regression)", "Fit, s (the same)")
     for name in TEXTS:
         results = []
         for seed in range(options.seeds):
@@ -207,7 +208,7 @@ def embeddings(options):
     vectors = np.load(options.vectors)[:_EMBEDDED]
     frame = pd.DataFrame(vectors).rename(columns=str)
     frame["target"] = load(options.folder, "sms-spam").target[: len(frame)]
-    _heading("Embeddings", "1 - AUC (logistic regression)", "Fit, s (the same)")
+    heading("Embeddings", "1 - AUC (logistic regression)", "Fit, s (the same)")
     results = []
     for seed in range(options.seeds):
         part = cut(frame, "binary", seed, options.validation)
@@ -218,7 +219,7 @@ def embeddings(options):
 
 
 def limits(options):
-    _heading("Table", "Rows", "time_limit, s", "Fit, s", "Error", "Given up")
+    heading("Table", "Rows", "time_limit, s", "Fit, s", "Error", "Given up")
     kinds = tasks(options.folder)
     for limit, names in _LIMITED.items():
         for name in names:
@@ -226,27 +227,17 @@ def limits(options):
             model = auto(part.task, time_limit=limit, n_jobs=options.jobs)
             result = measure(model, part)
             said = " ".join(choice for choice in model.choices_ if "time_limit" in choice)
-            _row(name, f"{len(part.y):,}", limit, f"{result.fit:.1f}", f"{result.error:.4g}", said)
+            row(name, f"{len(part.y):,}", limit, f"{result.fit:.1f}", f"{result.error:.4g}", said)
     print("\nTarget: no limit is passed by more than a quarter.")
 
 
 def _beside(name, results):
     own, peer = (Result(*mean) for mean in np.mean(results, axis=0))
-    _row(name, f"{own.error:.4f} ({peer.error:.4f})", f"{own.fit:.1f} ({peer.fit:.1f})")
+    row(name, f"{own.error:.4f} ({peer.error:.4f})", f"{own.fit:.1f} ({peer.fit:.1f})")
 
 
 def _geometric(rows):
     return [f"{statistics.geometric_mean(column):.3f}" for column in np.transpose(rows)]
-
-
-def _heading(*cells):
-    print()
-    _row(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def _row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main():

@@ -114,8 +114,8 @@ def test_far_from_the_data_landmarks_leave_the_priors_variance():
 @pytest.mark.parametrize("noisy", [True, False])
 @pytest.mark.parametrize("kernel", [RBF([1, 2, 3]), Linear() + RBF(2) * Periodic(3)], ids=str)
 def test_the_gradient_is_the_slope(kernel, noisy):
-    block = likelihood.Block(X, TWO / TWO.std(0), VARIANCES)
-    family = likelihood.Scaled(kernel, (), noisy, block, Runtime())
+    block = likelihood.Observed(X, TWO / TWO.std(0), VARIANCES)
+    family = likelihood.OwnCovariances(kernel, (), noisy, block, Runtime())
     theta = family.restart(np.random.RandomState(0)) / 2
     for function in (likelihood.Likelihood(family, [block], True, Runtime()), family.log_prior):
         steps = 1e-5 * np.eye(len(theta))

@@ -13,11 +13,11 @@ from kernel_cases import graphs, numbers, smallest, strings
 from sklearn.base import clone
 
 import gramian as gm
-from gramian.files.schema import TYPES
+from gramian.files.schema import FORMAT, TYPES
 from gramian.kernels import RBF, Spectrum, WeisfeilerLehman
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 X, WORDS = numbers(36), strings(36)
 SIGNAL = X @ [1, 0.5, 0.2] / 2
 COLUMNS = {"a": X[:, 0], "word": WORDS, "b": X[:, 1]}
@@ -81,9 +81,13 @@ def test_a_loaded_model_refits_and_knows_its_training_rows(tmp_path):
         gm.certify(found, X, SIGNAL > 1)
 
 
-@pytest.mark.parametrize("name", [name for name in MACHINES + AUTO if TYPES[name].steps])
-def test_files_of_format_1_give_their_recorded_outputs(name):
-    for path in [FORMAT_1 / f"{name}.gram", *FORMAT_1.glob(f"{name}-*.gram")]:
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [(n, FORMAT - age) for n in MACHINES + AUTO for age in range(len(TYPES[n].steps) + 1)],
+)
+def test_frozen_files_give_their_recorded_outputs(name, version):
+    folder = FIXTURES / f"format_{version}"
+    for path in [folder / f"{name}.gram", *folder.glob(f"{name}-*.gram")]:
         record = json.loads(path.with_suffix(".json").read_text())
         rows = (pd.DataFrame if isinstance(record["rows"][0], dict) else np.array)(record["rows"])
         model = gm.load(path)

@@ -21,12 +21,12 @@ from gramian.estimators.base import KernelEstimator
 from gramian.estimators.footprint import Footprint
 from gramian.estimators.lazy import ScoredRegressor, lazily
 from gramian.estimators.least_squares import Problem, as_fit, combined, in_units
-from gramian.estimators.process_search import Prior, Search, default_kernel, is_foreign
+from gramian.estimators.process_search import Process, Search, default_kernel, is_foreign
 from gramian.estimators.training import Training
 from gramian.estimators.variance import Variance
 from gramian.gram import KernelGram
 from gramian.learning import likelihood
-from gramian.learning.likelihood import Block
+from gramian.learning.likelihood import Observed
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import real, whole
@@ -106,7 +106,7 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         if precisions is not None and not is_lazy(X):
             inputs.require_length("alpha", len(precisions), len(inputs.read_values(y)))
         with self._fitting(X, y, precisions, inputs.read_values, intercept) as training:
-            prior: Prior = self.__dict__.pop("_prior")
+            prior: Process = self.__dict__.pop("_prior")
             alpha = prior.white + prior.known
             training, units = in_units(training.mapped(_standardised, prior))
             if training.landmarks is None:
@@ -154,7 +154,7 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         if self.n_targets not in (None, targets.shape[1]):
             raise ValueError(f"y has {targets.shape[1]} targets, but n_targets={self.n_targets}.")
         search = Search(
-            Block(sample.rows, targets, 1 / sample.weights),
+            Observed(sample.rows, targets, 1 / sample.weights),
             self._known_noise()[0],
             self._has_intercept(),
             bool(self.normalize_y),
@@ -322,14 +322,14 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
             value, gradient = objective(np.asarray(theta, np.float64))
         return (value, gradient) if eval_gradient else value
 
-    def _block(self, white: float, runtime: Runtime) -> Block:
+    def _block(self, white: float, runtime: Runtime) -> Observed:
         """An exact fit's rows, with all their noise but `white`."""
         size = len(self._weights)
         runtime.require(likelihood.bytes_needed(size), f"The likelihood of {size:,} rows")
-        return Block(self.function_.centers, self._targets, self._alpha / self._weights - white)
+        return Observed(self.function_.centers, self._targets, self._alpha / self._weights - white)
 
 
-def _standardised(batch: Batch, prior: Prior) -> Batch:
+def _standardised(batch: Batch, prior: Process) -> Batch:
     """Weights become the inverse of each row's whole noise, over that of an average row."""
     targets = (batch.targets.reshape(len(batch), -1) - prior.means) / prior.scales
     noises, usual = prior.white + prior.known / batch.weights, prior.white + prior.known

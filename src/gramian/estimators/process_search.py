@@ -16,7 +16,7 @@ from gramian.kernels import RBF, Kernel
 from gramian.kernels.distance import column_variances
 from gramian.kernels.internals import recentred
 from gramian.learning import likelihood
-from gramian.learning.likelihood import Block, Family, Likelihood
+from gramian.learning.likelihood import Covariances, Likelihood, Observed
 from gramian.runtime import Floats, Runtime
 
 # The variance that stands for none, as in scikit-learn.
@@ -46,7 +46,7 @@ def spreads(targets: Floats) -> Floats:
     return np.where(ranges > 0, (targets / units).std(0) * units, 1.0)
 
 
-class Prior(NamedTuple):
+class Process(NamedTuple):
     """Target j has the mean `means[j]`, and the covariance scales[j]^2 (kernel + noise).
 
     Attributes:
@@ -73,7 +73,7 @@ class Search:
         complete: Whether the block has all the training rows, and the fit is exact.
     """
 
-    block: Block
+    block: Observed
     alpha: float | None
     intercept: bool
     normalize: bool
@@ -83,7 +83,7 @@ class Search:
     runtime: Runtime
     complete: bool
 
-    def own(self, kernel: Kernel, fixed: Iterable[str]) -> Prior:
+    def own(self, kernel: Kernel, fixed: Iterable[str]) -> Process:
         """For Gramian's kernels, whose signal variance is learned, and the noise unless known."""
         rows, targets, _ = self.block
         learning = self.optimizer is not None
@@ -103,15 +103,17 @@ class Search:
         block, settled = self._standardised(means, scales, known), True
         kernel = recentred(kernel, rows) if self.intercept and learning else kernel
         if learning:
-            family = likelihood.Scaled(kernel, fixed, self.alpha is None, block, self.runtime)
+            family = likelihood.OwnCovariances(
+                kernel, fixed, self.alpha is None, block, self.runtime
+            )
             theta, settled = self._maximise(family, block, whole=False)
             kernel, signal, white = family.at(theta, rows)
         else:
             signal, white = 1.0, 0.0
         scales = scales * np.sqrt(signal)
-        return Prior(kernel, kernel, means, scales, white / signal, known / signal, settled)
+        return Process(kernel, kernel, means, scales, white / signal, known / signal, settled)
 
-    def foreign(self, spec: Any) -> Prior:
+    def foreign(self, spec: Any) -> Process:
         """For scikit-learn's kernels, which say themselves what is learned."""
         from gramian.learning.foreign import family_of
 
@@ -132,13 +134,13 @@ class Search:
                 )
         kernel, _, white = family.at(theta, rows)
         shown = spec.clone_with_theta(theta)
-        return Prior(kernel, shown, means, scales, white, known, settled)
+        return Process(kernel, shown, means, scales, white, known, settled)
 
-    def _standardised(self, means: Floats, scales: Floats, known: float) -> Block:
+    def _standardised(self, means: Floats, scales: Floats, known: float) -> Observed:
         rows, targets, noise = self.block
-        return Block(rows, (targets - means) / scales, known * noise)
+        return Observed(rows, (targets - means) / scales, known * noise)
 
-    def _maximise(self, family: Family, block: Block, whole: bool) -> tuple[Floats, bool]:
+    def _maximise(self, family: Covariances, block: Observed, whole: bool) -> tuple[Floats, bool]:
         """On all the rows at once if they are few or `whole` asks for it, else on blocks."""
         size, blocks = len(block.noise), [block]
         if not whole and size > likelihood.rows_at_once(self.runtime):

@@ -81,7 +81,7 @@ class Subject(ABC):
         return rows[representatives(rows, most)]
 
 
-class Estimator(Subject):
+class EstimatorSubject(Subject):
     """A model that reads the user's columns as they are, or a pipeline that takes them."""
 
     def __init__(self, model: Any, X: Any) -> None:
@@ -152,7 +152,7 @@ def subject_of(model: Any, X: Any) -> Subject:
         raise ValueError(
             f"{type(model).__name__} predicts nothing to explain. Pass a classifier or a regressor."
         )
-    return Estimator(model, X)
+    return EstimatorSubject(model, X)
 
 
 def thinned(rows: Rows) -> Rows:

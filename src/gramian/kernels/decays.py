@@ -28,7 +28,7 @@ from gramian.runtime.spans import spans
 _CELLS = 2**15
 
 
-class Decay(NamedTuple):
+class Falloff(NamedTuple):
     """exp(-distance), where the columns have these factors, or are multiplied by this matrix."""
 
     metric: Metric
@@ -38,7 +38,7 @@ class Decay(NamedTuple):
 
 class DecayProduct(NamedTuple):
     weight: float
-    factors: list[Decay]
+    factors: list[Falloff]
 
 
 def as_decays(kernel: Kernel, rows: Rows) -> DecayProduct | None:
@@ -67,7 +67,7 @@ def _read(kernel: Kernel, positions: Rows) -> DecayProduct | None:
             columns = dense_numbers(positions)[0].astype(np.intp)
             if rate < 0 and (factors := kernel._column_factors(len(columns))) is not None:
                 factors = factors * (-rate * math.log(2)) ** (1 / kernel._metric.degree)
-                return DecayProduct(1.0, [Decay(kernel._metric, columns, factors)])
+                return DecayProduct(1.0, [Falloff(kernel._metric, columns, factors)])
     return None
 
 

@@ -19,18 +19,18 @@ from sklearn.gaussian_process.kernels import (
 from gramian import kernels
 from gramian.data.rows import Rows, for_user
 from gramian.gram import KernelGram
-from gramian.learning.likelihood import Block, Covariance, Family, PullBack
+from gramian.learning.likelihood import Covariance, Covariances, Observed, PullBack
 from gramian.runtime import Floats, Runtime
 
 _ROWS_CHECKED = 16
 
 
-def family_of(kernel: Any) -> Family:
+def family_of(kernel: Any) -> Covariances:
     known = all(type(term) is WhiteKernel or _is_known(term) for term in _operands(kernel, (Sum,)))
     return Translated(kernel) if known else Foreign(kernel)
 
 
-class Foreign(Family):
+class Foreign(Covariances):
     """Any such kernel, computed by its own code and so at scikit-learn's speed."""
 
     def __init__(self, kernel: Any) -> None:
@@ -49,7 +49,7 @@ class Foreign(Family):
             )
         return Covariance(kernels.Custom(kernel, psd=True), 1.0, max(0.0, float(white.mean())))
 
-    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
+    def matrix(self, theta: Floats, block: Observed, runtime: Runtime) -> tuple[Floats, PullBack]:
         rows, size = for_user(block.rows), len(block.noise)
         job = f"The derivatives of {self._kernel} on {size:,} rows"
         runtime.require(24 * size**2 * (2 + len(theta)), job, ", or use Gramian's own kernels")
@@ -90,7 +90,7 @@ class Translated(Foreign):
         kernel = functools.reduce(lambda a, b: a + b, terms or [kernels.Constant(0.0)])
         return Covariance(kernel, 1.0, float(values[self._white].sum()))
 
-    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
+    def matrix(self, theta: Floats, block: Observed, runtime: Runtime) -> tuple[Floats, PullBack]:
         kernel, _, white = self.at(theta, block.rows)
         gram = KernelGram(kernel, block.rows, None, runtime)
         matrix = gram.block()

@@ -59,24 +59,24 @@ class Covariance(NamedTuple):
     white: float
 
 
-class Block(NamedTuple):
+class Observed(NamedTuple):
     """`noise` is each row's known variance."""
 
     rows: Rows
     targets: Floats
     noise: Floats
 
-    def part(self, chosen: Indices) -> Block:
-        return Block(self.rows[chosen], self.targets[chosen], self.noise[chosen])
+    def part(self, chosen: Indices) -> Observed:
+        return Observed(self.rows[chosen], self.targets[chosen], self.noise[chosen])
 
 
-class Found(NamedTuple):
+class Optimum(NamedTuple):
     theta: Floats
     cost: float
     settled: bool
 
 
-class Family:
+class Covariances:
     """Covariances as a function of theta.
 
     Attributes:
@@ -89,7 +89,7 @@ class Family:
     def at(self, theta: Floats, rows: Rows) -> Covariance:
         raise NotImplementedError
 
-    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
+    def matrix(self, theta: Floats, block: Observed, runtime: Runtime) -> tuple[Floats, PullBack]:
         raise NotImplementedError
 
     def restart(self, rng: np.random.RandomState) -> Floats:
@@ -99,16 +99,16 @@ class Family:
         """Up to a constant, and its gradient."""
         return 0.0, np.zeros(len(theta))
 
-    def descend(self, cost: Cost, start: Floats) -> Found:
+    def descend(self, cost: Cost, start: Floats) -> Optimum:
         """Step for step as scikit-learn does, so as to end in the same one of several optima."""
         return _descend(cost, start, self.bounds)
 
 
-class Scaled(Family):
+class OwnCovariances(Covariances):
     """Theta moves a kernel's parameters, the log of the signal and, if `noisy`, of the noise."""
 
     def __init__(
-        self, kernel: Kernel, fixed: Iterable[str], noisy: bool, block: Block, runtime: Runtime
+        self, kernel: Kernel, fixed: Iterable[str], noisy: bool, block: Observed, runtime: Runtime
     ) -> None:
         self._parameters, self._noisy = Parameters(kernel, fixed), noisy
         first = block.part(np.arange(0, len(block.noise), -(-len(block.noise) // _FIRST_ROWS)))
@@ -117,7 +117,7 @@ class Scaled(Family):
         self.bounds[self._parameters.size :] += [-_FARTHEST / 2, 0]
         self._rough = len(block.noise) > _EXACT_ROWS
 
-    def _first(self, block: Block, runtime: Runtime) -> Floats:
+    def _first(self, block: Observed, runtime: Runtime) -> Floats:
         """The signal and the noise that suit the kernel as it is given."""
         matrix = KernelGram(self._parameters.kernel, block.rows, None, runtime).block()
         size = np.abs(matrix.diagonal()).mean() or 1.0
@@ -142,7 +142,7 @@ class Scaled(Family):
         kernel = self._parameters.at(moves)
         return Covariance(kernel, signal, noise + _JITTER * signal * kernel.diag(rows).mean())
 
-    def matrix(self, theta: Floats, block: Block, runtime: Runtime) -> tuple[Floats, PullBack]:
+    def matrix(self, theta: Floats, block: Observed, runtime: Runtime) -> tuple[Floats, PullBack]:
         moves, signal, noise = self._split(theta)
         kernel, many = self._parameters.at(moves), len(block.noise) > _EXACT_ROWS
         gram = KernelGram(kernel, block.rows, None, runtime, many)
@@ -176,7 +176,7 @@ class Scaled(Family):
         value = -(_FREEDOM + 1) / 2 * np.log1p(offsets**2 / reach).sum()
         return float(value), -(_FREEDOM + 1) * offsets / (reach + offsets**2)
 
-    def descend(self, cost: Cost, start: Floats) -> Found:
+    def descend(self, cost: Cost, start: Floats) -> Optimum:
         costs, bounds = [np.inf] * _PATIENCE, self.bounds.copy()
         # If every entry had both bounds, the first step would be the whole gradient, however long.
         bounds[self._parameters.size, 0] = -np.inf
@@ -190,16 +190,16 @@ class Scaled(Family):
         return _descend(cost, start, bounds, callback=watch, options=options)
 
 
-def _descend(cost: Cost, start: Floats, bounds: Floats, **settings: Any) -> Found:
+def _descend(cost: Cost, start: Floats, bounds: Floats, **settings: Any) -> Optimum:
     import scipy.optimize
 
     found = scipy.optimize.minimize(
         cost, start, jac=True, method="L-BFGS-B", bounds=bounds, **settings
     )
-    return Found(found.x, found.fun, found.status != 1)
+    return Optimum(found.x, found.fun, found.status != 1)
 
 
-def log_density(matrix: Floats, block: Block, intercept: bool) -> tuple[float, Floats]:
+def log_density(matrix: Floats, block: Observed, intercept: bool) -> tuple[float, Floats]:
     """Of the targets, summed over them, and its derivative by their covariance `matrix`.
 
     With an intercept it is the density of their contrasts. The matrix is overwritten.
@@ -220,15 +220,15 @@ def log_density(matrix: Floats, block: Block, intercept: bool) -> tuple[float, F
 class Likelihood:
     """Of blocks of rows that are taken to be independent."""
 
-    family: Family
-    blocks: list[Block]
+    family: Covariances
+    blocks: list[Observed]
     intercept: bool
     runtime: Runtime
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """Its logarithm and gradient. It is -inf where a covariance is not positive definite."""
 
-        def of(block: Block) -> tuple[float, Floats]:
+        def of(block: Observed) -> tuple[float, Floats]:
             matrix, pull_back = self.family.matrix(theta, block, self.runtime)
             try:
                 value, weights = log_density(matrix, block, self.intercept)
@@ -258,9 +258,9 @@ class Likelihood:
             report(len(seen) / (len(seen) + 20 * (1 + restarts)))
             return (seen[-1], -gradient) if eval_gradient else seen[-1]
 
-        def search(start: Floats) -> Found:
+        def search(start: Floats) -> Optimum:
             if callable(optimizer):
-                found = Found(*optimizer(cost, start, bounds=family.bounds), True)
+                found = Optimum(*optimizer(cost, start, bounds=family.bounds), True)
             else:
                 found = family.descend(cost, start)
             # Without one step, the cost may be the stand-in for an infinite one.
@@ -279,8 +279,8 @@ class Likelihood:
 
 
 def blocks_of(
-    whole: Block, kernel: Kernel, runtime: Runtime, rng: np.random.RandomState
-) -> list[Block]:
+    whole: Observed, kernel: Kernel, runtime: Runtime, rng: np.random.RandomState
+) -> list[Observed]:
     """Each has the rows nearest to one, which show the short range, and others from anywhere."""
     # Half of the memory is left for the sample that the blocks are drawn from.
     affordable = math.isqrt(runtime.spare // (2 * min(_BLOCKS, runtime.threads) * bytes_needed(1)))
