@@ -238,10 +238,7 @@ def test_ctrl_c_leaves_the_earlier_file_whole(fitted, tmp_path):
     out.write_text("earlier")
     os.mkfifo(pipe)
     command = [sys.executable, "-m", "gramian", "predict", fitted.kind.model, pipe, "--out", out]
-    # A shell starts background jobs with the signal ignored, and children inherit that.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    signal.signal(signal.SIGINT, before)
     # Opening the pipe returns once the command is reading it, with its output already begun.
     with pipe.open("w"):
         assert len(list(tmp_path.iterdir())) == 3

@@ -230,13 +230,8 @@ def test_ctrl_c_stops_a_threaded_fit_and_leaves_the_model_as_it_was(name, rank):
     before = outputs(model, X_NEW)
     model.set_params(kernel=kernel, n_jobs=2, rank=rank if name != "Nystroem" else None)
     model.set_params(**{"n_components": rank or 900} if name == "Nystroem" else {})
-    # A shell starts background jobs with this signal ignored.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(rows, targets(name, values))
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(rows, targets(name, values))
     assert sum(calls) < len(rows) ** 2 / 2
     assert_same_outputs(outputs(model, X_NEW), before)
 

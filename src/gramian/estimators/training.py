@@ -95,9 +95,10 @@ class Training:
         if (basis := self.basis()) is None:
             coef = _carried_over(coef, function.centers, self.shards.whole.rows)
             # With an intercept, they must sum to 0.
-            return coef - np.abs(coef) * (intercept * coef.sum(0) / (np.abs(coef).sum(0) + 1e-300))
+            excess = intercept * coef.sum(0) / (np.abs(coef).sum(0) + 1e-300)
+            return np.asarray(coef - np.abs(coef) * excess)
         if basis.landmarks is None:
-            return features(self.kernel, function.centers).T @ coef
+            return np.asarray(features(self.kernel, function.centers).T @ coef)
         values = KernelGram(self.kernel, basis.landmarks, function.centers, self.runtime).matmul(
             coef
         )

@@ -45,7 +45,7 @@ class Variance:
         return np.asarray(self.function.kernel(rows) + (outputs * self._signs()) @ outputs.T)
 
     def _signs(self) -> Floats:
-        return np.r_[-np.ones(self.function.coef.shape[1] - 1), 1.0]
+        return np.append(-np.ones(self.function.coef.shape[1] - 1), 1.0)
 
     @classmethod
     def of(cls, system: PrimalSystem) -> Variance:

@@ -70,7 +70,7 @@ class Observed(NamedTuple):
         return Observed(self.rows[chosen], self.targets[chosen], self.noise[chosen])
 
 
-class Optimum(NamedTuple):
+class Summit(NamedTuple):
     theta: Floats
     cost: float
     settled: bool
@@ -99,7 +99,7 @@ class Covariances:
         """Up to a constant, and its gradient."""
         return 0.0, np.zeros(len(theta))
 
-    def descend(self, cost: Cost, start: Floats) -> Optimum:
+    def descend(self, cost: Cost, start: Floats) -> Summit:
         """Step for step as scikit-learn does, so as to end in the same one of several optima."""
         return _descend(cost, start, self.bounds)
 
@@ -161,7 +161,7 @@ class OwnCovariances(Covariances):
             weights.flat[::step] += _JITTER * trace / len(weights)
             slopes = self._parameters.chain(moves, gram.gradient(weights)) if len(moves) else moves
             by_signal = np.einsum("ij,ij->i", weights, plain).sum(dtype=np.float64)
-            return np.r_[signal * slopes, signal * by_signal, [noise * trace] * self._noisy]
+            return np.hstack([signal * slopes, signal * by_signal, [noise * trace] * self._noisy])
 
         return matrix, pull_back
 
@@ -176,7 +176,7 @@ class OwnCovariances(Covariances):
         value = -(_FREEDOM + 1) / 2 * np.log1p(offsets**2 / reach).sum()
         return float(value), -(_FREEDOM + 1) * offsets / (reach + offsets**2)
 
-    def descend(self, cost: Cost, start: Floats) -> Optimum:
+    def descend(self, cost: Cost, start: Floats) -> Summit:
         costs, bounds = [np.inf] * _PATIENCE, self.bounds.copy()
         # If every entry had both bounds, the first step would be the whole gradient, however long.
         bounds[self._parameters.size, 0] = -np.inf
@@ -190,13 +190,13 @@ class OwnCovariances(Covariances):
         return _descend(cost, start, bounds, callback=watch, options=options)
 
 
-def _descend(cost: Cost, start: Floats, bounds: Floats, **settings: Any) -> Optimum:
+def _descend(cost: Cost, start: Floats, bounds: Floats, **settings: Any) -> Summit:
     import scipy.optimize
 
     found = scipy.optimize.minimize(
         cost, start, jac=True, method="L-BFGS-B", bounds=bounds, **settings
     )
-    return Optimum(found.x, found.fun, found.status != 1)
+    return Summit(found.x, found.fun, found.status != 1)
 
 
 def log_density(matrix: Floats, block: Observed, intercept: bool) -> tuple[float, Floats]:
@@ -250,7 +250,8 @@ class Likelihood:
         family, seen = self.family, [0.0]
 
         def cost(theta: Floats, eval_gradient: bool = True) -> Any:
-            value, gradient = map(np.add, self(theta), family.log_prior(theta))
+            (value, gradient), prior = self(theta), family.log_prior(theta)
+            value, gradient = value + prior[0], gradient + prior[1]
             if not np.isfinite(gradient).all():
                 raise ValueError("The kernel's derivatives are not finite on these rows.")
             # A line search can step back from a high value, but not from an infinite one.
@@ -258,9 +259,10 @@ class Likelihood:
             report(len(seen) / (len(seen) + 20 * (1 + restarts)))
             return (seen[-1], -gradient) if eval_gradient else seen[-1]
 
-        def search(start: Floats) -> Optimum:
+        def search(start: Floats) -> Summit:
             if callable(optimizer):
-                found = Optimum(*optimizer(cost, start, bounds=family.bounds), True)
+                theta, least = optimizer(cost, start, bounds=family.bounds)
+                found = Summit(theta, least, True)
             else:
                 found = family.descend(cost, start)
             # Without one step, the cost may be the stand-in for an infinite one.

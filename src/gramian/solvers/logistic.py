@@ -141,7 +141,8 @@ def minimise(
     """
     constant = loss.constant() * system.intercept
     zeros, scores = np.zeros((size, len(constant))), np.tile(constant, (len(loss.weights), 1))
-    point, steps = Point(zeros, constant, scores, zeros), []
+    point = Point(zeros, constant, scores, zeros)
+    steps: list[Point] = []
     if start is not None:
         point, _ = _search(loss, alpha, point, [Point.of(system, start[0], start[1] - constant)])
     length = np.inf
@@ -207,5 +208,5 @@ def _search(loss: Loss, alpha: float, point: Point, steps: list[Point]) -> tuple
                 lengths, (value, gradient, hessian) = lengths + move, tried
                 break
             move /= 2
-    taken = Point(*(sum(map(np.multiply, lengths, parts)) for parts in zip(*steps, strict=True)))
+    taken = Point._make(sum(map(np.multiply, lengths, own)) for own in zip(*steps, strict=True))
     return Point(*map(np.add, point, taken)), taken

@@ -122,7 +122,7 @@ class Preconditioner(Inverse):
             smooth[part.rows] += term
 
         self._runtime.run(lambda p: p.whitener.T @ (p.factor @ self._core.T), self._clusters, add)
-        return np.asarray(out - np.einsum("ij,ij->i", smooth, smooth)) / self._alpha
+        return np.asarray((out - np.einsum("ij,ij->i", smooth, smooth)) / self._alpha)
 
     def _times(self, vectors: Floats) -> Floats:
         sizes = norms(vectors)
@@ -133,7 +133,8 @@ class Preconditioner(Inverse):
             return whitened, np.sum([p.factor.T @ w for p, w in zip(job, whitened, strict=True)], 0)
 
         whitened, pulled = zip(*self._runtime.map(forward, self._jobs), strict=True)
-        smooth = (self._core.T @ (self._core @ np.sum(pulled, 0, np.float64))).astype(self._dtype)
+        total = np.sum(pulled, 0, np.float64)
+        smooth: Floats = (self._core.T @ (self._core @ total)).astype(self._dtype)
 
         def backward(index: int) -> list[Floats]:
             pairs = zip(self._jobs[index], whitened[index], strict=True)

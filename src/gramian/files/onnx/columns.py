@@ -56,7 +56,7 @@ def _with_gaps(column: Column, x: Value) -> Value:
     return x
 
 
-def _of_numbers(features: list[Feature], x: Value) -> Any:
+def _of_numbers(features: list[Feature], x: Any) -> Any:
     view, gaps = features[0].view, np.isnan(x)
     if view == "missing":
         return gaps.astype(float)

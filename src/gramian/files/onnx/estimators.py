@@ -31,7 +31,7 @@ def outputs(model: Any, X: Value) -> dict[str, Value]:
     return found | {"scores": scores}
 
 
-def class_scores(model: Any, values: Value) -> Value:
+def class_scores(model: Any, values: Value) -> Any:
     """A column for each class. Of two, the first is minus the second."""
     if values.shape[1] == 1:
         return values * [-1, 1]
@@ -65,7 +65,7 @@ def _sides(count: int) -> tuple[Any, Any]:
     return np.eye(count)[first], np.eye(count)[second]
 
 
-def _coupled(model: Any, values: Value, votes: Value) -> Value:
+def _coupled(model: Any, values: Value, votes: Value) -> Any:
     """As `voting.probabilities`, whose p is proportional to inv(Q + 1 1') 1."""
     count = len(model.classes_)
     if not len(model.probA_):
@@ -85,7 +85,7 @@ def _coupled(model: Any, values: Value, votes: Value) -> Value:
     return shares / row_sums(shares)
 
 
-def _solved(system: Value) -> Value:
+def _solved(system: Any) -> Any:
     """inv(system) 1 for each row, by Gauss-Jordan elimination. None needs pivoting."""
     count = system.shape[1]
     system = system @ np.eye(count, count + 1) + np.eye(count + 1)[count]

@@ -48,7 +48,7 @@ def require_exportable(kernel: Kernel) -> None:
         )
 
 
-def function_values(function: Function, X: Value) -> Value:
+def function_values(function: Function, X: Value) -> Any:
     """A row of outputs for each row of X, whose columns are those of the centres."""
     if function.weights is not None and type(function.kernel) is kernels.Linear:
         weights = function.weights.reshape(X.shape[1], -1)
@@ -64,7 +64,7 @@ def function_values(function: Function, X: Value) -> Value:
     if not count:
         centres, coef = np.zeros((1, X.shape[1])), np.zeros(outputs)
 
-    def of_row(x: Value) -> Value:
+    def of_row(x: Value) -> Any:
         values = _values(function.kernel, x, centres.astype(float), names)
         return values.reshape(1, -1) @ coef.reshape(-1, outputs)
 
@@ -87,7 +87,7 @@ def _values(kernel: Any, x: Value, z: Any, names: Sequence[str]) -> Any:
         case Warped():
             return _values(kernel.kernel, kernel.function(x), kernel.function(z), names)
         case On():
-            places = {name: place for place, name in enumerate(names)}
+            places: dict[Any, Any] = {name: place for place, name in enumerate(names)}
             chosen = [places.get(key, key) for key in kernel.columns]
             names = [names[place] for place in chosen] if names else ()
             return _values(kernel.kernel, x.take(chosen, 1), z.take(chosen, 1), names)
@@ -138,7 +138,7 @@ def _mahalanobis(kernel: Any, x: Value, z: Any) -> Any:
     return np.exp(-0.5 * _squared_distances(x, z, lambda rows: rows @ weights.T))
 
 
-def _periodic(kernel: Any, x: Value, z: Any) -> Any:
+def _periodic(kernel: Any, x: Any, z: Any) -> Any:
     phases = (np.fmod(z, kernel.period) - np.fmod(x, kernel.period)) * (np.pi / kernel.period)
     return np.exp(_summed(np.square(np.sin(phases)), -2 / np.square(kernel.lengthscale)))
 

@@ -1,15 +1,10 @@
-"""The types that a model file may hold, by the name that it gives them. No other is ever built."""
+"""What a model file may hold: each type, its fields, and the steps from older formats."""
 
 from __future__ import annotations
 
-from gramian.files.schema import auto, data, decisions, learning, machines, ridge
-from gramian.files.schema.stored import FORMAT, Record
+from gramian.files.schema.stored import FORMAT
+from gramian.files.schema.types import TYPES
 
-TYPES: dict[str, Record] = {
-    name: stored
-    for part in (data, ridge, machines, learning, auto, decisions)
-    for name, stored in part.TYPES.items()
-}
 _NAMES = {stored.path: name for name, stored in TYPES.items()}
 
 __all__ = ["FORMAT", "TYPES", "stored_name"]

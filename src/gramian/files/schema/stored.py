@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import numbers
 import reprlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -128,6 +129,25 @@ class Estimator(Record):
                 for parameter, alias in aliases.items():
                     getattr(routing, method).add_request(param=parameter, alias=alias)
         return estimator
+
+
+class Searching(Estimator):
+    """A splitter or a scorer of scikit-learn is code, so a file holds only its description."""
+
+    def fields_of(self, value: Any) -> Fields:
+        fields = super().fields_of(value)
+        if not isinstance(value.cv, numbers.Integral | list | tuple | str | None):
+            fields["cv"] = _described(value.cv)
+        scoring = value.scoring
+        if callable(scoring) or (
+            isinstance(scoring, dict) and any(map(callable, scoring.values()))
+        ):
+            fields["scoring"] = _described(scoring)
+        return fields
+
+
+def _described(code: Any) -> str:
+    return f"{getattr(code, '__name__', None) or repr(code)}, which was not saved"
 
 
 def _attributes(fields: str) -> dict[str, str]:
