@@ -27,6 +27,7 @@ from sklearn.preprocessing import StandardScaler
 import gramian as gm
 from gramian.files.models import describe
 from gramian.kernels import RBF, Custom, Spectrum
+from gramian.kernels.algebra import Sum
 from gramian.kernels.text import user_code
 from gramian.rkhs import Function, mercer
 
@@ -142,7 +143,7 @@ def nested(depth):
         (Function(Custom(smallest), [object()], [1]), "centers holds a value of type object"),
         (np.zeros(2, complex), "array of complex128"),
         (nested(40), "nested more than 32 deep"),
-        (sum([RBF(1)] * 501), "more than 500 kernels"),
+        (Sum.of(*[RBF(1)] * 12_001), "more than 12,?000 kernels"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -51,9 +51,11 @@ def assert_agree(found, model, rows, tolerance=1e-7):
         assert_allclose(found["probabilities"], model.predict_proba(rows), atol=10 * tolerance)
 
 
-@pytest.mark.parametrize(
-    "kernel", [k for k in NUMERIC if all(map(is_built_in, user_code(k)))], ids=str
-)
+# Beside a constant of 1e50 a fit is all rounding, which two orders of summing do not share.
+BUILT_IN = [k for k in NUMERIC if all(map(is_built_in, user_code(k))) and k != 1e50 + RBF(1)]
+
+
+@pytest.mark.parametrize("kernel", BUILT_IN, ids=str)
 def test_every_built_in_kernel_on_numbers(kernel, exported):
     for own in (kernel, kernel.normalized()) if kernel.psd != "unknown" else [kernel]:
         model = gm.SVR(kernel=own, epsilon=0.01, max_iter=200).fit(X, SIGNAL)

@@ -1,6 +1,7 @@
 """Every estimator, on every kind of input, is the same after saving; and old files still open."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from estimator_cases import AUTO, MACHINES, assert_same_outputs, fitted, outputs
+from fixtures import write_models
 from kernel_cases import graphs, numbers, smallest, strings
 from sklearn.base import clone
 
@@ -94,3 +96,11 @@ def test_frozen_files_give_their_recorded_outputs(name, version):
         assert type(model).__name__ == name
         # Models that predict in float32 differ a little between processors.
         assert_same_outputs(outputs(model, rows), record["outputs"], 1e-4)
+
+
+def test_the_writer_of_fixtures_leaves_frozen_ones_alone(tmp_path):
+    folder = shutil.copytree(FIXTURES / f"format_{FORMAT}", tmp_path / "copy")
+    (folder / "SVR.gram").write_text("frozen")
+    with pytest.raises(SystemExit, match="Nothing was written"):
+        write_models.main(folder)
+    assert (folder / "SVR.gram").read_text() == "frozen"

@@ -49,7 +49,7 @@ def encoded(
     return side_by_side([block for _, block in blocks]).take([places[f.name] for f in features], 1)
 
 
-def _with_gaps(column: Column, x: Value) -> Value:
+def _with_gaps(column: Column, x: Any) -> Any:
     for word in column.gaps:
         with contextlib.suppress(ValueError):
             x = where(np.equal(x, float(word.replace(",", "."))), np.nan, x)

@@ -171,4 +171,4 @@ def _int64(values: Any) -> NDArray[np.int64]:
 
 
 def _element_type(example: NDArray[Any]) -> int:
-    return helper.np_dtype_to_tensor_dtype(example.dtype)
+    return int(helper.np_dtype_to_tensor_dtype(example.dtype))
