@@ -165,3 +165,12 @@ def test_numbered_classes_keep_their_positive_and_meet_unknown_words(tmp_path):
     assert gm.load(tmp_path / "new.gram").certificate_.observed >= 4 / 80
     (row,) = gramian("predict", path, saved(frame[:1].assign(tall="YES"), new), "--explain").rows
     assert "tall = YES lowers" in " ".join(row.values()) and "tall" not in row
+
+
+def test_a_fit_does_not_warn_of_levels_that_only_its_held_out_rows_have(tmp_path):
+    rng = np.random.default_rng(0)
+    shops = [f"shop {number}" for number in (*rng.integers(3, size=80), *range(3, 23))]
+    frame = pd.DataFrame({"shop": rng.permutation(shops), "y": rng.random(100) < 0.3})
+    answer = gramian("fit", saved(frame, tmp_path / "rows.csv"), "--target", "y", "--json").json
+    assert answer["columns"] == {"shop": "category"}
+    assert not [warning for warning in answer["warnings"] if "no training row" in warning]

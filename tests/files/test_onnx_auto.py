@@ -99,3 +99,10 @@ def test_the_command_exports_a_model_with_its_gaps(tmp_path):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["fern", "moss"]
     expected = gm.load(model).predict_proba(frame.replace(-999, np.nan))
     assert_allclose(session.run(["probabilities"], feed(session, frame))[0], expected, atol=1e-5)
+
+
+def test_a_linear_model_is_exported_by_its_weights(tmp_path):
+    columns = ["size", "dose in mg/l", "member"]
+    model = gm.AutoRegressor(gm.kernels.Linear().on(columns[::-1])).fit(X[columns], SIGNAL)
+    assert_agree(model, NEW[columns], tmp_path)
+    assert "Scan" not in {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}

@@ -21,6 +21,7 @@ from gramian.cli.rule import Rule
 from gramian.cli.run import Run
 from gramian.cli.verdict import Verdict, importance
 from gramian.cli.words import brief, counted, listed, size
+from gramian.data.columns import read_columns
 from gramian.data.table import Table
 from gramian.data.target import Target
 from gramian.files.models import save
@@ -80,9 +81,10 @@ def _fit(
     final = model = wishes.rule.applied(model, positive)
     if wishes.refit:
         final = model.refit(X, target.values, examples.of_rows.get("sample_weight"))
-    verdict = Verdict(
-        model, final, *examples.take(model.holdout_rows_), examples.targets(), positive
-    )
+    rows, held = examples.take(model.holdout_rows_)
+    # A level that only held-out rows have is no slip of the user's to warn of.
+    rows = read_columns(rows, model.encoder_.columns)
+    verdict = Verdict(model, final, rows, held, examples.targets(), positive)
     answer = _answer(source, examples, verdict, wishes.out)
 
     found = [

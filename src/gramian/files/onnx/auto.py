@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from gramian.files.onnx.columns import column_input, encoded
 from gramian.files.onnx.estimators import class_scores, labels
 from gramian.files.onnx.graph import Graph, Value, row_sums
 from gramian.files.onnx.kernels import function_values, require_exportable
-from gramian.rkhs import Function
 
 
 def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
@@ -32,8 +32,7 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     require_exportable(function.kernel)
     inputs = [column_input(graph, column) for column in columns]
     centres = function.centers.select(feature.name for feature in features)
-    on_features = Function(function.kernel, centres, function.coef, function.intercept)
-    values = function_values(on_features, encoded(features, columns, inputs))
+    values = function_values(replace(function, centers=centres), encoded(features, columns, inputs))
     if isinstance(model, AutoClassifier):
         return inputs, _of_classes(model, values)
     return inputs, {"prediction": _amounts(model.scale_, values).reshape(-1)}

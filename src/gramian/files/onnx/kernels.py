@@ -50,9 +50,12 @@ def require_exportable(kernel: Kernel) -> None:
 
 def function_values(function: Function, X: Value) -> Any:
     """A row of outputs for each row of X, whose columns are those of the centres."""
-    if function.weights is not None and type(function.kernel) is kernels.Linear:
+    kernel, names = function.kernel, column_labels(function.centers)
+    linear = kernel.kernel if isinstance(kernel, On) else kernel
+    if function.weights is not None and type(linear) is kernels.Linear:
+        X = X.take(_chosen(kernel, names), 1) if isinstance(kernel, On) else X
         weights = function.weights.reshape(X.shape[1], -1)
-        return (X - np.asarray(function.kernel.origin)) @ weights + function.intercept
+        return (X - np.asarray(linear.origin)) @ weights + function.intercept
     count, outputs = function.coef.shape[0], (*function.coef.shape, 1)[1]
     if count * (X.shape[1] + outputs) > _MOST_NUMBERS:
         raise ValueError(
@@ -60,12 +63,12 @@ def function_values(function: Function, X: Value) -> Any:
             "Fit it with a lower rank."
         )
     coef = function.coef.toarray() if sp.issparse(function.coef) else function.coef
-    centres, names = dense_numbers(function.centers), column_labels(function.centers)
+    centres = dense_numbers(function.centers)
     if not count:
         centres, coef = np.zeros((1, X.shape[1])), np.zeros(outputs)
 
     def of_row(x: Value) -> Any:
-        values = _values(function.kernel, x, centres.astype(float), names)
+        values = _values(kernel, x, centres.astype(float), names)
         return values.reshape(1, -1) @ coef.reshape(-1, outputs)
 
     return X.graph.row_by_row(X, of_row) + function.intercept
@@ -87,8 +90,7 @@ def _values(kernel: Any, x: Value, z: Any, names: Sequence[str]) -> Any:
         case Warped():
             return _values(kernel.kernel, kernel.function(x), kernel.function(z), names)
         case On():
-            places: dict[Any, Any] = {name: place for place, name in enumerate(names)}
-            chosen = [places.get(key, key) for key in kernel.columns]
+            chosen = _chosen(kernel, names)
             names = [names[place] for place in chosen] if names else ()
             return _values(kernel.kernel, x.take(chosen, 1), z.take(chosen, 1), names)
         case Normalized():
@@ -96,6 +98,11 @@ def _values(kernel: Any, x: Value, z: Any, names: Sequence[str]) -> Any:
             theirs = own if isinstance(z, Value) else _diagonal(kernel.kernel, z, names)
             return where(own * theirs > 0, next(inner) / np.sqrt(own * theirs), 0)
     return _FORMULAS[type(kernel)](kernel, x, z)
+
+
+def _chosen(kernel: On, names: Sequence[str]) -> list[int]:
+    places: dict[Any, Any] = {name: place for place, name in enumerate(names)}
+    return [places.get(key, key) for key in kernel.columns]
 
 
 def _diagonal(kernel: Kernel, centres: Any, names: Sequence[str]) -> Any:
