@@ -5,6 +5,7 @@ their standard deviation. Every tenth test row is also given gaps, and a level t
 """
 
 import argparse
+import datetime
 import tempfile
 import warnings
 from pathlib import Path
@@ -29,6 +30,8 @@ def feed(session, frame):
             values = column.astype(object).fillna("").astype(str).to_numpy(object)
         elif column.dtype.kind == "M":
             values = (column - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+        elif any(isinstance(cell, datetime.time) for cell in column):
+            values = pd.to_timedelta(column.astype(str)).dt.total_seconds().to_numpy()
         else:
             values = np.array(column.tolist(), float)
         inputs[wanted.name] = values.reshape(len(frame), -1)
@@ -36,11 +39,13 @@ def feed(session, frame):
 
 
 def disturbed(frame, kinds):
-    """With dates and booleans as such, since ONNX takes no words for them, and with faults."""
+    """With faults, and with dates, times and booleans as such: ONNX takes no words for them."""
     frame, rng = frame.copy(), np.random.default_rng(0)
     for name, kind in kinds.items():
         if kind == "date":
             frame[name] = pd.to_datetime(frame[name])
+        elif kind == "time":
+            frame[name] = pd.to_datetime(frame[name], format="mixed").dt.time
         elif kind == "boolean":
             frame[name] = frame[name].astype(str).str.lower().isin(["yes", "true"])
         elif kind == "category":

@@ -11,6 +11,7 @@ import argparse
 import json
 import statistics
 import time
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -258,6 +259,7 @@ def main():
         parser.error("--seeds must be at least 1")
     if unknown := set(options.tables or ()) - set(tasks(options.folder)):
         parser.error(f"the suite has no table {min(unknown)}")
+    warnings.simplefilter("ignore", UserWarning)
     warm_up(options)
     for part in (tables, texts, embeddings, limits):
         if part.__name__ in options.parts:
