@@ -21,10 +21,11 @@ RECORD = Path(__file__).with_name("fixtures") / "public_interface.json"
 def arguments(function):
     """Each as `name=default`, after its position if it has one."""
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    return [
+    texts = [
         f"{position}:" * (p.kind <= p.POSITIONAL_OR_KEYWORD) + str(p.replace(annotation=p.empty))
         for position, p in enumerate(parameters)
     ]
+    return [re.sub(r"<.* at 0x\w+>", "...", text) for text in texts]
 
 
 def members(kind):
