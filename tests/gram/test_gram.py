@@ -171,3 +171,12 @@ def test_cholesky_refuses_a_matrix_that_only_its_last_block_shows_to_be_indefini
     matrix[0, -1] = matrix[-1, 0] = 2
     with pytest.raises(np.linalg.LinAlgError):
         Runtime().cholesky(matrix)
+
+
+def test_a_pass_over_strips_allocates_one(monkeypatch):
+    X, Z, V = RNG.normal(size=(5000, 2)), RNG.normal(size=(700, 2)), RNG.normal(size=700)
+    gram, K = KernelGram(RBF(1), X, Z, Runtime(1)), RBF(1)(X, Z)
+    made, empty = [], type(gram.arrays).empty
+    monkeypatch.setattr(type(gram.arrays), "empty", lambda *args: made.append(1) or empty(*args))
+    np.testing.assert_allclose(gram.normal_matmul(V), K.T @ (K @ V), atol=1e-7)
+    assert len(made) == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,11 @@ class Gram:
     def tile(self, rows: slice, cols: slice) -> Floats:
         return np.array(self.arrays.get(self._tile(rows, cols)), dtype=np.float64)
 
-    def strip(self, rows: slice) -> Array:
-        """Every column of these rows, on the back end; the caller must not overwrite it."""
+    def strip(self, rows: slice, spent: Array | None = None) -> Array:
+        """Every column of these rows, on the back end; the caller must not overwrite it.
+
+        `spent` is an earlier strip that is no longer needed, whose memory may be used again.
+        """
         return self._tile(rows, slice(0, self.shape[1]))
 
     def tiles(self) -> list[tuple[slice, slice]]:
@@ -147,11 +151,13 @@ class Gram:
         """The sum of vectors_for(rows, tile) @ tile, over strips that span every column."""
         height = max(128, self.arrays.tile_side**2 // max(1, self.shape[1]))
         strips = spans(self.shape[0], height)
+        # A Dask worker's allocator returns each freed strip, and new pages cost more than values.
+        last = threading.local()
 
         def work(run: slice) -> list[Floats]:
             total = 0
             for rows in strips[run]:
-                tile = self.strip(rows)
+                tile = last.tile = self.strip(rows, getattr(last, "tile", None))
                 total += self.arrays.times(tile, vectors_for(rows, tile), True)
             return [self.arrays.get(total)]
 

@@ -130,6 +130,14 @@ class KernelGram(Gram):
         part = self._fused.take(rows, cols)
         return part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False, 1)
 
+    def strip(self, rows: slice, spent: Array | None = None) -> Array:
+        if not self._fused or spent is None:
+            return super().strip(rows)
+        part = self._fused.take(rows, slice(0, self.shape[1]))
+        if len(spent) < len(part.rows):
+            return super().strip(rows)
+        return part.fill(spent[: len(part.rows)], False, 1)
+
     def _fill(self, out: Floats) -> None:
         if not self._fused:
             return super()._fill(out)
