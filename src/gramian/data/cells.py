@@ -53,12 +53,13 @@ class Cells:
         if values.dtype.kind in "biufmM":
             unique, codes = np.unique(values, return_inverse=True)
             return cls(name, [_clean(cell, gaps) for cell in unique], codes)
-        index: dict[object, int] = {}
+        cells = values.tolist()
         try:
-            found = [index.setdefault(cell, len(index)) for cell in values.tolist()]
+            index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         except TypeError:
             return cls.of(name, np.array([as_text(cell) for cell in values], object), gaps)
-        return cls(name, [_clean(cell, gaps) for cell in index], np.array(found, dtype=np.intp))
+        codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+        return cls(name, [_clean(cell, gaps) for cell in index], codes)
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:

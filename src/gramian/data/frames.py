@@ -150,7 +150,12 @@ def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Sour
     if len(frame) <= _FEW_ROWS:
         return _of_cells(np.array([object_array(row) for row in frame.rows()]), found)
     series = {name: frame.get_column(labels[place]) for name, place in found.items()}
-    return len(frame), lambda part: Table({n: column_values(s[part]) for n, s in series.items()})
+
+    def take(part: slice) -> Table:
+        whole = len(range(len(frame))[part]) == len(frame)
+        return Table({n: column_values(s if whole else s[part]) for n, s in series.items()})
+
+    return len(frame), take
 
 
 def _of_cells(cells: NDArray[Any], places: dict[str, int]) -> Source:

@@ -126,6 +126,13 @@ def column_values(series: Any) -> NDArray[Any]:
     """A narwhals series as a `Table` column."""
     import narwhals as nw
 
+    # The commonest columns of pandas need none of the questions below, which take far longer.
+    native = series.to_native()
+    own = native.dtype if hasattr(native, "iloc") else None
+    if isinstance(own, np.dtype) and (own.kind in "biu" or own == np.float64):
+        return np.asarray(native.to_numpy())
+    if type(own).__name__ == "StringDtype":
+        return np.asarray(native.to_numpy(object, copy=True, na_value=None))
     gaps = series.is_null().to_numpy().astype(bool)
     if series.dtype == nw.Datetime and series.dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
