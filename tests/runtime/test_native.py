@@ -1,6 +1,7 @@
 """Generated code is right at every vector width, and can be written for other processors."""
 
 import dataclasses
+import functools
 import platform
 
 import llvmlite.binding as llvm
@@ -8,7 +9,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
+from sklearn import svm
 
+import gramian as gm
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Hamming, Laplacian, Radial
 from gramian.runtime import Arrays
@@ -16,6 +19,7 @@ from gramian.runtime.distances import ABSOLUTE, Distance, Side, Term
 from gramian.runtime.formulas import trace
 from gramian.runtime.native import machine
 from gramian.runtime.native.machine import Machine
+from gramian.solvers import program
 
 HOST = machine.host()
 X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -192,3 +196,13 @@ def test_a_pass_leaves_subnormal_numbers_switched_on():
     tiny = np.float64(5e-324)
     KernelGram(RBF(1), np.eye(3)).matmul(np.ones(3))
     assert (tiny * 2).view(np.int64) == 2
+
+
+@pytest.mark.parametrize("name", ["like AVX-512", "like Arm"])
+def test_the_svm_solver_at_other_widths(name, monkeypatch):
+    monkeypatch.setattr(machine, "host", lambda: MACHINES[name])
+    monkeypatch.setattr(program, "_routine", functools.cache(program._routine.__wrapped__))
+    X = np.random.default_rng(0).normal(size=(2501, 3))
+    y = X[:, 0] * X[:, 1] > 0.3 * X[:, 2]
+    own, peer = (kind(gamma=0.5, tol=1e-5).fit(X, y) for kind in (gm.SVC, svm.SVC))
+    np.testing.assert_allclose(own.decision_function(X), peer.decision_function(X), atol=1e-3)
