@@ -30,7 +30,11 @@ TEXTS = ("fine_foods", "sms-spam")
 PARTS = ("tables", "texts", "embeddings", "limits")
 _EMBEDDED = 1500
 _WARM_UP_ROWS = 700
-_LIMITED = {2: ("churn", "hotel_rates"), 10: ("hiva", "kc_house_sales"), 60: ("bank_marketing",)}
+_LIMITED = {
+    2: ("churn", "hotel_rates", "hiva"),
+    10: ("hiva", "kc_house_sales"),
+    60: ("bank_marketing", "amazon_access"),
+}
 
 
 class Split(NamedTuple):
