@@ -58,6 +58,10 @@ def repeatable(name, **options):
     return unfitted(name, **paths.get(name, {}) | options)
 
 
+def column(*values):
+    return np.array(values, dtype=float)[:, None]
+
+
 def cloud(count, seed=0, width=3):
     """Rows, a noisy signal for them, and new rows."""
     rng = np.random.default_rng(seed)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from estimator_cases import (
     SVMS,
     cloud,
+    column,
     targets,
     unfitted,
 )
@@ -21,10 +22,6 @@ from gramian.kernels import RBF
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, SIGNAL, X_NEW = cloud(40)
-
-
-def column(*values):
-    return np.array(values, dtype=float)[:, None]
 
 
 def test_a_badly_scaled_fit_ends():

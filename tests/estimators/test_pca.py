@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+from estimator_cases import column
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
@@ -10,10 +11,6 @@ import gramian as gm
 from gramian.kernels import RBF, Matern, Sigmoid, Spectrum
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def column(*values):
-    return np.array(values, dtype=float)[:, None]
 
 
 def test_a_components_sign_does_not_go_by_order():

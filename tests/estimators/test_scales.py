@@ -12,6 +12,7 @@ from estimator_cases import (
     REGRESSORS,
     assert_same_outputs,
     cloud,
+    column,
     outputs,
     repeatable,
     targets,
@@ -24,10 +25,6 @@ from gramian.kernels import RBF, Laplacian, Matern
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, SIGNAL, X_NEW = cloud(40)
-
-
-def column(*values):
-    return np.array(values, dtype=float)[:, None]
 
 
 def test_large_offsets_cost_no_digits():

@@ -156,7 +156,7 @@ def _best_penalty(
     estimator: Any, sample: Sample, codes: Indices, seen: Indices, new: Indices
 ) -> _Judged:
     """It is lowered for as long as that clearly lowers the leave-one-out loss."""
-    weights = None if sample.weights is None else sample.weights[seen]
+    weights = sample.weights_of(seen)
     Cs = _candidates(estimator, sample.rows[seen[:_ROWS_FOR_VARIANCE]])
     best, start = None, monotonic()
     with unwarned():

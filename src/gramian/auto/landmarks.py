@@ -57,7 +57,7 @@ def _enough(sample: Sample, full: Trial, truth: Floats, ceiling: int | None) -> 
 
     Unlike the difference of two validation errors, that distance has none of the targets' noise.
     """
-    weights = None if sample.weights is None else sample.weights[full.new]
+    weights = sample.weights_of(full.new)
 
     def distance(other: Floats) -> float:
         return float(np.average(np.square(full.predicted - other), 0, weights).sum())

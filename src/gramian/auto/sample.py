@@ -37,6 +37,9 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.y)
 
+    def weights_of(self, rows: Indices) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
     def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
         part = copy.copy(self)
         for name in ("rows", "y", "groups", "weights", "times"):

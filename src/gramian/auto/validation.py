@@ -103,7 +103,7 @@ class Trial:
     def of(
         cls, machine: Any, sample: Sample, targets: NDArray[Any], seen: Indices, new: Indices
     ) -> Self:
-        start, weights = monotonic(), None if sample.weights is None else sample.weights[seen]
+        start, weights = monotonic(), sample.weights_of(seen)
         fitted = trial(machine, sample.rows[seen], targets[seen], weights)
         return cls(sample, targets, seen, new, fitted, monotonic() - start)
 
@@ -134,7 +134,7 @@ def validate(machine: Any, sample: Sample, targets: NDArray[Any], splits: Splits
         rows = np.concatenate([trial.new for trial in trials])
         return Validated(trials[0], rows, np.concatenate([trial.predicted for trial in trials]))
     ((seen, new),), machine, start = splits.folds, clone(machine), monotonic()
-    weights = None if sample.weights is None else sample.weights[seen]
+    weights = sample.weights_of(seen)
     with unwarned():
         solved = fit_solved(machine, sample.rows[seen], targets[seen], weights)
     fitted = Trial(sample, targets, seen, new, machine, monotonic() - start)

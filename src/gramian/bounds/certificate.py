@@ -118,8 +118,6 @@ class Certificate:
         least = math.floor(round((1 - self.bound) * 10**places, 6)) / 10**places
         return f"{least:.{places}f}" if self.loss == "auc" else f"{100 * least:g}%"
 
-    _figure = figure
-
     def with_status(self, status: str) -> Certificate:
         """The same figures as a "backtest" or an "estimate", which promise nothing."""
         if status == self.status:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from gramian.data.plain_graph import PlainGraph, is_graph
 from gramian.data.rows import MatrixRows
 from gramian.data.table import Table
+from gramian.estimators.process_search import is_foreign
 from gramian.files.archive import PLAIN_KINDS
 from gramian.files.schema import TYPES, stored_name
 from gramian.kernels.base import Kernel
@@ -96,7 +97,7 @@ class Writer:
             case _ if name := stored_name(value):
                 return {"object": [name, self._fields(TYPES[name].fields_of(value))]}
             # scikit-learn's kernels can be called, but they are no functions with a name.
-            case _ if callable(value) and not (isinstance(value, type) or hasattr(value, "theta")):
+            case _ if callable(value) and not (isinstance(value, type) or is_foreign(value)):
                 return {"function": self._name(value)}
         raise self._refusal(f"a value of type {type(value).__name__}")
 

@@ -91,7 +91,7 @@ class Neighbourhoods:
             turns = self.uses / self._chances + _SLACK * self._rng.random(self.count)
             pool = self._pool()
             centres = pool[_least(turns[pool], part.stop - part.start)]
-            for distances in _distances(matrix, centres):
+            for distances in distances_from(matrix, centres):
                 batches.append(self._around(distances, pool))
                 self.uses[batches[-1].rows] += 1
                 pool = self._pool()
@@ -138,12 +138,12 @@ def nearest_rows(
 ) -> Iterator[Indices]:
     """For each centre, the `count` nearest rows in order."""
     for part in spans(len(centres), _CENTRES_AT_ONCE):
-        for distances in _distances(gram, centres[part]):
+        for distances in distances_from(gram, centres[part]):
             shuffled = rng.permutation(len(distances))
             yield shuffled[_least(distances[shuffled], count)]
 
 
-def _distances(gram: Gram, centres: Indices) -> Floats:
+def distances_from(gram: Gram, centres: Indices) -> Floats:
     """The squared distances in feature space, but for each centre's own norm."""
     return np.asarray(gram.diag() - 2 * gram.block(centres, slice(None)))
 

@@ -18,13 +18,11 @@ from gramian.data.rows import Rows
 from gramian.data.table import Table
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Hamming, Kernel, Laplacian, Mahalanobis
+from gramian.kernels.profiles import EXPANSION_LIMIT
 from gramian.learning import loops
 from gramian.learning.buffers import Buffers
 from gramian.learning.families import BatchGram
 from gramian.runtime import Floats, Indices, Runtime
-
-# |x|^2 + |z|^2 - 2 x.z is off by about eps |z|^2, which in float32 passes 1e-5 here.
-_SINGLE_NORM = 100.0
 
 
 @dataclass(frozen=True)
@@ -230,7 +228,7 @@ class ExponentialSum:
         # The rows of a minibatch lie close together, so their own centre saves digits.
         points -= points.mean(axis=0)
         norms = np.einsum("ij,ij->i", points, points)
-        if norms.max() < _SINGLE_NORM or not self.single:
+        if norms.max() < EXPANSION_LIMIT[1] or not self.single:
             points = points.astype(self._dtype)
             half += norms / 2
             for rows, left in _strips(len(term)):

@@ -12,6 +12,7 @@ import numpy as np
 from gramian.data.rows import Rows
 from gramian.gram import KernelGram
 from gramian.kernels import Kernel
+from gramian.learning.batches import distances_from
 from gramian.learning.parameters import Parameters
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.inverses import ExplicitInverse
@@ -289,7 +290,7 @@ def blocks_of(
     size = max(_FEWEST_BLOCK_ROWS, min(affordable, _BLOCK_ROWS))
     gram, near = KernelGram(kernel, whole.rows, None, runtime), int(_NEIGHBOUR_SHARE * size)
     centres, blocks = rng.choice(gram.shape[0], _BLOCKS, replace=False), []
-    for distances in gram.diag() - 2 * gram.block(centres, slice(None)):
+    for distances in distances_from(gram, centres):
         # The shuffle breaks ties, which would otherwise always go to the same rows.
         order = rng.permutation(len(distances))
         nearest = np.argpartition(distances[order], near)[:near]

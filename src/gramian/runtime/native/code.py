@@ -207,7 +207,7 @@ class Code:
         return Operand(self, kind, name)
 
     def literal(self, number: Any, kind: Type = INDEX) -> Operand:
-        """A number in every lane of this type. A `Operand` stays as it is."""
+        """A number in every lane of this type. An `Operand` stays as it is."""
         if isinstance(number, Operand):
             return number
         if kind.real:
