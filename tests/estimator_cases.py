@@ -1,6 +1,7 @@
 """Every estimator on small data, and everything that a fitted one can be asked."""
 
 import numpy as np
+import pytest
 from sklearn.base import is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
@@ -56,6 +57,11 @@ def repeatable(name, **options):
         "KernelLogisticRegression": {"tol": 1e-7},
     }
     return unfitted(name, **paths.get(name, {}) | options)
+
+
+def skip_if_the_peer_ignores_weights():
+    """Before 1.7, scikit-learn left them out of a search's scores and of balanced classes."""
+    pytest.importorskip("sklearn", "1.7")
 
 
 def column(*values):

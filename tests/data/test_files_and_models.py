@@ -129,7 +129,7 @@ def test_parquet_is_the_frame_that_wrote_it(tmp_path):
 
 
 def test_a_model_of_format_1_counts_parquet_durations_in_their_stored_unit(tmp_path):
-    waits = pd.Series([2000, None], dtype="timedelta64[ms]")
+    waits = pd.Series(np.array([2000, "NaT"], "timedelta64[ms]"))
     waits.to_frame("x").to_parquet(path := tmp_path / "a.parquet")
     for stored, expected in [(True, 2000), (False, 2)]:
         table = read_table(path, Reading(format_1=stored), columns=[Column("x", "number")])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from estimator_cases import cloud
+from estimator_cases import cloud, skip_if_the_peer_ignores_weights
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -26,6 +26,8 @@ CLASSES = pytest.mark.parametrize("cuts", [[1.5], [-0.5, 0.4, 1.5]], ids=["two",
     [{"C": 20, "class_weight": "balanced"}, {"fit_intercept": False, "class_weight": {1: 3}}],
 )
 def test_the_linear_case_is_logistic_regression(options, count, width, cuts):
+    if options["class_weight"] == "balanced":
+        skip_if_the_peer_ignores_weights()
     rows, signal, new = cloud(count, width=width)
     y, weights = np.digitize(signal, cuts), np.linspace(0.2, 3, count)
     model = gm.KernelLogisticRegression(kernel=Linear(), tol=1e-8, **options)

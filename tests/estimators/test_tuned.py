@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from estimator_cases import assert_same_outputs, cloud, outputs
+from estimator_cases import assert_same_outputs, cloud, outputs, skip_if_the_peer_ignores_weights
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
@@ -64,6 +64,8 @@ def margin(model, X, y, sample_weight=None):
     ],
 )
 def test_the_scores_are_those_of_the_original_grid_search(y, options, search, weights):
+    if weights is not None:
+        skip_if_the_peer_ignores_weights()
     search, options = {"cv": 3} | search, options | {"tol": 1e-8}
     tuned, original = (SVRCV, svm.SVR()) if y is SIGNAL else (SVCCV, svm.SVC(break_ties=True))
     expected = GridSearchCV(original.set_params(**options), {"C": CS, "gamma": GAMMAS}, **search)
@@ -107,6 +109,7 @@ def test_the_search_keeps_to_its_memory():
 
 @pytest.mark.parametrize("form", [np.array, sp.coo_matrix, pd.DataFrame])
 def test_kernels_that_depend_on_the_rows_are_resolved_in_each_fold(form):
+    skip_if_the_peer_ignores_weights()
     kernels, options = [Matern(), "rbf", "linear"], {"cv": 2, "scoring": margin}
     grid = {"C": CS, "gamma": ["scale"], "kernel": kernels}
     expected = GridSearchCV(gm.SVC(tol=1e-8), grid, **options).fit(X, TWO, sample_weight=WEIGHTS)

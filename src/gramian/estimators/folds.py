@@ -109,10 +109,9 @@ def _scorers(model: Any, scoring: Any) -> dict[str, Any]:
 
 
 def _takes_weights(scorer: Any) -> bool:
-    # scikit-learn's scorers accept weights themselves, whether or not their metric does.
-    if hasattr(scorer, "_accept_sample_weight"):
-        return bool(scorer._accept_sample_weight())
-    return "sample_weight" in inspect.signature(scorer).parameters
+    # scikit-learn's scorers accept weights themselves, whether or not what they call does.
+    called = scorer._estimator.score if hasattr(scorer, "_estimator") else scorer
+    return "sample_weight" in inspect.signature(getattr(scorer, "_score_func", called)).parameters
 
 
 def results_table(
