@@ -8,6 +8,7 @@ import numpy as np
 
 from gramian.auto.encoding import Encoder
 from gramian.data.features import MOST_LEVELS, STANDARD
+from gramian.data.rows import dense_numbers
 from gramian.data.table import Table
 from gramian.kernels import RBF, Hamming, Laplacian, Mahalanobis, Tfidf
 from gramian.learning.exponentials import Decay, Summand
@@ -77,7 +78,7 @@ def _product(*factors: tuple[type, list[str], float]) -> Summand:
 
 
 def _spreads(rows: Table, names: Sequence[str]) -> Floats:
-    return np.array([rows.column(name).std() for name in names])
+    return np.asarray(dense_numbers(rows.select(names)).std(axis=0))
 
 
 def _unlike(rows: Table, codes: list[str]) -> float:

@@ -148,8 +148,8 @@ def _of_vectors(name: str, matrix: Floats) -> Iterator[Feature]:
 
 def _of_numbers(name: str, values: Floats) -> Iterator[Feature]:
     present = np.sort(values[~np.isnan(values)])
-    distinct = np.unique(present)
-    centre_and_spread = np.array([present[len(present) // 2], robust_spread(present)])
+    distinct = present[np.append(True, present[1:] != present[:-1])]
+    centre_and_spread = np.array([present[len(present) // 2], _robust_spread(present)])
     yield Feature(name, name, "raw", centre_and_spread)
     if len(distinct) > 1:
         yield Feature(f"{name}:scaled", name, "scaled", centre_and_spread)
@@ -159,15 +159,14 @@ def _of_numbers(name: str, values: Floats) -> Iterator[Feature]:
         yield Feature(f"{name}:missing", name, "missing")
 
 
-def robust_spread(values: Floats) -> float:
+def _robust_spread(ordered: Floats) -> float:
     """The standard deviation, once values far outside the central 90% are pulled in to it."""
-    middle = np.quantile(values, 0.5, method="nearest")
-    gaps = np.abs(values / 2 - middle / 2)
-    if not gaps.any():
+    halves = ordered / 2 - ordered[round((len(ordered) - 1) / 2)] / 2
+    if not len(gaps := np.sort(np.abs(halves[halves != 0]))):
         return 1.0
-    reach = np.quantile(gaps[gaps > 0], 0.9, method="lower")
+    reach = gaps[int(0.9 * (len(gaps) - 1))]
     with np.errstate(over="ignore"):
-        return float(2 * reach * np.clip((values / 2 - middle / 2) / reach, -2, 2).std())
+        return float(2 * reach * (halves / reach).clip(-2, 2).std())
 
 
 def _ranks(ordered: Floats, distinct: Floats) -> Floats:

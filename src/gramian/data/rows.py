@@ -161,6 +161,8 @@ def select(rows: Rows, columns: tuple[str | int, ...]) -> Rows:
     if len(rows.shape) < 2:
         raise ValueError(f".on({list(columns)}) needs data with columns, but got a flat list.")
     width = rows.shape[1]
+    if isinstance(rows, Table) and set(map(type, columns)) == {str}:
+        return rows.select(columns)  # type: ignore[arg-type]
     for column in columns:
         if isinstance(column, int) and not -width <= column < width:
             raise ValueError(f".on() asks for column {column}, but the data has {width} columns.")
@@ -307,6 +309,7 @@ def digests(rows: Rows) -> Hashes:
     """
     if isinstance(rows, MatrixRows):
         return np.empty(0, np.uint64)
+    rows = rows.matrix if isinstance(rows, PackedTable) else rows
     count, width = (*rows.shape, 1)[:2]
     if sp.issparse(rows):
         totals = np.zeros(rows.nnz + 1, np.uint64)

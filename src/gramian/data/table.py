@@ -112,13 +112,15 @@ class PackedTable(Table):
         return len(self.matrix), len(self._places)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Table:
-        return PackedTable(self._places, self.matrix[rows])
+        part = object.__new__(PackedTable)
+        vars(part).update(_places=self._places, matrix=self.matrix[rows], origin=None, typed={})
+        return part
 
     def select(self, names: Iterable[str]) -> Table:
         chosen = dict.fromkeys(names)
         if not chosen.keys() <= self._places.keys():
             return super().select(chosen)
-        places = [self._places[name] for name in chosen]
+        places = np.fromiter(map(self._places.get, chosen), np.intp, len(chosen))
         return PackedTable(chosen, self.matrix.take(places, axis=1))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian.data.rows import Rows
-from gramian.data.table import Table
+from gramian.data.table import PackedTable, Table
 from gramian.kernels.base import Kernel
 
 _SMALLEST, _LARGEST = 1e-150, 1e150
@@ -19,6 +19,7 @@ def extreme_spread(rows: Rows) -> float | None:
     if sp.issparse(rows):
         spread = float(np.abs(rows.data).max(initial=0))
     else:
+        rows = rows.matrix if isinstance(rows, PackedTable) else rows
         columns = rows.columns.values() if isinstance(rows, Table) else [rows]
         floats = [values for values in columns if getattr(values, "dtype", None) == np.float64]
         with np.errstate(over="ignore", invalid="ignore"):
