@@ -202,3 +202,46 @@ def test_extreme_weights_are_as_good_as_any(kind, weight):
     X, y = drawn(kind, 40)
     plain, extreme = (kind().fit(X, y, sample_weight=np.full(40, w)) for w in (1, weight))
     assert answers(extreme, X) == pytest.approx(answers(plain, X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("weighted", [True, False])
+def test_a_refit_that_drops_or_adds_weights_is_warned_of(kind, weighted, tmp_path):
+    X, y = drawn(kind, 60)
+    weights = [np.linspace(1, 9, 60), None][:: 1 if weighted else -1]
+    gm.save(kind(holdout=0).fit(X, y, sample_weight=weights[0]), path := tmp_path / "model.gram")
+    with pytest.warns(UserWarning, match="Weight the rows as in the fit"):
+        gm.load(path).refit(X, y, weights[1])
+    with warnings.catch_warnings(action="error"):
+        gm.load(path).refit(X, y, weights[0])
+
+
+def test_a_refit_says_that_new_levels_take_a_new_fit():
+    X, y = drawn(gm.AutoRegressor, 60)
+    model = gm.AutoRegressor().fit(X.assign(town=["Oslo", "Bern"] * 30), y)
+    with pytest.warns(UserWarning, match="In 20 of 60 rows, 'town'.*'rome'.*takes a new fit"):
+        model.refit(X.assign(town=["Oslo", "Bern", "Rome"] * 20), y)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_recalibrating_without_the_groups_of_the_fit_is_warned_of(kind):
+    model = kind("Linear()").fit(*drawn(kind, 90), groups=np.arange(90) // 2)
+    with pytest.warns(UserWarning, match="give their groups"):
+        model.recalibrate(*drawn(kind, 40, seed=1))
+    with warnings.catch_warnings(action="error"):
+        model.recalibrate(*drawn(kind, 40, seed=1), groups=np.arange(40))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_rows_from_the_training_period_are_no_backtest(kind, tmp_path):
+    def dated(days, seed):
+        X, y = drawn(kind, len(days), seed)
+        return X.assign(day=days), y
+
+    gm.save(kind().fit(*dated(np.arange(100), 0), time="day"), path := tmp_path / "model.gram")
+    model, later = gm.load(path), dated(np.arange(80, 120), 1)
+    assert model.recalibrate(*later).certificate_.status == "backtest"
+    with pytest.warns(UserWarning, match="By 'day', 9 of these 40 rows are earlier"):
+        assert model.recalibrate(*dated(np.arange(60, 100), 1)).certificate_.status == "estimate"
+    with pytest.warns(UserWarning, match="19 of these 40 rows are earlier"):
+        model.refit(*dated(np.arange(100), 0)).recalibrate(*later)

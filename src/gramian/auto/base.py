@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from time import monotonic
 from typing import Any, ClassVar, Self
 
@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import budget, cluster, division, memory, steps
+from gramian.auto import budget, cluster, division, memory, renewal, steps
 from gramian.auto.division import Divider
+from gramian.auto.drift import clock_of
 from gramian.auto.encoding import Encoder
 from gramian.auto.explained import typical_rows
 from gramian.auto.importance import importances
@@ -90,6 +91,10 @@ class AutoModel(TableModel):
     time_limit: float | None = None
 
     _models: ClassVar[tuple[str, ...]]
+    # What later rows are checked against: whether the training rows had weights, and the column
+    # that tells the time, with its latest value among them.
+    _weighted: bool | None = field(default=None, init=False)
+    _latest: tuple[str, float] | None = field(default=None, init=False)
 
     def fit(
         self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, time: Any = None
@@ -126,9 +131,12 @@ class AutoModel(TableModel):
             if division.on_cluster(X):
                 cluster.require_distributable(self.model, exact=self.estimator_.rank is None)
             else:
-                X = self.encoder_.read(X, *self._reading())
+                X = self.encoder_.read(X, *self._reading(), warn=False)
             divide = self._divider(0, runtime, division.generator(0), self.encoder_)
             _, shards, near, _, _ = divide(X, y, None, sample_weight, None)
+            renewal.warn_of_other_weights(self._weighted, near)
+            renewal.warn_of_new_levels(self.encoder_, near.rows)
+            model._latest = self._latest and renewal.latest(near.rows, *self._latest)
             model.choices_ += (f"Refitted on {shards.size:,} rows.",)
             with memory.reserved(self.encoder_, near, 0, runtime):
                 model._adapt(near, runtime)
@@ -146,7 +154,8 @@ class AutoModel(TableModel):
         """A copy with the same predictions, and intervals, sets and a certificate from these rows.
 
         The model must not have been trained on them. The arguments are those of `fit`. If that
-        was given `time`, the result is again a backtest.
+        was given `time`, the result is again a backtest, or an estimate if any of these rows is
+        earlier than a training row.
         """
         check_is_fitted(self)
         cleaned = self.encoder_.read(X, *self._reading())
@@ -157,6 +166,7 @@ class AutoModel(TableModel):
                 "its threshold from them, so they cannot show how wrong it is. Recalibrate on rows "
                 "that it has never seen."
             )
+        renewal.warn_of_lost_groups(self.holdout_groups_ is not None, held)
         model = copy.copy(self)
         model.holdout_rows_ = places
         model._certify(held)
@@ -188,7 +198,7 @@ class AutoModel(TableModel):
         )
         self._note_columns(X)
         self._note_targets(np.concatenate([near.y, held.y]))
-        self.timed_ = time is not None
+        self.timed_, self._weighted = time is not None, renewal.are_weighted(near)
         if len(held) and not self.timed_:
             amounts = None if is_classifier(self) else near.y
             warn_of_order(near.rows, self.encoder_.columns, amounts)
@@ -197,6 +207,8 @@ class AutoModel(TableModel):
             contextlib.ExitStack() as scope,
         ):
             sample = self._learn(shards, near, rng, deadline, scope)
+            clock = clock_of(sample)
+            self._latest = renewal.latest(near.rows, clock) if clock else None
             self._calibrate(sample, *self._solve(shards))
             self._describe(sample)
             self._certify(held)
@@ -278,7 +290,8 @@ class AutoModel(TableModel):
     def _certify(self, held: Labelled) -> None:
         """Set all that comes from held-out rows, of which there may be none."""
         measured = "backtest" if self.timed_ else "certificate"
-        self.holdout_status_ = measured if len(held) else "estimate"
+        usable = len(held) and not (self._latest and renewal.go_back(held.rows, *self._latest))
+        self.holdout_status_ = measured if usable else "estimate"
         self.certificate_ = self._certificate(held) if len(held) else None
         self.holdout_groups_ = held.groups
 

@@ -70,12 +70,11 @@ def certify(
         certificate = bounds.certify(
             model, X[known], y[known], method=method, **counting, **options
         )
-        if getattr(model, "timed_", False):
-            certificate = certificate.with_status("backtest")
-        renewed = None
-        if out or getattr(model, "positive_", None) is not None:
+        renewed, timed = None, getattr(model, "timed_", False)
+        if out or timed or getattr(model, "positive_", None) is not None:
             model.set_params(delta=options["delta"])
             renewed = model.recalibrate(X, y, of_rows["groups"], of_rows["sample_weight"])
+            certificate = certificate.with_status(renewed.holdout_status_)
     conclusion = stated(certificate)
     if unknown:
         conclusion += " This covers only rows whose label the model knows."

@@ -53,7 +53,7 @@ def _auto_model(home: str, arguments: str, fitted: str, steps: tuple[Step, ...])
         steps,
         "n_features_in_ feature_names_in_? encoder_ training_digests_ choices_ estimator_ kernel_ "
         "diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ holdout_scores_ "
-        "holdout_groups_ holdout_status_ timed_ background_? " + fitted,
+        "holdout_groups_ holdout_status_ timed_ background_? _weighted? _latest? " + fitted,
     )
 
 
