@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -109,7 +110,9 @@ def test_testing_for_a_precision_stops_at_the_first_failure():
     enough = int(binom.isf(0.05, 200, 0.5)) + 1
     assert flagged(90, enough - 91, 100, 0) == 100
     assert flagged(90, enough - 90, 100, 0) == 300
-    with pytest.raises(ValueError, match=r"100 held-out rows, of which 55% .* takes 5 rows"):
+    with pytest.raises(
+        ValueError, match=r"100 held-out rows, of which 55% .* about 2.. flagged"
+    ):
         flagged(55, 100, 100, 100)
 
 
@@ -215,3 +218,15 @@ def test_only_a_certificate_claims_confidence(status):
 def test_bad_input_is_named(model, y, options, message):
     with pytest.raises(ValueError, match=message):
         certify(model, rows(3), y, **options)
+
+
+def test_a_refused_precision_says_how_many_rows_it_takes_at_the_rate_seen():
+    def rows(count):
+        return Flagging(np.full(count, 0.5), np.arange(count) % 4 == 0, Counting.of(count))
+
+    with pytest.raises(ValueError, match="flagged rows at that rate") as refusal:
+        rows(40).for_precision(0.2, 0.05, rows(40))
+    needed = int(re.search(r"about (\d+)", str(refusal.value))[1])
+    rows(round(1.1 * needed)).for_precision(0.2, 0.05, rows(40))
+    with pytest.raises(ValueError, match="cannot promise"):
+        rows(4 * round(0.2 * needed)).for_precision(0.2, 0.05, rows(40))

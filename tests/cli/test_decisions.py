@@ -174,3 +174,8 @@ def test_a_fit_does_not_warn_of_levels_that_only_its_held_out_rows_have(tmp_path
     answer = gramian("fit", saved(frame, tmp_path / "rows.csv"), "--target", "y", "--json").json
     assert answer["columns"] == {"shop": "category"}
     assert not [warning for warning in answer["warnings"] if "no training row" in warning]
+
+
+def test_more_held_out_rows_can_back_a_promise_that_a_fifth_cannot(rare):
+    assert "raise holdout" in " ".join(rare.fit("--recall", 0.95).err.split())
+    assert rare.fit("--recall", 0.95, "--holdout", 0.5).json["certificate"]["rows"] == 1500

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import betainc
 
 from gramian.bounds import claims
 from gramian.bounds.certificate import Certificate
@@ -151,10 +152,13 @@ class Flagging:
             flagged += f", of which {found.figure(seen)} are labelled {self.label!r}"
         if found.bound < 1:
             flagged += f". That shows a precision of {found.at_least()}"
+        needed = f"{_needed(counting, precision, found.delta)} flagged without a mistake, and more"
+        needed += " with some"
+        if counting.plain and precision < seen < 1:
+            needed = f"about {_needed_at(seen, precision, found.delta):,} flagged rows at that rate"
         return (
             f"The held-out rows cannot promise precision={precision:g}. The most promising "
-            f"threshold flags {flagged}. It takes {_needed(counting, precision, found.delta)} "
-            "flagged without a mistake, and more with some. Ask for less, raise holdout, or "
+            f"threshold flags {flagged}. It takes {needed}. Ask for less, raise holdout, or "
             "recalibrate on more rows."
         )
 
@@ -163,6 +167,14 @@ def _promising(found: Certificate, target: float) -> Certificate:
     """For a threshold that these rows chose. It is known to meet the target, and no more."""
     assumptions = (*found.assumptions, _SPENT)
     return replace(found, bound=1 - target, vacuous=False, assumptions=assumptions)
+
+
+def _needed_at(seen: float, share: float, delta: float) -> int:
+    """The rows that show a rate to be at least `share`, if the share `seen` of them are right."""
+    rows = 1
+    while betainc(seen * rows, (1 - seen) * rows + 1, share) > delta:
+        rows = math.ceil(1.05 * rows)
+    return rows
 
 
 def _needed(counting: Counting, share: float, delta: float) -> str:

@@ -141,6 +141,10 @@ def fit(
     refit: Annotated[
         bool, option(None, "Then fit on all rows. The bound becomes an estimate.", "--refit")
     ] = False,
+    holdout: Annotated[
+        float | None,
+        option("SHARE", "Hold out this share of the rows, not a fifth.", callback=flags.chance),
+    ] = None,
 ) -> Answer:
     """What predicts this column?
 
@@ -151,7 +155,8 @@ def fit(
     from gramian.cli.rule import Rule
 
     options = {"model": model.value, "kernel": kernel, "delta": delta, "time_limit": time_limit}
-    wishes = Wishes(options, Rule(positive, recall, precision, cost), refit, out)
+    rule = Rule(positive, recall, precision, cost)
+    wishes = Wishes(options | {"holdout": holdout or "auto"}, rule, refit, out)
     roles = Roles(target, group, weight, time, drop or ())
     return fit(run, data, roles, task and task.value, wishes, scheduler)
 

@@ -88,12 +88,13 @@ class Examples:
     shards: ClusterShards | None = None
 
     @classmethod
-    def of(cls, table: Table, roles: Roles, task: Any, seed: int) -> Examples:
+    def of(cls, table: Table, roles: Roles, task: Any, split: dict[str, Any]) -> Examples:
+        """`split` has the arguments by which the model will hold rows out."""
         roles = roles.spelt_as(table.names)
 
         def held_out(present: NDArray[np.bool_]) -> Indices:
             rows = table[present]
-            return held_out_positions(rows, **roles.of_rows(rows), random_state=seed)
+            return held_out_positions(rows, **roles.of_rows(rows), **split)
 
         target = inputs.learnable(read_target(table, roles.target, task, held_out=held_out))
         kept = inputs.rows_with(target, table)
@@ -115,7 +116,9 @@ class Examples:
 
 
 @contextlib.contextmanager
-def on_cluster(run: Run, address: str, folder: Path, roles: Roles, task: Any) -> Iterator[Examples]:
+def on_cluster(
+    run: Run, address: str, folder: Path, roles: Roles, task: Any, split: dict[str, Any]
+) -> Iterator[Examples]:
     if not folder.is_dir():
         raise ValueError(f"--scheduler needs a folder of Parquet files, and {folder} is not one.")
     with _connected(address) as client:
@@ -127,17 +130,19 @@ def on_cluster(run: Run, address: str, folder: Path, roles: Roles, task: Any) ->
             target = inputs.learnable(read_target(table, roles.target, task))
             shards = with_target(shards, target)
             if not task:
-                _require_task_of_training_rows(shards, target, run.seed)
+                _require_task_of_training_rows(shards, target, split, rng)
         inputs.warn_of_left_out(total - shards.size, target)
         X = inputs.without(table[target.present], target.name)
         yield Examples(X, target, shards.size, total - shards.size, roles, shards=shards)
 
 
-def _require_task_of_training_rows(shards: ClusterShards, target: Target, seed: int) -> None:
+def _require_task_of_training_rows(
+    shards: ClusterShards, target: Target, split: dict[str, Any], rng: np.random.Generator
+) -> None:
     """The task was guessed before the held-out rows could be known, and must not rest on them."""
     if target.task == "regression":
-        training = shards.without(held_out_positions(shards, random_state=seed))
-        drawn = drawn_units(training.size, min(training.size, _SAMPLE), np.random.default_rng(seed))
+        training = shards.without(held_out_positions(shards, **split))
+        drawn = drawn_units(training.size, min(training.size, _SAMPLE), rng)
         if guess_task(training.take(drawn).targets) != target.task:
             raise ValueError(f"{target.name!r} could be classes or amounts. Say which with --task.")
 

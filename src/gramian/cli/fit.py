@@ -43,16 +43,17 @@ def fit(
     kernel = inputs.kernel_from(wishes.options["kernel"])
     wishes = replace(wishes, options=wishes.options | {"kernel": kernel})
     model_file = wishes.out and run.output(wishes.out)
+    split = {"holdout": wishes.options["holdout"], "random_state": run.seed}
     if scheduler:
         if roles.group or roles.weight or roles.time or wishes.options["model"] == "svm":
             raise ValueError(
                 "--scheduler goes with neither --group, --weight, --time nor --model svm."
             )
-        with on_cluster(run, scheduler, source, roles, task) as examples:
+        with on_cluster(run, scheduler, source, roles, task, split) as examples:
             return _fit(run, source, examples, wishes, model_file)
     table = inputs.read(run, source, [roles.group])
     with inputs.about(source):
-        examples = Examples.of(table, roles, task, run.seed)
+        examples = Examples.of(table, roles, task, split)
     return _fit(run, source, examples, wishes, model_file)
 
 
@@ -63,7 +64,7 @@ def demo(run: Run, out: Path | None) -> Answer:
     columns = dict(zip(map(str, data.feature_names), data.data.T, strict=True))
     table = Table(columns | {"diagnosis": data.target_names[data.target].astype(object)})
     source = Path("the Wisconsin breast cancer table")
-    examples = Examples.of(table, Roles("diagnosis"), None, run.seed)
+    examples = Examples.of(table, Roles("diagnosis"), None, {"random_state": run.seed})
     answer = _fit(run, source, examples, Wishes(out=out), out and run.output(out))
     yours = "gramian fit FILE --target COLUMN --out model.gram --report report.html"
     return replace(answer, facts=answer.facts | {"Yours": yours})
