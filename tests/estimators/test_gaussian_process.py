@@ -6,6 +6,7 @@ import warnings
 
 import kernel_cases as cases
 import numpy as np
+import pandas as pd
 import pytest
 from estimator_cases import cloud
 from numpy.testing import assert_allclose, assert_array_equal
@@ -320,3 +321,12 @@ def test_what_cannot_be_answered_is_refused():
         model = Process("precomputed", rank=rank).fit(RBF(2)(X), Y)
         with pytest.raises(ValueError, match="precomputed matrix lacks"):
             model.predict(RBF(2)(X_NEW, X), return_std=True)
+
+
+def test_one_discounted_reading_leaves_the_others_their_noise(tmp_path):
+    variances = pd.Series(np.r_[1e10, np.full(59, 1e-3)])
+    options = {"kernel": theirs.RBF(1.5), "optimizer": None}
+    expected = gaussian_process.GaussianProcessRegressor(alpha=variances.to_numpy(), **options)
+    gm.save(Process(alpha=variances, **options).fit(X, Y), path := tmp_path / "model.gram")
+    found = gm.load(path).predict(X_NEW, return_std=True)
+    assert_allclose(found, expected.fit(X, Y).predict(X_NEW, return_std=True), atol=1e-6)

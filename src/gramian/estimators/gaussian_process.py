@@ -34,7 +34,7 @@ from gramian.solvers.primal import PrimalSystem
 from gramian.solvers.shards import Batch, Shards
 from gramian.solvers.system import DEFAULTS, RidgeSystem
 
-# A row's known variance counts as at least this share of the largest, so its weight is finite.
+# A row's known variance counts as at least this share of a small one, so its weight is finite.
 _LEAST_SHARE = 1e-8
 
 
@@ -146,7 +146,8 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
             raise ValueError("alpha must be a variance of at least 0, or one for each row.")
         if not (mean := float(variances.mean())):
             return 0.0, np.ones(len(variances))
-        return mean, mean / np.maximum(variances, _LEAST_SHARE * variances.max())
+        small = np.quantile(variances[variances > 0], 0.1)
+        return mean, mean / np.maximum(variances, _LEAST_SHARE * small)
 
     def _resolve_kernel(self, sample: Batch) -> choice.Resolved:
         """The kernel is learned here, since the landmarks depend on it."""

@@ -91,6 +91,8 @@ class Writer:
                 return {"kernel": self._kernel(value)}
             case _ if sp.issparse(value):
                 return self._sparse(value)
+            case _ if hasattr(value, "to_numpy") and len(value.shape) == 1:
+                return self._array(value.to_numpy())
             case _ if is_graph(value):
                 graph = PlainGraph.of(value)
                 return {"graph": [graph.attributes, graph.arcs.ravel().tolist()]}
