@@ -81,3 +81,18 @@ def test_a_compiled_profile_that_is_not_finite_is_refused():
     assert gram._fused
     with pytest.raises(ValueError, match="finite value for each distance"):
         gram.matmul(V)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda r2, xp: xp.maximum(1 - xp.sqrt(r2), 0) ** 2.7,
+        lambda r2, xp: 1 / xp.cosh(xp.sqrt(r2)),
+        lambda r2, xp: 2 / (1 + xp.exp(r2)),
+    ],
+)
+def test_a_profile_that_has_fallen_to_zero_has_no_slope(formula):
+    rows, kernel, weights = np.vstack([X[1:], X[0] + 1e4]), radial(formula), np.outer(V, V)
+    below, above = (kernel.replace(lengthscale=2 + step)(rows) for step in (-1e-5, 1e-5))
+    found = KernelGram(kernel, rows).gradient(weights)
+    assert np.ravel(found)[0] == pytest.approx(np.vdot(weights, above - below) / 2e-5, rel=1e-5)

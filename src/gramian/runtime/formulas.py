@@ -218,7 +218,10 @@ def derivative(formula: Formula, by: Formula) -> Formula:
 
     ((_, slope),) = fold([formula], lambda leaf: (Traced(leaf), 1 if leaf == by else None), operate)
     slope = _traced(0 if slope is None else slope)
-    return (_apply("where", Traced(by) > 0, slope, 0) if by[0] == "input" else slope).formula
+    # Where a profile has fallen to 0, the chain rule can multiply that by an infinity.
+    defined = abs(slope) < math.inf
+    defined = defined & (Traced(by) > 0) if by[0] == "input" else defined
+    return _apply("where", defined, slope, 0).formula
 
 
 def evaluate(formula: Formula, xp: Any, *inputs: Any) -> Any:
