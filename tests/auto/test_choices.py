@@ -192,3 +192,12 @@ def test_weight_moves_from_characters_to_words_and_other_terms_stay(characters, 
     assert rival.sentence == sentence
     weights = [term.weight for term in rival.found.kernel.kernels]
     assert weights == pytest.approx([3, 2.5, 2.5] if characters == 4 else [3, 1])
+
+
+def test_a_linear_model_does_not_drift_along_an_idle_column():
+    rng = np.random.default_rng(7)
+    X = pd.DataFrame({"dose": rng.uniform(0, 3, 1000), "day": rng.uniform(0, 300, 1000)})
+    model = gm.AutoRegressor().fit(X, 10 + 10 * X["dose"] + 3 * rng.normal(size=1000))
+    assert simple.LINEAR in model.choices_
+    assert not [f for f in model.encoder_.read_by(model.kernel_) if f.view == "rank"]
+    assert model.predict({"dose": 1.5, "day": 900}) == pytest.approx(25, abs=1.5)

@@ -36,6 +36,8 @@ _LEAST_SHARE_SEEN, _FEWEST_ROWS = 0.25, 10
 _SCORED_ROWS, _MOST_OVERRATED = 160, 16.0
 # Characters with less than this of the words' weight are not worth their time.
 _LEAST_RATIO = 0.1
+# A rank repeats its scaled number if their correlation is above this.
+_STRAIGHT = 0.99
 _PENALTIES = np.geomspace(1e-2, 1e5, 22).tolist()
 
 
@@ -98,7 +100,8 @@ def _linear(
     clock, trends = clock_of(sample), trend_terms(sample)
     timing = {f.source for f in sample.encoder.features if f.name == clock}
     bent = {f.name for f in sample.encoder.features if f.source in timing and f.view != "cycle"}
-    names = [name for name in sample.encoder.names(("rank", *STANDARD)) if name not in bent]
+    unused = bent | _straight_ranks(sample)
+    names = [name for name in sample.encoder.names(("rank", *STANDARD)) if name not in unused]
     if not 0 < len(names) + len(trends) <= _MOST_FEATURES:
         return None
     lines = [trend.weight * trend.fixed for trend in trends if trend.fixed]
@@ -109,3 +112,18 @@ def _linear(
     ridge = KernelRidgeCV([penalty / unit for penalty in _PENALTIES], kernel=kernel, **settings)
     fitted = trial(ridge, sample.rows[seen], targets[seen].astype(np.float64), weights / unit)
     return Rival(Found(kernel, fitted.alpha_ * unit, True), LINEAR)
+
+
+def _straight_ranks(sample: Sample) -> set[str]:
+    """Those of evenly spread numbers. The pair would get large weights that cancel in the training
+    range, but not beyond it, where the rank stops and the scaled number goes on.
+    """
+    features, column = sample.encoder.features, sample.rows.column
+    scaled = {f.source: f.name for f in features if f.view == "scaled"}
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {
+            f.name
+            for f in features
+            if f.view == "rank"
+            and np.corrcoef(column(f.name), column(scaled[f.source]))[0, 1] > _STRAIGHT
+        }
