@@ -1,5 +1,7 @@
 """Exported models, run by ONNX Runtime, against the models themselves."""
 
+import importlib
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -11,6 +13,9 @@ from kernel_cases import NUMERIC, RationalQuadratic, numbers, smallest, strings
 from numpy.testing import assert_allclose, assert_array_equal
 from skl2onnx import to_onnx
 from sklearn import svm
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import VotingClassifier
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -138,3 +143,31 @@ def test_a_pipeline_converts_as_with_scikit_learn(name, arguments, y, options, o
     check(first.ravel(), pipelines[0].predict(new))
     if arguments.get("probability"):
         assert_allclose(pd.DataFrame(others[0]), pipelines[0].predict_proba(new), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        GridSearchCV(gm.KernelLogisticRegression(), {"C": [1, 3]}, cv=2),
+        CalibratedClassifierCV(gm.SVC(), cv=2),
+        VotingClassifier(
+            [("svm", gm.SVC(probability=True))], voting="soft", flatten_transform=False
+        ),
+    ],
+    ids=["search", "calibrated", "voting"],
+)
+def test_a_wrapped_classifier_converts(wrapped):
+    importlib.import_module("gramian.files.onnx.pipelines")
+    new, y = NEW.astype(np.float32), np.array(list("abc"))[np.digitize(SIGNAL, [-0.3, 0.3])]
+    labels, shares = run(
+        to_onnx(wrapped.fit(X, y), new[:1]).SerializeToString(), {"X": new}
+    ).values()
+    assert_array_equal(labels, wrapped.predict(new))
+    assert_allclose(pd.DataFrame(shares), wrapped.predict_proba(new), atol=1e-5)
+
+
+def test_a_class_that_skl2onnx_has_not_met_converts():
+    model = type("Own", (gm.KernelLogisticRegression,), {})().fit(X, 1 * (SIGNAL > 0))
+    new = NEW.astype(np.float32)
+    found = run(to_onnx(model, new[:1]).SerializeToString(), {"X": new})
+    assert_allclose(pd.DataFrame(found["output_probability"]), model.predict_proba(new), atol=1e-5)

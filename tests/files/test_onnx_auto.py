@@ -106,3 +106,13 @@ def test_a_linear_model_is_exported_by_its_weights(tmp_path):
     model = gm.AutoRegressor(gm.kernels.Linear().on(columns[::-1])).fit(X[columns], SIGNAL)
     assert_agree(model, NEW[columns], tmp_path)
     assert "Scan" not in {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [[10115.0, 20095.0, None], pd.date_range("2020-01-01", periods=3)],
+    ids=["code", "day"],
+)
+def test_levels_are_found_as_a_data_frame_prints_them(levels, tmp_path):
+    rows = pd.DataFrame({"level": pd.Categorical(list(levels) * 20)})
+    assert_agree(gm.AutoRegressor().fit(rows, np.arange(60) % 3 * 10.0), rows, tmp_path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,6 +14,8 @@ from gramian.data.cells import GAPS, levels_of
 from gramian.data.columns import Column
 from gramian.data.features import Feature
 from gramian.files.onnx.graph import Graph, Value, side_by_side, where
+
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dt\d\d:")
 
 
 def column_input(graph: Graph, column: Column) -> Value:
@@ -90,10 +93,14 @@ def _of_category(features: list[Feature], column: Column, cells: Value) -> Value
     texts = list(_spellings(column, [level for level in levels if level]))
     read = levels_of(np.array(texts, object), column.literal_set).tolist()
     read += [None] * len(column.gaps)
+    # A day of a data frame prints with a space before its time.
+    days = [level for level in levels if level and _TIMESTAMP.match(level)]
+    read += days
+    texts += [*column.gaps, *(day.replace("t", " ", 1) for day in days)]
     # The "C" locale, which every machine has, lowers only the letters of ASCII.
     keys = {
         text.encode("utf-8", "replace").lower(): places.get(level, len(places))
-        for text, level in zip([*texts, *column.gaps], read, strict=True)
+        for text, level in zip(texts, read, strict=True)
     }
     graph = cells.graph
     lowered = graph.node(
@@ -115,4 +122,6 @@ def _spellings(column: Column, levels: list[str]) -> Iterator[str]:
     """ONNX can only look a string up, so it is told of each that the model is likely to meet."""
     for text in [*sorted(GAPS), *levels]:
         yield from (text, text.upper(), text.title(), text.capitalize(), f" {text}", f"{text} ")
+    # Whole codes are floats in a data frame's column that has a gap.
+    yield from (f"{level}.0" for level in levels if level.lstrip("-").isdigit())
     yield from column.spellings

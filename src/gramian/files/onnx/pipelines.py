@@ -11,6 +11,7 @@ from skl2onnx import update_registered_converter
 from skl2onnx.common import data_types as types
 from sklearn.base import is_classifier, is_outlier_detector
 
+from gramian import estimators
 from gramian.files.onnx.estimators import outputs
 from gramian.files.onnx.graph import Graph, Value, side_by_side
 
@@ -19,40 +20,65 @@ _OPTIONS = {name: [True, False] for name in ("zipmap", "nocl", "raw_scores")}
 
 def first_outputs(model: Any, scope: Any, inputs: list[Any]) -> list[Any]:
     """For an estimator that skl2onnx has met without knowing its class. From now on it does."""
-    kind = type(model)
+    _register(type(model))
+    *_, operator = scope.operators.values()
+    operator.type = _alias(type(model))
+    return _last_outputs(scope, model, operator)
+
+
+def _register(kind: type) -> None:
     update_registered_converter(
-        kind, _alias(model), lambda _: None, _convert, parser=_parse, options=_OPTIONS
+        kind, _alias(kind), _set_types, _convert, parser=_parse, options=_OPTIONS
     )
-    scope.replace_raw_operator(model, model, _alias(model))
-    return _declared(scope, model, inputs)
 
 
-def _alias(model: Any) -> str:
-    return f"Gramian{type(model).__name__}"
+def _alias(kind: type) -> str:
+    return f"Gramian{kind.__name__}"
 
 
 def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
-    operator = scope.declare_local_operator(_alias(model), model)
+    operator = scope.declare_local_operator(_alias(type(model)), model)
     operator.inputs = inputs
-    operator.outputs.extend(_declared(scope, model, inputs))
+    operator.outputs.extend(_last_outputs(scope, model, operator))
     return operator.outputs
 
 
-def _declared(scope: Any, model: Any, inputs: list[Any]) -> list[Any]:
+def _last_outputs(scope: Any, model: Any, operator: Any) -> list[Any]:
+    """Where probabilities go out as maps, `operator` becomes the step that makes those."""
+    declare = scope.declare_local_variable
+    tensors = [declare(*pair) for pair in _tensors(model, operator.inputs).items()]
+    if not (
+        hasattr(model, "predict_proba") and scope.get_options(model, {"zipmap": True})["zipmap"]
+    ):
+        return tensors
+    machine = scope.declare_local_operator(operator.type, model)
+    machine.inputs = list(operator.inputs)
+    machine.outputs.extend(tensors)
+    operator.type, operator.raw_operator, operator.inputs = "SklearnZipMap", None, tensors
+    if _are_words(model):
+        operator.classlabels_strings = [str(label).encode() for label in model.classes_]
+    else:
+        operator.classlabels_int64s = list(map(int, model.classes_))
+    label = tensors[0].type
+    maps = types.SequenceType(types.DictionaryType(type(label)([]), types.FloatTensorType([])))
+    return [declare("output_label", label), declare("output_probability", maps)]
+
+
+def _tensors(model: Any, inputs: list[Any]) -> dict[str, Any]:
     real = type(types.guess_tensor_type(inputs[0].type))
-    declare, width = scope.declare_local_variable, (*model.function_.coef.shape, 1)[1]
     if is_outlier_detector(model):
-        return [
-            declare("label", types.Int64TensorType([None, 1])),
-            declare("scores", real([None, 1])),
-        ]
+        return {"label": types.Int64TensorType([None, 1]), "scores": real([None, 1])}
     if not is_classifier(model):
-        return [declare("variable", real([None, width]))]
+        return {"variable": real([None, (*model.function_.coef.shape, 1)[1]])}
     label = (types.StringTensorType if _are_words(model) else types.Int64TensorType)([None])
-    if hasattr(model, "predict_proba") and scope.get_options(model, {"zipmap": True})["zipmap"]:
-        maps = types.SequenceType(types.DictionaryType(type(label)([]), types.FloatTensorType([])))
-        return [declare("output_label", label), declare("output_probability", maps)]
-    return [declare("label", label), declare("probabilities", real([None, len(model.classes_)]))]
+    return {"label": label, "probabilities": real([None, len(model.classes_)])}
+
+
+def _set_types(operator: Any) -> None:
+    """A wrapper, such as a grid search, declares its estimator's outputs without their shapes."""
+    tensors = _tensors(operator.raw_operator, operator.inputs).values()
+    for variable, kind in zip(operator.outputs, tensors, strict=False):
+        variable.type = kind
 
 
 def _are_words(model: Any) -> bool:
@@ -71,14 +97,6 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     for variable, value in zip(
         operator.outputs, (found["prediction"], found["probabilities"]), strict=False
     ):
-        if isinstance(variable.type, types.SequenceType):
-            kind = "strings" if _are_words(model) else "int64s"
-            keys = {
-                f"classlabels_{kind}": list(map(str if _are_words(model) else int, model.classes_))
-            }
-            names = [value.astype(np.float32).name], [variable.onnx_name]
-            graph.nodes.append(helper.make_node("ZipMap", *names, domain="ai.onnx.ml", **keys))
-            continue
         if not isinstance(variable.type, types.StringTensorType):
             value = value.astype(types.guess_numpy_type(variable.type))
         value.reshape(-1, *variable.type.shape[1:]).named(variable.onnx_name)
@@ -95,3 +113,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             name=node.name,
             **attributes,
         )
+
+
+# Wrappers look their estimator's class up without asking it, so importing this module tells them.
+for _kind in vars(estimators).values():
+    if isinstance(_kind, type) and hasattr(_kind, "onnx_parser"):
+        _register(_kind)
