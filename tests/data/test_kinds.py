@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gramian.data.cells import with_gaps
 from gramian.data.columns import Column, describe_columns, read_columns, type_columns
 from gramian.data.encoder import TableEncoder
 from gramian.data.frames import as_table
@@ -62,6 +63,12 @@ def test_a_lone_word_among_measurements_is_an_error(stray):
         ["(0, 5]", "(5, 10]", "(10, 100]"],
         ["500+", "1,000+", "10,000+"],
         ["-10--5", "-5-0", "0-5", ">=5"],
+        ["$0-$500", "$100K-$500K", "$1M-$5M", "$5 million or more"],
+        ["under 18", "18-24 years", "25-34 years", "65 or older"],
+        ["10-30 sec", "1-5 min", "1-2 hours"],
+        ["100-500MB", "1-2GB", "2-10 GB"],
+        ["1 person", "2-4 people", "5+ people"],
+        ["(-inf, 0.0]", "(0.0, 5.0]", "(5.0, inf]"],
     ],
 )
 def test_bands_get_their_order(ordered):
@@ -72,9 +79,16 @@ def test_bands_get_their_order(ordered):
 
 
 @pytest.mark.parametrize(
-    "levels", [["c1", "c17", "c171"], [8001, 3000, 1201], ["100-900", "200-800", "300-700"]]
+    "levels",
+    [
+        ["c1", "c17", "c171"],
+        [8001, 3000, 1201],
+        ["100-900", "200-800", "300-700"],
+        ["100-500m", "1-2km", "2-5km"],
+        ["9-11am", "1-5pm", "6-8pm"],
+    ],
 )
-def test_codes_have_no_order(levels):
+def test_codes_and_bands_in_unknown_units_have_no_order(levels):
     encoder = TableEncoder.fit(as_table({"x": pd.Series(levels * 5, dtype="category")}))
     assert not encoder.names(["order"])
 
@@ -365,3 +379,23 @@ def test_one_message_lists_every_bad_column_of_a_frame():
         describe_columns(as_table(data))
     with pytest.raises(ValueError, match=r"(?s)3 columns.*'b'.*'a'.*'c'"):
         read_target(as_table(data), "b")
+
+
+def test_records_may_spell_a_key_in_several_ways_unless_one_has_both():
+    assert_array_equal(as_table([{"age": 1}, {"Age ": 2}]).columns["age"], [1, 2])
+    assert as_table([{"x": 1, "X": 2}, {"X": 3}]).names == ["x", "X"]
+
+
+def test_a_currency_code_goes_with_swiss_thousands():
+    kind, values = typed(cells(*(f"CHF 64'{number:03}" for number in range(30))))
+    assert kind == "number" and values.tolist() == list(range(64_000, 64_030))
+
+
+def test_a_gap_code_is_found_behind_a_currency_sign():
+    values = with_gaps(np.array(["-$999.00", "$-999", "$999.00"], object), ["-999"])
+    assert values.tolist() == [None, None, "$999.00"]
+
+
+def test_labels_that_a_float_cannot_tell_apart_stay_apart():
+    labels = [str(2**53), str(2**53 + 1)]
+    assert set(map(str, read_target(cells(*labels * 5), "x").values)) == set(labels)

@@ -30,6 +30,7 @@ GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "---", "\N{EN DASH
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:[.,]0{1,2}|\.0*)?")
 # A comma before three digits may mark thousands.
 _GAP_CODE = re.compile(r"[+-]?\d+(?:\.\d*|,(?!\d{3}$)\d+)?(?:e[+-]?\d+)?")
+_CURRENCY_SIGN = re.compile(" ?[$€£¥₹] ?")
 _MIDNIGHT = re.compile(r"(?<=\d)[t ]00:00(?::00)?$")
 _CODES = {"NA": "[A-Z]{2,5}", "Na": "[A-Z][a-z]?"}
 _LONGEST_GAP = max(map(len, GAPS))
@@ -119,8 +120,9 @@ def with_gaps(values: NDArray[Any], words: Iterable[str]) -> NDArray[Any]:
 def _gap_key(text: str) -> str | Decimal:
     text = text.strip().casefold().replace("\N{MINUS SIGN}", "-")
     text = _MIDNIGHT.sub("", text)
-    is_code = len(text) < 32 and _GAP_CODE.fullmatch(text) and len(text.partition("e")[2]) < 5
-    return Decimal(text.replace(",", ".")) if is_code else text
+    code = _CURRENCY_SIGN.sub("", text)
+    is_code = len(code) < 32 and _GAP_CODE.fullmatch(code) and len(code.partition("e")[2]) < 5
+    return Decimal(code.replace(",", ".")) if is_code else text
 
 
 def _clean(cell: object, gaps: frozenset[str]) -> Cell:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.data.cells import fold
 from gramian.data.columns import Column
 from gramian.data.rows import (
     as_rows,
@@ -30,7 +31,7 @@ Source = tuple[int, Callable[[slice], Table]]
 def as_table(data: Any) -> Table:
     """All the columns of anything that has rows. Unnamed columns become x0, x1, ..."""
     if are_records(data):
-        data = {key: _field(data, key) for key in _keys(data)}
+        data = {keys[0]: _field(data, keys) for keys in _spellings(data)}
     if isinstance(data, Mapping):
         columns = {str(name): as_column(name, values) for name, values in data.items()}
         if len(lengths := set(map(len, columns.values()))) > 1:
@@ -82,8 +83,9 @@ def source_of(
         labels, row = (list(X), list(X.values())) if isinstance(X, Mapping) else _row_of(X)
         return _of_cells(object_array(row)[None], places(labels))
     if are_records(X):
-        keys = _keys(X)
-        table = Table({name: _field(X, keys[place]) for name, place in places(keys).items()})
+        spellings = _spellings(X)
+        found = places([keys[0] for keys in spellings])
+        table = Table({name: _field(X, spellings[place]) for name, place in found.items()})
         return len(X), table.__getitem__
     if isinstance(X, Mapping):
         given = list(X.values())
@@ -219,12 +221,23 @@ def are_records(data: Any) -> bool:
     return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
 
 
-def _keys(records: Sequence[Any]) -> list[Any]:
+def _spellings(records: Sequence[Any]) -> list[list[Any]]:
+    """Each column's keys. Those that differ only in case or spaces, and never meet, are one."""
     if not all(isinstance(record, Mapping) for record in records):
         raise ValueError("Some rows are dicts and some are not. Give every row in one form.")
-    return list(dict.fromkeys(key for record in records for key in record))
+    alike: dict[str, list[Any]] = {}
+    for key in dict.fromkeys(key for record in records for key in record):
+        alike.setdefault(fold(str(key)), []).append(key)
+    columns = []
+    for keys in alike.values():
+        meet = len(keys) > 1 and any(len(record.keys() & keys) > 1 for record in records)
+        columns += [[key] for key in keys] if meet else [keys]
+    return columns
 
 
-def _field(records: Sequence[Mapping[Any, Any]], key: object) -> NDArray[Any]:
-    """A record that lacks the key has a gap there."""
-    return object_array([record.get(key) for record in records])
+def _field(records: Sequence[Mapping[Any, Any]], keys: Sequence[Any]) -> NDArray[Any]:
+    """A record that has none of the keys has a gap there."""
+    cells = [record.get(keys[0]) for record in records]
+    for key in keys[1:]:
+        cells = [record.get(key, cell) for record, cell in zip(records, cells, strict=True)]
+    return object_array(cells)

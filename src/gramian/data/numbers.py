@@ -16,7 +16,8 @@ from gramian.data.clocks import CLOCKS, clock_seconds
 from gramian.data.dates import is_date
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
-_GROUPERS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
+_TICKS = "'\N{RIGHT SINGLE QUOTATION MARK}"
+_GROUPERS = _SPACES + _TICKS
 _UNITS = "$€£¥₹₩₽₺₪₫₱₦₴฿%"
 _OTHER_MARK = {".": ",", ",": "."}
 _AS_NAN = {spelling: "nan" for gap in SURE_GAPS for spelling in (gap, gap.upper())}
@@ -47,7 +48,7 @@ _TO_PYTHON = {
 }
 _CURRENCY = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|AED|Rs\.?|kr\.?"
 _QUANTITY = re.compile(
-    rf"(?P<before>{_CURRENCY}|[A-Z]{{1,2}}\$) ?[+-]?[\d.,]+ ?[a-zKMB]{{0,8}}"
+    rf"(?P<before>{_CURRENCY}|[A-Z]{{1,2}}\$) ?[+-]?[\d.,{_TICKS}]+ ?[a-zKMB]{{0,8}}"
     rf"|(?![\d.]+$)[<>~≤≥=]* ?[+\N{{MINUS SIGN}}-]?[{_UNITS}]?\d+(?:[.,]\d+|[{_SPACES}]\d{{3}})*+"
     r" ?(?P<after>(?:/|[^\s\d.,:_@-])[^@]{0,15})?"
 )

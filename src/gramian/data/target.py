@@ -135,7 +135,7 @@ def _numbered(cells: Cells, numbers: Floats, training: Indices, cleaner: Cleaner
         cells.refuse(fractions, problem, "stray")
         cleaner.note(cells)
         cleaner.finish()
-    plain = whole and np.nanmax(np.abs(numbers)) <= 2**53 and not cells.where(_MARKED.search).any()
+    plain = whole and np.nanmax(np.abs(numbers)) < 2**53 and not cells.where(_MARKED.search).any()
     return Cells.of(cells.name, numbers) if plain else cells
 
 

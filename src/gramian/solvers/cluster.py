@@ -104,8 +104,8 @@ def active_client() -> Any:
         return get_client()
     except ValueError:
         raise ValueError(
-            "Dask data is fitted on a cluster, but no dask.distributed client is active. Start one "
-            "with Client(ADDRESS), or pass X.compute() to work in this process."
+            "Dask data is fitted and scored on a cluster, but no dask.distributed client is "
+            "active. Start one with Client(ADDRESS), or pass X.compute() to work in this process."
         ) from None
 
 
