@@ -110,9 +110,7 @@ def test_testing_for_a_precision_stops_at_the_first_failure():
     enough = int(binom.isf(0.05, 200, 0.5)) + 1
     assert flagged(90, enough - 91, 100, 0) == 100
     assert flagged(90, enough - 90, 100, 0) == 300
-    with pytest.raises(
-        ValueError, match=r"100 held-out rows, of which 55% .* about 2.. flagged"
-    ):
+    with pytest.raises(ValueError, match=r"100 held-out rows, of which 55% .* about 302 flagged"):
         flagged(55, 100, 100, 100)
 
 
