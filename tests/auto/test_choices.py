@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -12,7 +13,7 @@ from gramian.auto import landmarks, recipe, simple, validation
 from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
-from gramian.kernels import RBF, Linear, Spectrum, Tfidf
+from gramian.kernels import RBF, Linear, Tfidf
 from gramian.kernels.internals import walk
 from gramian.learning.search import Found
 from gramian.runtime import Runtime
@@ -96,7 +97,7 @@ def test_words_tell_apart_what_characters_cannot(short_search):
         f"{a} {b} ba {pair} ab {c} {d}" for pair, (a, b, c, d) in zip(pairs, fill, strict=True)
     ]
     model = gm.AutoClassifier(holdout=0).fit(texts[:160], y[:160])
-    assert parts(model, Tfidf)
+    assert any(not kernel.characters for kernel in parts(model, Tfidf))
     assert model.score(texts[160:], y[160:]) == 1
 
 
@@ -104,8 +105,15 @@ def test_characters_serve_where_texts_share_no_word(short_search):
     texts = [f"{'up' if k % 2 else 'down'}{k}x one{k} two{k} three{k} four{k}" for k in range(60)]
     X, y = pd.DataFrame({"note": texts}), np.arange(60) % 2
     model = gm.AutoClassifier(holdout=0).fit(X[:40], y[:40])
-    assert parts(model, Spectrum)
+    assert any(kernel.characters for kernel in parts(model, Tfidf))
     assert model.score(X[40:], y[40:]) == 1
+
+
+def test_runs_of_characters_are_weighted_as_by_scikit_learn():
+    texts, new = ["Green  tea", "tea for\ttwo", "緑茶が好き", "a", ""], ["TEA green tea", "緑茶が"]
+    peer = TfidfVectorizer(analyzer="char", ngram_range=(3, 3), sublinear_tf=True).fit(texts)
+    expected = (peer.transform(new) @ peer.transform(texts).T).toarray()
+    assert Tfidf(characters=3)(new, texts) == pytest.approx(expected)
 
 
 def test_a_new_text_is_scaled_as_if_it_had_been_a_training_text():
@@ -185,7 +193,7 @@ def test_weight_moves_from_characters_to_words_and_other_terms_stay(characters, 
     sample = Sample(
         rows, np.zeros(40), encoder=encoder, given=None, runtime=Runtime(), rng=rng, total=640
     )
-    words, letters = Tfidf().on("note").resolve(rows), Spectrum(3).on("note")
+    words, letters = (Tfidf(characters=k).on("note").resolve(rows) for k in (0, 3))
     kernel = 3 * RBF(1).on("x") + 1.0 * words + characters * letters
     splits = validation.Splits([(np.arange(640), np.arange(0))], True)
     rival = simple.rival(sample, Found(kernel, 1.0, True), sample.y, splits, {})

@@ -49,7 +49,7 @@ def test_texts_without_words_resemble_nothing():
 def test_a_text_names_its_vocabulary():
     kernel = Tfidf().resolve(["only this test has these words"])
     text = str(kernel)
-    assert len(text) < 100 and parse(text) == kernel != Tfidf().resolve(NEW)
+    assert len(text) < 120 and parse(text) == kernel != Tfidf().resolve(NEW)
     del kernel
     gc.collect()
     with pytest.raises(ValueError, match="Write vocabulary='auto'"):

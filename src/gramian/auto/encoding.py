@@ -39,11 +39,11 @@ class Encoder(TableEncoder):
         (3, 3)
     """
 
-    def string_kernels(self) -> list[Kernel]:
+    def string_kernels(self, views: Sequence[View] = STRINGS) -> list[Kernel]:
         """Kernels with a unit diagonal for the text and sequence columns."""
         return [
             (WeightedDegree(3) if name in self.aligned else Spectrum(3)).normalized().on(name)
-            for name in self.names(STRINGS)
+            for name in self.names(views)
         ]
 
     def kernel_for(self, kernel: Kernel | None = None) -> Kernel:

@@ -72,7 +72,7 @@ def _more_words(sample: Sample, found: Found) -> Rival | None:
     words, characters, others = [], [], []
     for term in parts(found.kernel):
         assert isinstance(term, Scaled)
-        if any(isinstance(node, Tfidf) for node in walk(term)):
+        if any(isinstance(node, Tfidf) and not node.characters for node in walk(term)):
             words.append(term)
         elif texts.isdisjoint(feature.name for feature in sample.encoder.read_by(term)):
             others.append(term)

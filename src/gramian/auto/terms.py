@@ -26,6 +26,7 @@ _WEIGHT, _TERM, _COLUMN, _OWN = 2.0, 2.0, 0.8, 0.8
 _MIXING = 0.3
 # The matrix grows with the square of the measurements, and so do the rows needed to learn it.
 _MOST_MIXED = 100
+_OF_TEXT = Tfidf(3, count_unseen=True), Tfidf(count_unseen=True, characters=3)
 
 
 def default_terms(encoder: Encoder, rows: Table) -> list[Summand]:
@@ -53,8 +54,10 @@ def default_terms(encoder: Encoder, rows: Table) -> list[Summand]:
         Summand([Decay(RBF, block, float(np.linalg.norm(_spreads(rows, block))) or 1.0, tied=True)])
         for block in encoder.blocks
     ]
-    words = [Tfidf(3, count_unseen=True).on(name).resolve(rows) for name in encoder.names(["text"])]
-    return terms + [Summand(fixed=kernel) for kernel in (*words, *encoder.string_kernels())]
+    texts = encoder.names(["text"])
+    fixed = [kernel.on(name).resolve(rows) for kernel in _OF_TEXT for name in texts]
+    fixed += encoder.string_kernels(["sequence"])
+    return terms + [Summand(fixed=kernel) for kernel in fixed]
 
 
 def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]) -> Summand:

@@ -20,12 +20,13 @@ from gramian.kernels.counted import Piece, find, moved, tally
 from gramian.kernels.counts import CountKernel, Occurrences
 from gramian.kernels.declarations import PROVEN_FROM_0_TO_1
 from gramian.kernels.points import squared_norms
-from gramian.kernels.strings import code_points, texts_of
+from gramian.kernels.strings import Spectrum, code_points, texts_of
 from gramian.runtime import Floats, Indices
 from gramian.runtime.arguments import whole
 
 MAX_NGRAMS = 10
 _WORD_CHARACTER = re.compile(r"\w")
+_SPACES = re.compile(r"\s\s+")
 _IN_ASCII_WORD = np.array([bool(_WORD_CHARACTER.match(chr(code))) for code in range(128)])
 
 
@@ -86,6 +87,8 @@ class Tfidf(CountKernel):
         count_unseen: Whether terms outside the vocabulary add to a text's length, each like the
             rarest in it. New texts then look no more alike to the training texts than those do to
             each other, so that leave-one-out scores are on the scale of later ones.
+        characters: If above 0, the terms are the runs of so many characters, as with
+            `analyzer="char"`, and `ngrams` is not used. They bridge spellings and word forms.
 
     Examples:
         >>> Tfidf()(["Good tea", "good tea!", "bad tea", "no"])[0].round(2)
@@ -97,11 +100,13 @@ class Tfidf(CountKernel):
     sublinear_tf: bool = True
     vocabulary: Any = "auto"
     count_unseen: bool = False
+    characters: int = 0
     _guarantees = PROVEN_FROM_0_TO_1
 
     def __post_init__(self) -> None:
         self._set(ngrams=whole("ngrams", self.ngrams, 1, MAX_NGRAMS))
         self._set(min_df=whole("min_df", self.min_df, 1, 10**9))
+        self._set(characters=whole("characters", self.characters, 0, MAX_NGRAMS))
         for name in ("sublinear_tf", "count_unseen"):
             if not isinstance(flag := getattr(self, name), bool | np.bool):
                 raise ValueError(f"{name} must be True or False, not {flag!r}.")
@@ -131,9 +136,12 @@ class Tfidf(CountKernel):
     def _items(self, rows: Rows) -> tuple[list[Any], Indices]:
         texts, lengths = texts_of(rows, self)
         # A word takes three characters or more, which are each hashed too.
-        return texts, lengths * (1 + self.ngrams) // 3
+        return texts, lengths if self.characters else lengths * (1 + self.ngrams) // 3
 
     def _occurrences(self, items: list[Any]) -> Occurrences:
+        if self.characters:
+            texts = [_SPACES.sub(" ", text.lower()) for text in items]
+            return Spectrum(self.characters)._occurrences(texts)
         owners, words = _words(items)
         found, runs = [(owners, words)], words
         for more in range(1, min(self.ngrams, len(words))):
