@@ -25,6 +25,7 @@ from gramian.auto.explained import typical_rows
 from gramian.auto.importance import importances
 from gramian.auto.order import warn_of_order
 from gramian.auto.sample import Labelled, Sample
+from gramian.auto.screening import screened
 from gramian.auto.sizing import choose_rank, sample_size
 from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate, certify
@@ -248,6 +249,8 @@ class AutoModel(TableModel):
             deadline=deadline,
             scope=scope,
         )
+        sample = screened(sample, is_classifier(self))
+        self.encoder_ = sample.encoder
         settings = {"rank": rank, "random_state": int(rng.integers(2**31)), **self._resources()}
         self.choices_: tuple[str, ...] = ()
         found = self._tune(sample, near.y, settings)
