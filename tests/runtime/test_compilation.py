@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gramian
+from gramian.runtime.native import store
 
 # Nothing here imports scikit-learn, which would take most of each process's time.
 ONE_LOOP = """
@@ -65,6 +66,35 @@ def test_a_damaged_cache_is_written_anew(tmp_path):
             os.truncate(file, length)
         assert compilations(NUMBA_CACHE_DIR=tmp_path) > 0
         assert compilations(NUMBA_CACHE_DIR=tmp_path) == 0
+
+
+def test_machine_code_is_made_once_unless_its_file_is_damaged_or_cannot_be_written(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert store.kept("recipe", lambda: b"first") == b"first"
+    assert store.kept("recipe", lambda: b"second") == b"first"
+    (file,) = (tmp_path / "gramian").iterdir()
+    assert store.kept("another recipe", lambda: b"other") == b"other"
+    for damaged in (b"", file.read_bytes()[:-1], file.read_bytes()[:-1] + b"!"):
+        file.write_bytes(damaged)
+        assert store.kept("recipe", lambda: b"anew") == b"anew"
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(file))
+    assert store.kept("recipe", lambda: b"unkept") == b"unkept"
+
+
+def test_a_second_process_runs_the_machine_code_of_the_first(tmp_path):
+    product = """
+import numpy as np
+from gramian.gram import KernelGram
+from gramian.kernels import RBF
+print(KernelGram(RBF(1), np.arange(600.0)).matmul(np.ones(600))[300])
+"""
+    no_compiler = "from gramian.runtime.native import machine\nmachine._machine_code = None"
+    for before in ("", no_compiler):
+        found = float(run(before + product, NUMBA_CACHE_DIR=tmp_path))
+        assert found == pytest.approx(np.sqrt(2 * np.pi), rel=1e-6)
+    assert list((tmp_path / "gramian").iterdir())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Files cannot be limited in size.")

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from gramian.runtime.native.store import kept
+
 
 class Machine(NamedTuple):
     """A processor, by LLVM's names for it and its features."""
@@ -67,9 +69,17 @@ def target_of(machine: Machine, triple: str) -> Any:
 
 
 def _compile(text: str, machine: Machine) -> tuple[int, Any]:
-    target = target_of(machine, llvm.get_process_triple())
-    context = llvm.create_context()
-    module = llvm.parse_assembly(text, context)
+    triple, context = llvm.get_process_triple(), llvm.create_context()
+    target, features = target_of(machine, triple), sorted(machine.features)
+    recipe = repr((llvm.llvm_version_info, triple, machine.name, features, text))
+    code = kept(recipe, lambda: _machine_code(llvm.parse_assembly(text, context), target))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), target)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine.get_function_address("routine"), (engine, context)
+
+
+def _machine_code(module: Any, target: Any) -> bytes:
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     # The text is vectorised and unrolled already: the passes only put variables in registers.
@@ -77,6 +87,4 @@ def _compile(text: str, machine: Machine) -> tuple[int, Any]:
     tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
     passes = llvm.create_pass_builder(target, tuning)
     passes.getModulePassManager().run(module, passes)
-    engine = llvm.create_mcjit_compiler(module, target)
-    engine.finalize_object()
-    return engine.get_function_address("routine"), (engine, context)
+    return bytes(target.emit_object(module))
