@@ -171,7 +171,7 @@ def test_without_any_time_a_fit_says_what_it_gave_up_and_still_predicts(kind):
     said = " ".join(model.choices_)
     assert "took 0 of its" in said
     assert "landmarks, all that time_limit allows" in said
-    assert model.plan_.rank <= 64
+    assert model.plan_.rank == 256
     assert model.score(X, y) > 0.85
 
 

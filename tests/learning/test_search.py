@@ -112,8 +112,8 @@ def test_a_forecast_is_scored_by_a_fit_to_the_earlier_rows_alone():
     assert value == pytest.approx(np.log(errors @ errors) / 2)
 
 
-def test_a_search_ends_at_its_deadline(monkeypatch):
+def test_a_search_ends_within_its_allowance(monkeypatch):
     monkeypatch.setattr(search, "monotonic", itertools.count().__next__)
     rng = np.random.default_rng(0)
-    found = a_search(table()).run(Neighbourhoods(150, 64, rng), 100, rng, deadline=11)
+    found = a_search(table()).run(Neighbourhoods(150, 64, rng), 100, rng, allowance=lambda: 10)
     assert found.steps == 10

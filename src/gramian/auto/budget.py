@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from time import monotonic
 
 from gramian.auto.sample import Sample
 
 # Of the time that is left when each begins. The rest is for the steps that follow.
 _SEARCH_SHARE, _SOLVE_SHARE = 0.4, 0.6
+# What the last fit takes for a row, however hurried, is set aside first. It may use up the limit,
+# but a kernel that is never tuned would waste that fit.
+_ROW_SECONDS, _LEAST_SEARCH_SHARE = 2.5e-5, 0.15
 # A trial fit has so many rows if one second is left. Its time grows with their square.
 _TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 800, 400
 
@@ -30,8 +34,12 @@ def seconds_left(sample: Sample) -> float:
     return math.inf if sample.deadline is None else max(0.0, sample.deadline - monotonic())
 
 
-def search_deadline(sample: Sample) -> float | None:
-    return None if sample.deadline is None else monotonic() + _SEARCH_SHARE * seconds_left(sample)
+def search_allowance(sample: Sample) -> Callable[[], float] | None:
+    def seconds() -> float:
+        left, closing = seconds_left(sample), _ROW_SECONDS * sample.total
+        return max(_LEAST_SEARCH_SHARE * left, _SEARCH_SHARE * (left - closing))
+
+    return None if sample.deadline is None else seconds
 
 
 def trial_rows(sample: Sample) -> float:

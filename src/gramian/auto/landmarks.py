@@ -13,7 +13,9 @@ from gramian.runtime import Floats
 
 # A smaller table is quick to fit and to predict from as it is.
 _FEWEST_ROWS = 3000
-_FEWEST, _FEWEST_HURRIED = 128, 32
+_FEWEST = 128
+# With fewer, a fit's time goes into preparing its rows, so they would save next to none.
+_FEWEST_HURRIED = 256
 # With fewer rows than this for each landmark, an exact fit is as quick.
 _ROWS_EACH = 6
 # More rows show finer detail. The landmarks that it takes grow as this power of the rows.

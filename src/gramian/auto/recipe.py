@@ -66,7 +66,7 @@ def learn(sample: Sample, targets: Floats) -> Found:
     )
     if sample.given is None and not prior.pooled:
         steps = min(steps, _STEPS_FOR_SCALE * family.size)
-    found = search.run(batches, steps, sample.rng, budget.search_deadline(sample))
+    found = search.run(batches, steps, sample.rng, budget.search_allowance(sample))
     if found.steps < steps:
         sample.given_up.append(f"the search took {found.steps} of its {steps} steps")
     return found

@@ -79,19 +79,20 @@ class KernelSearch:
         batches: Neighbourhoods,
         steps: int,
         rng: np.random.Generator,
-        deadline: float | None = None,
+        allowance: Callable[[], float] | None = None,
     ) -> Found:
         """By L-BFGS if a minibatch holds every row and nothing is drawn, else by Adam.
 
-        Adam takes fewer steps if it has to, so as to end at the `time.monotonic()` of `deadline`.
+        Adam takes fewer steps if it has to, so as to end within the seconds that `allowance` gives.
+        That is asked after the first step, which may have had to load and compile code.
         """
         self._population, first, buffers = batches.population, batches.first(), Buffers()
         theta, settled, taken = self._start(first, buffers), True, steps
         with self.runtime.progress("Learning the kernel") as report:
-            if batches.whole and not self.prior.pooled and deadline is None:
+            if batches.whole and not self.prior.pooled and allowance is None:
                 theta, settled = self._minimise(theta, first, steps, report, buffers)
             else:
-                schedule, taken = _schedule(steps, deadline, report), 0
+                schedule, taken = _schedule(steps, allowance, report), 0
                 for guess in adam(self._gradients(batches, rng, buffers), theta, schedule):
                     theta, taken = guess, taken + 1
         moves = self._moves(theta)
@@ -239,15 +240,15 @@ class KernelSearch:
 
 
 def _schedule(
-    steps: int, deadline: float | None, report: Callable[[float], None]
+    steps: int, allowance: Callable[[], float] | None, report: Callable[[float], None]
 ) -> Iterator[float]:
     """The share of the search that is done: of its steps, or of its time if that is more."""
-    start = monotonic()
-    for step in range(steps):
-        done = step / steps
-        if deadline is not None:
-            if (now := monotonic()) >= deadline:
-                return
-            done = max(done, (now - start) / (deadline - start))
-        report(done)
+    if allowance and not allowance():
+        return
+    yield 0.0
+    start, seconds = monotonic(), allowance() if allowance else np.inf
+    for step in range(1, steps):
+        if (spent := monotonic() - start) >= seconds:
+            return
+        report(done := max(step / steps, spent / seconds))
         yield done
