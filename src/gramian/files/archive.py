@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import io
 import json
 import math
 import sys
@@ -24,6 +26,7 @@ PLAIN_KINDS = "biufmMUS"
 
 _MANIFEST = "manifest.json"
 _CHECKSUM = "checksum"
+_VERSION_1 = np.lib.format.magic(1, 0)
 _CHUNK = 2**22
 # No bytes back the other axes of an empty array, so the file's size does not limit them.
 _LONGEST_EMPTY_AXIS = 10**7
@@ -54,6 +57,12 @@ def _checksum(archive: zipfile.ZipFile) -> bytes:
 
 def _expands_too_far(archive: zipfile.ZipFile, size: int) -> bool:
     return sum(member.file_size for member in archive.infolist()) > MAX_EXPANSION * size
+
+
+@functools.lru_cache(64)
+def _header(text: bytes) -> Any:
+    """Parsing it takes longer than reading a column does, and a table's columns share theirs."""
+    return np.lib.format.read_array_header_1_0(io.BytesIO(text))
 
 
 class Archive:
@@ -98,9 +107,10 @@ class Archive:
         """A new, writable array in this machine's byte order."""
         member = self._claim(f"{number}.npy")
         with self._zip.open(member) as stream:
-            if np.lib.format.read_magic(stream) != (1, 0):
+            if stream.read(len(_VERSION_1)) != _VERSION_1:
                 raise ValueError(f"{member.filename} is not in version 1.0 of NumPy's format.")
-            shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+            length = stream.read(2)
+            shape, fortran, dtype = _header(length + stream.read(int.from_bytes(length, "little")))
             if dtype.kind not in PLAIN_KINDS or not dtype.itemsize:
                 raise ValueError(f"{member.filename} holds {dtype}, which is not plain data.")
             size = math.prod(shape) * dtype.itemsize
