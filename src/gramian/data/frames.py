@@ -151,11 +151,10 @@ def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Sour
     frame = nw.from_native(X, eager_only=True)
     if len(frame) <= _FEW_ROWS:
         return _of_cells(np.array([object_array(row) for row in frame.rows()]), found)
-    series = {name: frame.get_column(labels[place]) for name, place in found.items()}
 
     def take(part: slice) -> Table:
-        whole = len(range(len(frame))[part]) == len(frame)
-        return Table({n: column_values(s if whole else s[part]) for n, s in series.items()})
+        piece = frame if len(range(len(frame))[part]) == len(frame) else frame[part]
+        return Table({n: column_values(piece.get_column(labels[j])) for n, j in found.items()})
 
     return len(frame), take
 
