@@ -60,6 +60,28 @@ def test_one_pass_gives_the_matrix_and_the_gradient_of_the_kernel(single, error,
     assert found == pytest.approx(expected, abs=2e-3 if single else 5e-5)
 
 
+@pytest.mark.parametrize("move", [-4, -9, -20])
+def test_a_label_that_parts_rows_entirely_costs_the_others_no_digits(move):
+    rows, W = table(), np.random.default_rng(1).normal(size=(150, 150))
+    factors = [Decay(RBF, ["flag", "a"], 1.5), Decay(Hamming, ["ward"], 3)]
+    family = ExponentialSum([Summand(factors)], rows, Runtime(), single=True)
+    moves = np.array([0.0, move, 0, 2 * move])
+    matrix, gradient = family.gram(moves, np.arange(150), Buffers())
+    flag, a, ward = (np.subtract.outer(*[rows.column(name)] * 2) for name in ("flag", "a", "ward"))
+    expected = (flag == 0) * (ward == 0) * np.exp(-((a / 1.5) ** 2) / 2)
+    assert np.tril(matrix) == pytest.approx(np.tril(expected), abs=2e-5)
+    slopes = [np.vdot(W, expected), 0, np.vdot(W, expected * (a / 1.5) ** 2), 0]
+    assert gradient(W) == pytest.approx(slopes, abs=1e-2)
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_rounding_never_brings_copies_closer_than_a_row_is_to_itself(single):
+    rows = table(50)[np.arange(150) % 50]
+    family = ExponentialSum([Summand([Decay(RBF, ["a", "b", "c"], 0.5)])], rows, Runtime(), single)
+    matrix = family.gram(np.array([0.0, -20, -20, -20]), np.arange(150), Buffers()).matrix
+    assert matrix.max() == 1
+
+
 def test_weighted_residuals_equal_those_of_refitting():
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(25, 2)), rng.normal(size=25), rng.uniform(0.1, 5, 25)

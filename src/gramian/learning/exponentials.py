@@ -170,6 +170,7 @@ class ExponentialSum:
         padded = np.resize(batch, -(-count // loops.STRIDE) * loops.STRIDE)
         weights = self._weights * np.exp(moves[self._firsts])
         own_rates = self._rates * np.exp(-self._powers * moves[self._rate_moves])
+        own_rates.clip(max=loops.MOST_LABEL_RATE, out=own_rates, where=self._slots[1] >= measured)
         rates = np.zeros((len(self._varying), len(self._columns)), dtype)
         rates[self._slots] = own_rates
         columns = buffers("columns", (len(self._columns), len(padded)), dtype)

@@ -21,6 +21,9 @@ from gramian.runtime.scalars import at_least, like
 STRIDE = 64
 # Smaller values matter to no sum, and their products would be subnormal, which is slow.
 _LEAST_EXPONENT = -30.0
+# At this rate, rows with different labels are at the least exponent. A higher one would only cost
+# the other pairs their digits, since a label's rate is added and then subtracted.
+MOST_LABEL_RATE = -2 * _LEAST_EXPONENT
 
 
 @compiled
@@ -47,7 +50,8 @@ def exponents(columns: Any, measured: int, rates: Any, halves: Any, terms: Any) 
         for t in range(len(terms)):
             half, row = halves[t, i], terms[t, i]
             for j in range(width):
-                row[j] = at_least(row[j] - half - halves[t, j], _LEAST_EXPONENT)
+                distance = at_least(half - row[j] + halves[t, j], 0)
+                row[j] = at_least(-distance, _LEAST_EXPONENT)
             row[i] = 0
 
 
