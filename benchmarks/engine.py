@@ -7,6 +7,7 @@ import _thread
 import argparse
 import dataclasses
 import functools
+import signal
 import tempfile
 import threading
 import time
@@ -114,9 +115,9 @@ def own_kernel_seconds():
         def profile(self, r2, xp):
             return xp.exp(-self.rate * r2)
 
-    X, signal = _cloud(8000)
+    X, y = _cloud(8000)
     models = [gm.SVC(kernel=kind(5**0.5)) for kind in (Own, gm.kernels.RBF)]
-    return _in_turns([functools.partial(model.fit, X, signal > 0) for model in models])
+    return _in_turns([functools.partial(model.fit, X, y > 0) for model in models])
 
 
 def first_run_seconds():
@@ -124,9 +125,9 @@ def first_run_seconds():
     start = time.perf_counter()
     import gramian as gm
 
-    X, signal = _cloud(3000)
-    gm.SVC().fit(X, signal > 0).predict(X)
-    gm.KernelRidge().fit(X, signal).predict(X)
+    X, y = _cloud(3000)
+    gm.SVC().fit(X, y > 0).predict(X)
+    gm.KernelRidge().fit(X, y).predict(X)
     return time.perf_counter() - start
 
 
@@ -134,14 +135,16 @@ def interrupt_seconds(name, columns):
     """The longest wait for Ctrl-C, at three moments of a fit that would take far longer."""
     import gramian as gm
 
-    X, signal = _cloud(60_000, columns)
+    # A shell's background job starts with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    X, y = _cloud(60_000, columns)
     model, waits = getattr(gm, name)(), []
-    model.fit(X[:3000], signal[:3000] > 0)
+    model.fit(X[:3000], y[:3000] > 0)
     for delay in (0.1, 0.4, 0.9):
         threading.Timer(delay, _thread.interrupt_main).start()
         start = time.perf_counter()
         try:
-            model.fit(X, signal > 0)
+            model.fit(X, y > 0)
         except KeyboardInterrupt:
             waits.append(time.perf_counter() - start - delay)
     return max(waits)
