@@ -192,6 +192,11 @@ def test_exponentials_and_logarithms_lose_only_their_last_bits(function, values,
     np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(arrays.dtype).eps)
 
 
+@pytest.mark.parametrize("single", [False, True])
+def test_rows_that_differ_by_less_than_rounding_have_the_value_of_equal_rows(single):
+    assert (KernelGram(Laplacian(1), 1e-20 * np.arange(9), single=single).block() == 1).all()
+
+
 def test_a_pass_leaves_subnormal_numbers_switched_on():
     tiny = np.float64(5e-324)
     KernelGram(RBF(1), np.eye(3)).matmul(np.ones(3))

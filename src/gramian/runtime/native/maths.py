@@ -39,31 +39,31 @@ def _polynomial(coefficients: Sequence[float], x: Operand) -> Operand:
 
 
 @functools.cache
-def _power_series(bits: int, low: float) -> tuple[float, ...]:
-    """Near-minimax coefficients of 2^x on [low, low + 1], highest first, exactly 1 at 0."""
+def _power_series(bits: int) -> tuple[float, ...]:
+    """Near-minimax coefficients of 2^x on [-1/2, 1/2], highest first, exactly 1 at 0."""
     series = [math.log(2) ** power / math.factorial(power) for power in range(1, 24)]
     quotient = np.polynomial.Chebyshev.interpolate(
-        np.polynomial.Polynomial(series), _DEGREE[bits] - 1, domain=[low, low + 1]
+        np.polynomial.Polynomial(series), _DEGREE[bits] - 1, domain=[-0.5, 0.5]
     ).convert(kind=np.polynomial.Polynomial)
     return (*quotient.coef[::-1].tolist(), 1.0)
 
 
 def _exp2(x: Operand) -> Operand:
-    """2^n times a polynomial in x - n."""
+    """2^n times a polynomial in x - n, for the nearest n, so that there is no jump at 0."""
     code, bits = x.code, x.type.bits
     if "avx512dq" in code.machine.features:
         name = f"x86.avx512.mask.{{}}.p{'s' if bits == 32 else 'd'}.512"
         every_lane = code.literal(-1, Type(f"i{x.type.lanes}"))
-        downwards, as_usual = (code.literal(mode, Type("i32")) for mode in (9, 4))
-        rest = code.intrinsic(name.format("reduce"), x.type, x, downwards, x, every_lane, as_usual)
-        fraction = _polynomial(_power_series(bits, 0.0), rest)
-        power = code.intrinsic(name.format("scalef"), x.type, fraction, x, x, every_lane, as_usual)
+        nearest, as_usual = (code.literal(mode, Type("i32")) for mode in (8, 4))
+        rest = code.intrinsic(name.format("reduce"), x.type, x, nearest, x, every_lane, as_usual)
+        fraction, n = _polynomial(_power_series(bits), rest), x - rest
+        power = code.intrinsic(name.format("scalef"), x.type, fraction, n, x, every_lane, as_usual)
     else:
         # Adding `shifter` rounds to a whole number, and leaves it with the bias in the low bits.
         whole, mantissa, bias = _LAYOUT[bits]
         shifter, capped = 1.5 * 2**mantissa + bias, x.at_most(bias + 1)
         shifted = capped + shifter
-        fraction = _polynomial(_power_series(bits, -0.5), capped - (shifted - shifter))
+        fraction = _polynomial(_power_series(bits), capped - (shifted - shifter))
         power = fraction * (shifted.viewed(whole) << mantissa).viewed(x.type.element)
     return (x < _NEGLIGIBLE[bits]).choose(0, power)
 
