@@ -13,7 +13,7 @@ from estimator_cases import AUTO, MACHINES, cloud, fitted
 from typer.main import get_command
 
 import gramian as gm
-from gramian.cli.commands import Family, Task, app
+from gramian.cli.app import Family, Task, app
 
 RECORD = Path(__file__).with_name("fixtures") / "public_interface.json"
 

@@ -14,7 +14,6 @@ from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
 from gramian.kernels import RBF, Linear, Tfidf
-from gramian.kernels.internals import walk
 from gramian.learning.search import Found
 from gramian.runtime import Runtime
 
@@ -25,7 +24,7 @@ def short_search(monkeypatch):
 
 
 def parts(model, kind):
-    return [node for node in walk(model.kernel_) if isinstance(node, kind)]
+    return [node for node in model.kernel_._walk() if isinstance(node, kind)]
 
 
 def test_a_category_of_many_levels_interacts_with_a_number_and_a_category():

@@ -94,7 +94,9 @@ def test_kept_text_stays_text_and_rows_of_gaps_are_predicted(fitted, tmp_path):
 
 
 def test_predict_streams(fitted, tmp_path, monkeypatch):
-    monkeypatch.setattr("gramian.cli.predict.read_batches", partial(read_batches, cells=6000))
+    monkeypatch.setattr(
+        "gramian.cli.commands.predict.read_batches", partial(read_batches, cells=6000)
+    )
     peaks, out = [], tmp_path / "out.csv"
     for rows in (2000, 8000):
         path = saved(plants(rows).assign(line=range(rows)), tmp_path / "many.csv")

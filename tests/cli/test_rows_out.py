@@ -6,7 +6,7 @@ import io
 import numpy as np
 from command_line import Terminal
 
-from gramian.cli.rows_out import write_csv
+from gramian.cli.output.rows import write_csv
 
 
 def written(values, file=io.StringIO):

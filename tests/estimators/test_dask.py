@@ -15,9 +15,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 import gramian as gm
-from gramian.auto import cluster as auto_cluster
+from gramian.distributed import sampling as auto_cluster
 from gramian.kernels import RBF, Custom, Spectrum
-from gramian.solvers import primal
+from gramian.solvers.ridge import primal
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")

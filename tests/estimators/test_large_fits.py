@@ -27,9 +27,10 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import gramian as gm
-from gramian.estimators import space
+from gramian.estimators.svm import space
 from gramian.kernels import RBF, Laplacian
-from gramian.solvers import primal, qp
+from gramian.solvers.ridge import primal
+from gramian.solvers.svm import qp
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, SIGNAL, X_NEW = cloud(1200)

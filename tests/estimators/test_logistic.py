@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegression
 
 import gramian as gm
 from gramian.estimators.logistic import penalty_path
-from gramian.estimators.solved import fit_solved
+from gramian.fitting.solved import fit_solved
 from gramian.kernels import RBF, Laplacian, Linear
-from gramian.solvers import primal
+from gramian.solvers.ridge import primal
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, SIGNAL, X_NEW = cloud(1000)

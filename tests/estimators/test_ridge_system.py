@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import gramian as gm
-from gramian.estimators.solved import fit_solved
+from gramian.fitting.solved import fit_solved
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Laplacian, Polynomial
-from gramian.solvers import preconditioner, primal
+from gramian.solvers.ridge import preconditioner, primal
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, Y, X_NEW = cloud(1200)

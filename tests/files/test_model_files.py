@@ -28,7 +28,7 @@ import gramian as gm
 from gramian.files.models import describe
 from gramian.kernels import RBF, Custom, Spectrum
 from gramian.kernels.algebra import Sum
-from gramian.kernels.text import user_code
+from gramian.kernels.notation.text import user_code
 from gramian.rkhs import Function, mercer
 
 

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gramian as gm
 from gramian.kernels import RBF, Custom, Linear, Spectrum
-from gramian.kernels.text import is_built_in, user_code
+from gramian.kernels.notation.text import is_built_in, user_code
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, NEW = numbers(60), numbers(25, seed=1)

@@ -9,10 +9,10 @@ import pytest
 import scipy.sparse as sp
 from kernel_cases import NUMERIC, matrix, numbers, spectrum, strings
 
+from gramian.compiler.llvm import machine, tape
 from gramian.kernels import RBF, Chi2, Hamming, Laplacian, Linear, Mahalanobis, Spectrum, decays
 from gramian.rkhs import Function
 from gramian.runtime import Runtime
-from gramian.runtime.native import machine, tape
 
 RNG = np.random.default_rng(0)
 Z, X = numbers(150).round(1), numbers(12, seed=1).round(1)

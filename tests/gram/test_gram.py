@@ -7,12 +7,12 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
+from gramian.compiler.llvm import tape
 from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram, fused
 from gramian.gram.columns import ColumnCache
 from gramian.gram.dense import RememberingGram
 from gramian.kernels import RBF, Laplacian
 from gramian.runtime import Arrays, Runtime
-from gramian.runtime.native import tape
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.normal(size=(301, 4)), RNG.normal(size=(173, 4))

@@ -13,8 +13,9 @@ from sklearn.kernel_ridge import KernelRidge
 import gramian as gm
 from gramian.data.rows import as_rows
 from gramian.gram import KernelGram
-from gramian.kernels import RBF, Spectrum, Tfidf, WeightedDegree, counts, parse
-from gramian.kernels.counts import prepared_once
+from gramian.kernels import RBF, Spectrum, Tfidf, WeightedDegree, parse
+from gramian.kernels.structured import counts
+from gramian.kernels.structured.counts import prepared_once
 from gramian.runtime import Runtime
 
 TRAINING, NEW = texts(60), [*texts(9, 1), "tea and words that are new"]

@@ -26,7 +26,7 @@ from sklearn.gaussian_process import kernels as gp
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from gramian import kernels
-from gramian.gram import KernelGram, as_kernel
+from gramian.gram import KernelGram
 from gramian.kernels import (
     RBF,
     Chi2,
@@ -48,6 +48,7 @@ from gramian.kernels import (
     WeisfeilerLehman,
     check_kernel,
 )
+from gramian.kernels.notation.spec import as_kernel
 from gramian.runtime import Arrays
 
 CASES = {

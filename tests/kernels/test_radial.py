@@ -8,9 +8,9 @@ from kernel_cases import RationalQuadratic, numbers
 from scipy.spatial.distance import cdist
 from scipy.special import j0
 
+from gramian.compiler.llvm import machine
 from gramian.gram import KernelGram
 from gramian.kernels import Radial, check_kernel
-from gramian.runtime.native import machine
 
 X = numbers(70)
 V = np.random.default_rng(0).normal(size=70)

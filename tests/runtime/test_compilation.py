@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gramian
-from gramian.runtime.native import store
+from gramian.compiler.llvm import store
 
 # Nothing here imports scikit-learn, which would take most of each process's time.
 ONE_LOOP = """
@@ -90,7 +90,7 @@ from gramian.gram import KernelGram
 from gramian.kernels import RBF
 print(KernelGram(RBF(1), np.arange(600.0)).matmul(np.ones(600))[300])
 """
-    no_compiler = "from gramian.runtime.native import machine\nmachine._machine_code = None"
+    no_compiler = "from gramian.compiler.llvm import machine\nmachine._machine_code = None"
     for before in ("", no_compiler):
         found = float(run(before + product, NUMBA_CACHE_DIR=tmp_path))
         assert found == pytest.approx(np.sqrt(2 * np.pi), rel=1e-6)

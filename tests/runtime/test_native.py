@@ -12,14 +12,14 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 import gramian as gm
+from gramian.compiler.distances import ABSOLUTE, Distance, Side, Term
+from gramian.compiler.formulas import trace
+from gramian.compiler.llvm import machine
+from gramian.compiler.llvm.machine import Machine
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Hamming, Laplacian, Radial
 from gramian.runtime import Arrays
-from gramian.runtime.distances import ABSOLUTE, Distance, Side, Term
-from gramian.runtime.formulas import trace
-from gramian.runtime.native import machine
-from gramian.runtime.native.machine import Machine
-from gramian.solvers import program
+from gramian.solvers.svm import program
 
 HOST = machine.host()
 X86 = platform.machine().lower() in ("x86_64", "amd64")

@@ -11,7 +11,7 @@ from kernel_cases import GRAPH, NUMERIC, STRING, graphs, numbers, strings
 from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram
 from gramian.kernels import RBF, Laplacian, Matern, Polynomial
 from gramian.runtime import Arrays, Runtime
-from gramian.solvers import preconditioner
+from gramian.solvers.ridge import preconditioner
 
 torch = pytest.importorskip("torch")
 
@@ -188,6 +188,6 @@ def test_a_missing_card_is_named(device, message):
 
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "gramian.runtime.torch_arrays", raising=False)
+    monkeypatch.delitem(sys.modules, "gramian.compiler.torch_arrays", raising=False)
     with pytest.raises(ImportError, match="'gpu' extra"):
         Runtime.from_options(device="cuda")

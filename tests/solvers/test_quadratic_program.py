@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from gramian.gram import DenseGram, KernelGram, LowRankGram
 from gramian.kernels import RBF, Custom
 from gramian.runtime import Runtime
-from gramian.solvers import qp
-from gramian.solvers.program import Program
+from gramian.solvers.svm import qp
+from gramian.solvers.svm.program import Program
 
 TOL = 1e-3
 

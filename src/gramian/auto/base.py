@@ -31,15 +31,15 @@ from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate, certify
 from gramian.bounds.overlap import merged, trained_on
 from gramian.data.table import Table
+from gramian.distributed.shards import ClusterShards
 from gramian.estimators import SVC, SVR, KernelFDA
-from gramian.estimators.solved import Solved, fit_solved
-from gramian.gram import as_kernel
+from gramian.fitting.solved import Solved, fit_solved
 from gramian.kernels import Kernel
+from gramian.kernels.notation.spec import as_kernel
 from gramian.learning import diagnose
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import positive, probability
-from gramian.solvers.cluster import ClusterShards
 from gramian.solvers.shards import Shards
 
 

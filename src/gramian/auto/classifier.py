@@ -20,9 +20,9 @@ from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
 from gramian.data.cautions import warn
 from gramian.data.table import Table
-from gramian.estimators import inputs
-from gramian.estimators.labels import MOST_CLASSES, class_factors
-from gramian.estimators.lazy import ScoredClassifier, lazily
+from gramian.distributed.predictions import ScoredClassifier, lazily
+from gramian.fitting import inputs
+from gramian.fitting.labels import MOST_CLASSES, class_factors
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import probability

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from gramian.auto.holdout import drawn_units
 from gramian.auto.sizing import MOST_EXACT_ROWS
+from gramian.distributed.shards import ClusterShards
 from gramian.runtime import Indices
-from gramian.solvers.cluster import ClusterShards
 from gramian.solvers.shards import Batch
 
 _MOST_HELD_OUT = 1_000_000

@@ -20,10 +20,10 @@ from gramian.data.frames import are_records, as_table
 from gramian.data.rows import column_labels, is_lazy, read_rows, require_filled
 from gramian.data.table import Table
 from gramian.data.target import read_times
-from gramian.estimators import inputs
-from gramian.estimators.cluster import read_shards
+from gramian.distributed.inputs import read_shards
+from gramian.distributed.shards import ClusterShards
+from gramian.fitting import inputs
 from gramian.runtime import Indices, Runtime
-from gramian.solvers.cluster import ClusterShards
 from gramian.solvers.shards import Batch, Shards
 
 MOST_COLUMNS = 10_000

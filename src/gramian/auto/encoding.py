@@ -21,7 +21,6 @@ from gramian.kernels import (
     WeightedDegree,
 )
 from gramian.kernels.algebra import Sum
-from gramian.kernels.internals import parts, walk, with_parts
 from gramian.kernels.wrappers import On, Warped
 
 
@@ -55,7 +54,7 @@ class Encoder(TableEncoder):
         """
         if kernel is not None:
             translated = self._translated(kernel, [column.name for column in self.columns], False)
-            if not any(isinstance(node, On) for node in walk(kernel)):
+            if not any(isinstance(node, On) for node in kernel._walk()):
                 self._warn_of_unread(translated)
             return translated
         numeric = self.names(STANDARD)
@@ -63,7 +62,7 @@ class Encoder(TableEncoder):
 
     def read_by(self, kernel: Kernel) -> list[Feature]:
         """The features that a kernel from `kernel_for` reads."""
-        names = {key for node in walk(kernel) if isinstance(node, On) for key in node.columns}
+        names = {key for node in kernel._walk() if isinstance(node, On) for key in node.columns}
         return [feature for feature in self.features if feature.name in names]
 
     def _warn_of_unread(self, kernel: Kernel) -> None:
@@ -80,8 +79,8 @@ class Encoder(TableEncoder):
         if isinstance(kernel, On):
             named = [self._find(key, scope) for key in kernel.columns]
             return self._translated(kernel.kernel, named, True)
-        if parts(kernel) and not isinstance(kernel, Warped):
-            return with_parts(kernel, [self._translated(k, scope, chosen) for k in parts(kernel)])
+        if kernel._parts and not isinstance(kernel, Warped):
+            return kernel._with_parts([self._translated(k, scope, chosen) for k in kernel._parts])
         views: tuple[View, ...] = ("raw", "level", "vector")
         if isinstance(kernel, Spectrum | WeightedDegree | Subsequence | Tfidf):
             views = STRINGS

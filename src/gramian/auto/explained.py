@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.data.columns import Column, read_columns
-from gramian.data.dates import moments_of
 from gramian.data.features import STRINGS, Feature
 from gramian.data.frames import as_column, source_of
+from gramian.data.parsing.dates import moments_of
 from gramian.data.rows import object_array
 from gramian.data.table import Table, find_column
 from gramian.explanation import EffectCurve, effect_curve

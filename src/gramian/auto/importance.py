@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gramian.auto.sample import Sample
+from gramian.compiler.spans import spans
 from gramian.data.features import Feature
 from gramian.data.table import Table
 from gramian.runtime import Floats
-from gramian.runtime.spans import spans
 
 # Altered rows to predict over all columns, and the most for one column.
 _PROBES, _HURRIED_PROBES, _MOST_PROBES = 4096, 1024, 256

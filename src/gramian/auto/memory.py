@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Labelled
 from gramian.data.features import STRINGS
-from gramian.estimators.footprint import SAMPLE
+from gramian.fitting.footprint import SAMPLE
 from gramian.runtime import Runtime
 
 # A row's cleaned cells are there once in the table and once in its part. Its positions, weight and

@@ -9,7 +9,7 @@ from gramian.auto.drift import trend_terms
 from gramian.auto.sample import Sample
 from gramian.auto.terms import default_prior, default_terms
 from gramian.kernels.algebra import Sum
-from gramian.kernels.counts import prepared_once
+from gramian.kernels.structured.counts import prepared_once
 from gramian.learning.batches import Neighbourhoods
 from gramian.learning.exponentials import ExponentialSum
 from gramian.learning.families import AnyKernel, KernelFamily

@@ -19,10 +19,10 @@ from gramian.auto.spread import Spread
 from gramian.bounds import conformal_radius
 from gramian.data.cautions import warn
 from gramian.data.table import Table
-from gramian.estimators import inputs
-from gramian.estimators.lazy import ScoredRegressor, lazily
-from gramian.estimators.solved import Solved
-from gramian.estimators.variance import low_rank_variance
+from gramian.distributed.predictions import ScoredRegressor, lazily
+from gramian.fitting import inputs
+from gramian.fitting.solved import Solved
+from gramian.fitting.variance import low_rank_variance
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.shards import Shards

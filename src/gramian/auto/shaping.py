@@ -15,8 +15,8 @@ from gramian.auto.validation import folds, trial
 from gramian.data.features import STANDARD
 from gramian.data.table import Table
 from gramian.estimators import KernelRidge, KernelRidgeCV
-from gramian.estimators.solved import Solved
-from gramian.estimators.variance import RANK, low_rank_variance
+from gramian.fitting.solved import Solved
+from gramian.fitting.variance import RANK, low_rank_variance
 from gramian.kernels import RBF, Kernel
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices, Runtime

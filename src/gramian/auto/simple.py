@@ -17,7 +17,6 @@ from gramian.data.features import STANDARD, STRINGS
 from gramian.estimators import KernelRidgeCV
 from gramian.kernels import Linear, Tfidf
 from gramian.kernels.algebra import Scaled, Sum
-from gramian.kernels.internals import parts, walk
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
 
@@ -70,9 +69,9 @@ def _more_words(sample: Sample, found: Found) -> Rival | None:
     if not (texts := set(sample.encoder.names(["text"]))):
         return None
     words, characters, others = [], [], []
-    for term in parts(found.kernel):
+    for term in found.kernel._parts:
         assert isinstance(term, Scaled)
-        if any(isinstance(node, Tfidf) and not node.characters for node in walk(term)):
+        if any(isinstance(node, Tfidf) and not node.characters for node in term._walk()):
             words.append(term)
         elif texts.isdisjoint(feature.name for feature in sample.encoder.read_by(term)):
             others.append(term)

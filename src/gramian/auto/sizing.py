@@ -8,7 +8,8 @@ from gramian.auto.memory import COPIED_ROWS, EXACT_COPIES
 from gramian.estimators.base import MOST_LANDMARKS
 from gramian.runtime import Runtime
 from gramian.runtime.arguments import whole
-from gramian.solvers import basis, dual
+from gramian.solvers import basis
+from gramian.solvers.ridge import dual
 
 MOST_EXACT_ROWS = 50_000
 _LANDMARKS = 4000

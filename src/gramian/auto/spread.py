@@ -17,7 +17,7 @@ from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
 
 if TYPE_CHECKING:
-    from gramian.estimators.variance import Variance
+    from gramian.fitting.variance import Variance
 
 
 @dataclass(frozen=True, eq=False)

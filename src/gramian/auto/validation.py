@@ -17,7 +17,7 @@ from gramian.auto.holdout import first_times
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
 from gramian.estimators.base import unwarned
-from gramian.estimators.solved import fit_solved
+from gramian.fitting.solved import fit_solved
 from gramian.gram import KernelGram
 from gramian.learning.batches import latest, nearest_rows
 from gramian.learning.objectives import BatchRidge

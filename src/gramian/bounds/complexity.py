@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from gramian.bounds.checks import count
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, as_rows
-from gramian.gram import KernelGram, as_kernel
+from gramian.gram import KernelGram
 from gramian.kernels.base import Kernel
+from gramian.kernels.notation.spec import as_kernel
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import probability, real
-from gramian.runtime.spans import spans
 
 _MOST_DRAWS = 10**7
 _ENTRIES_AT_ONCE = 2**21

@@ -1,5 +1,5 @@
 """The `gramian` command. Nothing heavy is imported until a command runs."""
 
-from gramian.cli.commands import main
+from gramian.cli.app import main
 
 __all__ = ["main"]

@@ -19,9 +19,9 @@ from gramian.cli.run import Run
 from gramian.cli.words import file_name
 from gramian.data.table import Table, find_column
 from gramian.data.target import Target, guess_task, read_amounts, read_target, read_times
-from gramian.files.shards import read_folder, with_target
+from gramian.distributed.parquet import read_folder, with_target
+from gramian.distributed.shards import ClusterShards
 from gramian.runtime import Indices, Runtime
-from gramian.solvers.cluster import ClusterShards
 
 _SAMPLE = 50_000
 _SECONDS_TO_CONNECT = 10

@@ -24,8 +24,8 @@ from gramian.data.readers.tables import flagged, read_cells, read_table
 from gramian.data.table import Table, find_column
 from gramian.data.target import Target
 from gramian.files.models import describe, load
-from gramian.gram import as_kernel
 from gramian.kernels import Kernel
+from gramian.kernels.notation.spec import as_kernel
 from gramian.runtime import Indices
 
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from gramian.data.cautions import warn
 from gramian.data.cells import Cells, as_text, level, levels_of
-from gramian.data.dates import read_dates, seconds_of
 from gramian.data.faults import CellErrors, Fault, shorten
-from gramian.data.numbers import decimal_marks, plain_numbers, read_numbers
 from gramian.data.origin import Reading
+from gramian.data.parsing.dates import read_dates, seconds_of
+from gramian.data.parsing.numbers import decimal_marks, plain_numbers, read_numbers
+from gramian.data.parsing.vectors import read_vectors
 from gramian.data.table import Table
-from gramian.data.vectors import read_vectors
 from gramian.runtime import Floats, Indices
 
 if TYPE_CHECKING:

@@ -12,14 +12,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.bands import are_levels
 from gramian.data.cells import EMPTY, Cells, as_text, level, levels_of, literal_spellings, with_gaps
 from gramian.data.cleaning import BOOLEANS, Cleaner
-from gramian.data.clocks import CLOCK, DAY, are_durations, clock_unit
-from gramian.data.dates import moments_of, mostly_dates, read_dates, seconds_of
-from gramian.data.numbers import mostly_numbers, unit_of
+from gramian.data.parsing.bands import are_levels
+from gramian.data.parsing.clocks import CLOCK, DAY, are_durations, clock_unit
+from gramian.data.parsing.dates import moments_of, mostly_dates, read_dates, seconds_of
+from gramian.data.parsing.numbers import mostly_numbers, unit_of
+from gramian.data.parsing.vectors import MAX_WIDTH, width_of
 from gramian.data.table import Table, find_column, is_declared
-from gramian.data.vectors import MAX_WIDTH, width_of
 from gramian.runtime import Floats, Indices
 
 Kind = Literal[

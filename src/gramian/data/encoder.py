@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.data.cautions import warn
 from gramian.data.columns import Column, read_columns, type_columns
 from gramian.data.faults import shorten
@@ -19,7 +20,6 @@ from gramian.data.frames import Source, source_of
 from gramian.data.origin import ReadOptions
 from gramian.data.table import Table, find_column
 from gramian.runtime import Indices
-from gramian.runtime.spans import spans
 
 # While a batch is cleaned and encoded: the bytes for each cell, and for each character of text.
 _CELL_BYTES, _CHARACTER_BYTES = 80, 32

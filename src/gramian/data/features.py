@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.bands import order_of
-from gramian.data.clocks import DAY
 from gramian.data.columns import Column
+from gramian.data.parsing.bands import order_of
+from gramian.data.parsing.clocks import DAY
 from gramian.runtime import Floats
 
 View = Literal[

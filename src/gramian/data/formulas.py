@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.compiler.spans import spans
 from gramian.data.features import STRINGS, Feature
 from gramian.data.table import PackedTable, Table
 from gramian.runtime import Floats
-from gramian.runtime.spans import spans
 
 # Past this many spreads from the centre, a scaled number grows like a logarithm.
 BEND = 3.0

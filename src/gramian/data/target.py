@@ -11,15 +11,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.bands import are_levels
 from gramian.data.cells import EMPTY, GAPS, SURE_GAPS, Cells, as_text, level, literal_spellings
 from gramian.data.cleaning import Cleaner
-from gramian.data.clocks import clock_unit
 from gramian.data.columns import Column, describe, type_columns
-from gramian.data.dates import mostly_dates
 from gramian.data.faults import shorten
 from gramian.data.frames import as_column
-from gramian.data.numbers import mostly_numbers, unit_of
+from gramian.data.parsing.bands import are_levels
+from gramian.data.parsing.clocks import clock_unit
+from gramian.data.parsing.dates import mostly_dates
+from gramian.data.parsing.numbers import mostly_numbers, unit_of
 from gramian.data.table import Table, find_column, is_declared
 from gramian.runtime import Floats, Indices
 

@@ -7,9 +7,9 @@ from gramian.estimators.logistic import KernelLogisticRegression
 from gramian.estimators.nystroem import Nystroem
 from gramian.estimators.pca import KernelPCA
 from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
-from gramian.estimators.svc import SVC, NuSVC
-from gramian.estimators.svr import SVR, NuSVR, OneClassSVM
-from gramian.estimators.tuned import SVCCV, SVRCV
+from gramian.estimators.svm.svc import SVC, NuSVC
+from gramian.estimators.svm.svr import SVR, NuSVR, OneClassSVM
+from gramian.estimators.svm.tuned import SVCCV, SVRCV
 
 __all__ = [
     "SVC",

@@ -22,17 +22,17 @@ from gramian.data.cautions import warn
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy, read_rows
 from gramian.data.table import Table
-from gramian.estimators import choice, inputs
-from gramian.estimators.cluster import read_shards
-from gramian.estimators.footprint import SAMPLE, Footprint
-from gramian.estimators.training import Training
+from gramian.distributed.inputs import read_shards
+from gramian.fitting import choice, inputs
+from gramian.fitting.footprint import SAMPLE, Footprint
+from gramian.fitting.training import Training
 from gramian.kernels.base import Kernel
 from gramian.kernels.inner import Linear
-from gramian.kernels.internals import recentred, vectors
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import whole
-from gramian.solvers import basis, primal
+from gramian.solvers import basis
 from gramian.solvers.plan import Plan
+from gramian.solvers.ridge import primal
 from gramian.solvers.shards import Batch, Shards
 
 # Beyond this many rows, a whole permutation is too dear a way to draw a sample.
@@ -231,7 +231,7 @@ class KernelEstimator(BaseEstimator):
             sample = shards.take(sampled)
         self.kernel_, self.kernel_from_data_, self.gamma_ = self._resolve_kernel(sample)
         self.training_digests_ = _smallest(np.concatenate(shards.each(_digests)))
-        kernel = recentred(self.kernel_, sample.rows) if centred else self.kernel_
+        kernel = self.kernel_._recentred(sample.rows) if centred else self.kernel_
         training = Training(shards, footprint, kernel, sampled, kept)
         if rank is not None:
             training.landmarks = self._landmarks(kernel, sample.rows, rank, shards.runtime)
@@ -318,7 +318,7 @@ class KernelEstimator(BaseEstimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         if function.weights is not None:
             return np.array(function.weights.T)
-        weights = function.coef.T @ vectors(function.kernel, function.centers)
+        weights = function.coef.T @ function.kernel._vectors(function.centers)
         return np.asarray(weights.toarray() if hasattr(weights, "toarray") else weights)
 
 

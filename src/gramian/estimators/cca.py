@@ -14,12 +14,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.data.cautions import warn
 from gramian.data.rows import Rows, as_rows, digests, is_lazy
-from gramian.estimators import choice, inputs, lazy
+from gramian.distributed import predictions as lazy
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.signs import leading_signs
-from gramian.estimators.training import Training, feature_basis, function_in
+from gramian.fitting import choice, inputs
+from gramian.fitting.signs import leading_signs
+from gramian.fitting.training import Training, feature_basis, function_in
 from gramian.kernels.base import Kernel
-from gramian.kernels.internals import recentred
 from gramian.runtime import Floats
 from gramian.runtime.arguments import real, whole
 from gramian.solvers.basis import Basis, bytes_needed, landmark_basis
@@ -78,7 +78,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
                     self.kernel_y, {}, sample.targets, sample.weights
                 )
                 self.kernel_y_.diag(sample.targets)  # Finds bad cells while they are plainly Y's.
-            bases = self._bases(training, sample, recentred(self.kernel_y_, sample.targets))
+            bases = self._bases(training, sample, self.kernel_y_._recentred(sample.targets))
             if alpha == 0 and any(basis.landmarks is not None for basis in bases):
                 warn(
                     "With alpha=0, a flexible kernel finds a perfect correlation in any data. Use "

@@ -12,12 +12,12 @@ from scipy.linalg import null_space
 from scipy.special import softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gramian.estimators import inputs
+from gramian.distributed.predictions import ScoredClassifier, lazily
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.labels import best_class, classes_of, encode_classes
-from gramian.estimators.lazy import ScoredClassifier, lazily
-from gramian.estimators.least_squares import combined, problem
-from gramian.estimators.signs import leading_signs
+from gramian.fitting import inputs
+from gramian.fitting.labels import best_class, classes_of, encode_classes
+from gramian.fitting.least_squares import combined, problem
+from gramian.fitting.signs import leading_signs
 from gramian.runtime import Floats
 from gramian.runtime.arguments import real, whole
 

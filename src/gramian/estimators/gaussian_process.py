@@ -16,23 +16,23 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils import check_random_state
 
 from gramian.data.rows import Rows, is_lazy
-from gramian.estimators import choice, inputs
+from gramian.distributed.predictions import ScoredRegressor, lazily
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.footprint import Footprint
-from gramian.estimators.lazy import ScoredRegressor, lazily
-from gramian.estimators.least_squares import Problem, as_fit, combined, in_units
-from gramian.estimators.process_search import Process, Search, default_kernel, is_foreign
-from gramian.estimators.training import Training
-from gramian.estimators.variance import Variance
+from gramian.fitting import choice, inputs
+from gramian.fitting.footprint import Footprint
+from gramian.fitting.least_squares import Problem, as_fit, combined, in_units
+from gramian.fitting.process_search import Process, Search, default_kernel, is_foreign
+from gramian.fitting.training import Training
+from gramian.fitting.variance import Variance
 from gramian.gram import KernelGram
 from gramian.learning import likelihood
 from gramian.learning.likelihood import Observed
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import real, whole
-from gramian.solvers.primal import PrimalSystem
+from gramian.solvers.ridge.primal import PrimalSystem
+from gramian.solvers.ridge.system import DEFAULTS, RidgeSystem
 from gramian.solvers.shards import Batch, Shards
-from gramian.solvers.system import DEFAULTS, RidgeSystem
 
 # A row's known variance counts as at least this share of a small one, so its weight is finite.
 _LEAST_SHARE = 1e-8

@@ -13,19 +13,19 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 from sklearn.base import clone
 
-from gramian.estimators import inputs
-from gramian.estimators.labels import best_class, class_factors, classes_of, encode_classes
-from gramian.estimators.lazy import ScoredClassifier, lazily
-from gramian.estimators.least_squares import combined
+from gramian.distributed.predictions import ScoredClassifier, lazily
 from gramian.estimators.ridge import RidgeModel
-from gramian.estimators.solved import Solved
-from gramian.estimators.training import Training
+from gramian.fitting import inputs
+from gramian.fitting.labels import best_class, class_factors, classes_of, encode_classes
+from gramian.fitting.least_squares import combined
+from gramian.fitting.solved import Solved
+from gramian.fitting.training import Training
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
 from gramian.runtime.arguments import positive, whole
-from gramian.solvers import logistic
+from gramian.solvers import newton as logistic
+from gramian.solvers.ridge.system import RidgeSystem
 from gramian.solvers.shards import Batch
-from gramian.solvers.system import RidgeSystem
 
 # Below this tolerance, the rounding of float32 tiles would show.
 _SINGLE_TOL = 1e-5

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.data.rows import Rows
+from gramian.distributed.predictions import lazily
 from gramian.estimators.base import MOST_LANDMARKS, KernelEstimator
-from gramian.estimators.lazy import lazily
 from gramian.kernels.base import Kernel
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime

@@ -10,25 +10,26 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from gramian.compiler.spans import spans
 from gramian.data.cautions import warn
 from gramian.data.rows import Rows, dense_numbers, digests, read_rows
-from gramian.estimators import choice
+from gramian.distributed.predictions import lazily
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.lazy import lazily
-from gramian.estimators.preimages import preimages
-from gramian.estimators.signs import leading_signs
-from gramian.estimators.training import Training, function_in
+from gramian.fitting import choice
+from gramian.fitting.preimages import preimages
+from gramian.fitting.signs import leading_signs
+from gramian.fitting.training import Training, function_in
 from gramian.gram import KernelGram
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
 from gramian.rkhs import Function
 from gramian.runtime import Floats
 from gramian.runtime.arguments import real, whole
-from gramian.runtime.spans import spans
-from gramian.solvers import eigen, primal
+from gramian.solvers import eigen
 from gramian.solvers.basis import Basis
 from gramian.solvers.moments import Scatter, moments
 from gramian.solvers.plan import Plan, precision
+from gramian.solvers.ridge import primal
 from gramian.solvers.shards import Batch
 
 # Up to this many rows, float64 tiles are quick enough.

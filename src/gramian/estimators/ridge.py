@@ -12,19 +12,19 @@ from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
 
 from gramian.data.rows import Rows
-from gramian.estimators import inputs
+from gramian.distributed.predictions import ScoredClassifier, ScoredRegressor, lazily
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.labels import best_class, class_factors, classes_of, encode_classes
-from gramian.estimators.lazy import ScoredClassifier, ScoredRegressor, lazily
-from gramian.estimators.least_squares import Problem, as_fit, combined, in_units, problem
-from gramian.estimators.solved import Solved, SolvedRidge
-from gramian.estimators.training import Training
+from gramian.fitting import inputs
+from gramian.fitting.labels import best_class, class_factors, classes_of, encode_classes
+from gramian.fitting.least_squares import Problem, as_fit, combined, in_units, problem
+from gramian.fitting.solved import Solved, SolvedRidge
+from gramian.fitting.training import Training
 from gramian.rkhs import Function
 from gramian.runtime import Floats
 from gramian.runtime.arguments import positive
 from gramian.solvers.plan import Plan
+from gramian.solvers.ridge.system import left_out
 from gramian.solvers.shards import Batch
-from gramian.solvers.system import left_out
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

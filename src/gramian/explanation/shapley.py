@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.explanation.background import BACKGROUND_ROWS
 from gramian.explanation.result import Explanation
 from gramian.explanation.subject import Matrix, Subject, subject_of
 from gramian.runtime import Floats, Indices
 from gramian.runtime.arguments import whole
-from gramian.runtime.spans import spans
 
 _FEWEST_BACKGROUND_ROWS = 16
 _CELLS_AT_ONCE = 2**20

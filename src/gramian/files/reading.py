@@ -26,9 +26,8 @@ from gramian.files.schema import TYPES
 from gramian.files.writing import MAX_DEPTH
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
-from gramian.kernels.internals import is_resolved
-from gramian.kernels.text import MAX_CHARACTERS, NUMPY_FUNCTIONS, parse
-from gramian.kernels.words import Vocabulary
+from gramian.kernels.notation.text import MAX_CHARACTERS, NUMPY_FUNCTIONS, parse
+from gramian.kernels.structured.words import Vocabulary
 
 # For the different kernels of one file together.
 MAX_KERNEL_TEXT = MAX_CHARACTERS
@@ -171,7 +170,7 @@ def _graph(attributes: list[Any], arcs: list[Any]) -> PlainGraph:
 
 
 def _is_resolved(kernel: Any) -> bool:
-    return isinstance(kernel, Kernel) and is_resolved(kernel)
+    return isinstance(kernel, Kernel) and kernel._is_resolved()
 
 
 def _build(name: str, fields: dict[str, Any]) -> Any:

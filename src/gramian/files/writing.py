@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from gramian.data.plain_graph import PlainGraph, is_graph
 from gramian.data.rows import MatrixRows
 from gramian.data.table import Table
-from gramian.estimators.process_search import is_foreign
 from gramian.files.archive import PLAIN_KINDS
 from gramian.files.schema import TYPES, stored_name
+from gramian.fitting.process_search import is_foreign
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed, function_name
-from gramian.kernels.text import is_built_in, is_spellable, user_code
-from gramian.kernels.words import vocabularies
+from gramian.kernels.notation.text import is_built_in, is_spellable, user_code
+from gramian.kernels.structured.words import vocabularies
 
 MAX_DEPTH = 32
 _LONGEST_KERNEL_IN_PLACE = 10_000

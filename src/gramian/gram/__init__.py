@@ -4,6 +4,5 @@ from gramian.gram.base import Gram
 from gramian.gram.dense import DenseGram
 from gramian.gram.factored import LowRankGram, ProjectedGram
 from gramian.gram.lazy import KernelGram
-from gramian.kernels.spec import as_kernel
 
-__all__ = ["DenseGram", "Gram", "KernelGram", "LowRankGram", "ProjectedGram", "as_kernel"]
+__all__ = ["DenseGram", "Gram", "KernelGram", "LowRankGram", "ProjectedGram"]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.spans import spans
 from gramian.kernels.tiles import fill, tiling
 from gramian.runtime import Array, Arrays, Floats, Indices, Runtime
-from gramian.runtime.spans import spans
 
 Selection = slice | Indices
 EVERY = slice(None)

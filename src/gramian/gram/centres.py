@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.plain_arrays import PlainArrays
 from gramian.data.rows import Rows
 from gramian.gram.lazy import KernelGram
 from gramian.kernels.algebra import Sum
 from gramian.kernels.base import Kernel
 from gramian.kernels.decays import DecaySum, as_decays
 from gramian.runtime import Floats, Runtime
-from gramian.runtime.plain_arrays import PlainArrays
 
 # So many rows, or so many pairs of cells, take NumPy about as long as it takes to start a pass.
 _FEW_ROWS, _FEW_CELLS = 8, 300_000

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.gram.base import EVERY, Gram
 from gramian.gram.dense import DenseGram, IndexedGram
 from gramian.runtime import Array, Floats, Indices
-from gramian.runtime.spans import spans
 
 _ROWS_AT_ONCE = 128
 

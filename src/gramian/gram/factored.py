@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.gram.base import EVERY, Gram, Selection
 from gramian.runtime import Array, Floats
-from gramian.runtime.spans import spans
 
 
 class ProjectedGram(Gram):

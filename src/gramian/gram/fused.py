@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.arrays import FEW_VECTORS
+from gramian.compiler.llvm.block_steps import MANY
+from gramian.compiler.llvm.programs import Derivatives, Values, address
+from gramian.compiler.llvm.tape import HEIGHT, WIDTH, Job
+from gramian.compiler.spans import spans
 from gramian.gram.base import EVERY, Selection
 from gramian.kernels.fusion import Fusion
 from gramian.runtime import Arrays, Floats, Indices, Runtime
-from gramian.runtime.arrays import FEW_VECTORS
-from gramian.runtime.native.block_steps import MANY
-from gramian.runtime.native.programs import Derivatives, Values, address
-from gramian.runtime.native.tape import HEIGHT, WIDTH, Job
-from gramian.runtime.spans import spans
 
 # Nanoseconds of work in one job: enough to hide the hand-over, little enough to heed Ctrl-C.
 _SHORTEST_JOB, _LONGEST_JOB = 2e5, 3e6

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gramian.compiler.arrays import FEW_VECTORS
+from gramian.compiler.formulas import Untraceable
 from gramian.data.rows import as_rows
 from gramian.gram.base import Gram, Selection
-from gramian.kernels import internals
 from gramian.kernels.base import Kernel
 from gramian.kernels.fusion import Fusion
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import prepare_beside
 from gramian.runtime import Array, Arrays, Floats, Indices, Runtime
-from gramian.runtime.arrays import FEW_VECTORS
-from gramian.runtime.formulas import Untraceable
 
 if TYPE_CHECKING:
     from gramian.gram.fused import Fused
@@ -47,13 +46,13 @@ class KernelGram(Gram):
     ) -> None:
         self.runtime = runtime or Runtime()
         self._anchor_rows = as_rows(X if Z is None else Z)
-        self.kernel = internals.resolved(kernel, self._anchor_rows)
+        self.kernel = kernel._resolve(self._anchor_rows, None)
         back_end = back_end or self.runtime.arrays
         self.arrays = back_end(single)
-        self._anchor = internals.prepare(self.kernel, self._anchor_rows, self.arrays)
+        self._anchor = self.kernel._prepare(self._anchor_rows, self.arrays, None)
         if self.arrays.single and self._anchor.needs_double:
             self.arrays = back_end(False)
-            self._anchor = internals.prepare(self.kernel, self._anchor_rows, self.arrays)
+            self._anchor = self.kernel._prepare(self._anchor_rows, self.arrays, None)
         self.cost = self._anchor.cost * (1 if self.arrays.single else 2)
         self._rows = self._cols = self._anchor
         self.shape = (self._anchor_rows.shape[0],) * 2
@@ -126,7 +125,7 @@ class KernelGram(Gram):
 
     def _tile(self, rows: slice, cols: slice) -> Array:
         if not self._fused:
-            return internals.tile(self.kernel, *self._points(rows, cols), self.arrays)
+            return self.kernel._tile(*self._points(rows, cols), self.arrays)
         part = self._fused.take(rows, cols)
         return part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False, 1)
 
@@ -163,11 +162,11 @@ class KernelGram(Gram):
     def diag(self) -> Floats:
         # A fused kernel is a formula of distances, which are all 0 from a row to itself.
         points = self._rows[:1] if self._fused else self._rows
-        diagonal = self.arrays.get(internals.diagonal(self.kernel, points, self.arrays))
+        diagonal = self.arrays.get(self.kernel._diagonal(points, self.arrays))
         return np.array(np.broadcast_to(diagonal, self.shape[:1]), dtype=np.float64)
 
     def gradient(self, W: Floats) -> list[Any]:
-        """sum(W * dK/dp) for each learnable parameter p, in the order of `internals.slots`."""
+        """sum(W * dK/dp) for each learnable parameter p, in the order of `Kernel._slots`."""
         if self._fused and self._fused.programs.fusion.differentiable:
             return self._fused.gradient(W, self.symmetric)
 
@@ -177,7 +176,7 @@ class KernelGram(Gram):
             if self.symmetric and rows != cols:
                 weights = weights + W[cols, rows].T
             a, b = self._points(rows, cols)
-            return internals.gradient(self.kernel, a, b, self.arrays.put(weights), self.arrays)
+            return self.kernel._gradient(a, b, self.arrays.put(weights), self.arrays)
 
         places = [(r, c) for r, c in self.tiles() if not self.symmetric or c.start <= r.start]
         return list(self.runtime.total(contract, places))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows
 from gramian.gram.base import EVERY, Gram, Selection
 from gramian.gram.lazy import KernelGram
 from gramian.runtime import Array, Indices
-from gramian.runtime.spans import spans
 
 
 class StreamedGram(Gram):

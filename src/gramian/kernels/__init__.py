@@ -4,9 +4,9 @@ from gramian.kernels.base import Kernel
 from gramian.kernels.contract import check_kernel
 from gramian.kernels.custom import Custom
 from gramian.kernels.declarations import parameter
-from gramian.kernels.graphs import WeisfeilerLehman
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
 from gramian.kernels.mahalanobis import Mahalanobis
+from gramian.kernels.notation.text import parse
 from gramian.kernels.radial import Radial
 from gramian.kernels.stationary import (
     RBF,
@@ -17,9 +17,9 @@ from gramian.kernels.stationary import (
     Matern,
     Periodic,
 )
-from gramian.kernels.strings import Spectrum, Subsequence, WeightedDegree
-from gramian.kernels.text import parse
-from gramian.kernels.words import Tfidf
+from gramian.kernels.structured.graphs import WeisfeilerLehman
+from gramian.kernels.structured.strings import Spectrum, Subsequence, WeightedDegree
+from gramian.kernels.structured.words import Tfidf
 
 __all__ = [
     "RBF",

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gramian.compiler.scalars import exp
 from gramian.data.rows import Rows
 from gramian.kernels.base import MAX_POWER, Kernel
 from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
@@ -19,7 +20,6 @@ from gramian.kernels.inner import integer_power, monomials
 from gramian.kernels.points import SINGLE_REACH, Points
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import real, whole
-from gramian.runtime.scalars import exp
 
 
 class Combination(Kernel):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gramian.data.rows import Rows, as_rows
-from gramian.kernels.declarations import Guarantees, Psd, ranges
+from gramian.kernels.declarations import Guarantees, Psd, Range, ranges
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import evaluate, overflow
 from gramian.runtime import Array, Arrays, Floats, Runtime
@@ -19,6 +19,21 @@ from gramian.runtime.arguments import positive
 MAX_POWER = 100
 # The members that decide a kernel's values.
 _FORMULA = {"_tile", "_metric", "profile", "_of_products", "_combine"}
+
+
+class Slot(NamedTuple):
+    """Where in a kernel's tree a parameter lives."""
+
+    node: Kernel
+    field: str
+
+    @property
+    def learnable(self) -> bool:
+        return self.field in self.node._learnable
+
+    @property
+    def range(self) -> Range:
+        return ranges(type(self.node)).get(self.field, Range())
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -163,11 +178,11 @@ class Kernel:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Every parameter by name. A name that recurs is numbered from the left: `weight_2`."""
-        return {name: getattr(node, field) for name, (node, field) in self._named().items()}
+        return {name: getattr(node, field) for name, (node, field) in self._slots().items()}
 
     def replace(self, **params: Any) -> Kernel:
         """A copy with these parameters changed, named as in `get_params`."""
-        named = self._named()
+        named = self._slots()
         for name in params:
             if name not in named:
                 known = ", ".join(named) or "none"
@@ -181,7 +196,7 @@ class Kernel:
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _repr_html_(self) -> str:
-        from gramian.kernels.display import as_html
+        from gramian.kernels.notation.display import as_html
 
         return as_html(self)
 
@@ -205,19 +220,25 @@ class Kernel:
     def _own_fields(self) -> list[str]:
         return [f.name for f in dataclasses.fields(self) if f.name not in self._structural]
 
-    def _named(self) -> dict[str, tuple[Kernel, str]]:
+    def _slots(self) -> dict[str, Slot]:
+        """Where each parameter lives, by its name in `get_params`."""
         slots = [(node, field) for node in self._walk() for field in node._own_fields()]
         totals = Counter(field for _, field in slots)
         seen: Counter[str] = Counter()
         named = {}
         for node, field in slots:
             seen[field] += 1
-            named[field if totals[field] == 1 else f"{field}_{seen[field]}"] = node, field
+            named[field if totals[field] == 1 else f"{field}_{seen[field]}"] = Slot(node, field)
         return named
+
+    def _is_resolved(self) -> bool:
+        """Whether no parameter still waits for training rows."""
+        slots = self._slots().values()
+        return all(field == "label" or getattr(node, field) != "auto" for node, field in slots)
 
     def _learnable_names(self) -> list[str]:
         """The parameters that `_gradient` differentiates, in its order."""
-        return [name for name, (node, field) in self._named().items() if field in node._learnable]
+        return [name for name, (node, field) in self._slots().items() if field in node._learnable]
 
     def _with_values(self, values: Iterator[Any]) -> Kernel:
         changes = {field: next(values) for field in self._own_fields()}

@@ -10,9 +10,8 @@ import numpy as np
 from gramian.data.rows import Rows, as_rows
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
-from gramian.kernels.internals import slots
-from gramian.kernels.spec import as_kernel
-from gramian.kernels.text import is_spellable, parse, user_code
+from gramian.kernels.notation.spec import as_kernel
+from gramian.kernels.notation.text import is_spellable, parse, user_code
 from gramian.runtime import Arrays, Floats
 
 _MOST_ROWS = 80
@@ -121,7 +120,7 @@ def _gradients(kernel: Kernel, rows: Rows, K: Floats) -> Iterator[str]:
     # Two oblong tiles, so that a mix-up of the two sides shows.
     halves = slice(0, len(K) // 2), slice(len(K) // 2, None)
     tiles = [kernel._gradient(points[half], points, weights[half], arrays) for half in halves]
-    places = slots(kernel)
+    places = kernel._slots()
     for name, *parts in zip(kernel._learnable_names(), *tiles, strict=True):
         value = np.asarray(kernel.get_params()[name])
         direction = np.where(value, np.abs(value), 1.0) * rng.uniform(0.5, 1, value.shape)

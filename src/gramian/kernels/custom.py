@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, for_user, object_array
 from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import Psd
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Floats
-from gramian.runtime.spans import spans
 
 # A diagonal is read from square blocks: small ones waste few entries, yet save most calls.
 _DIAGONAL_BLOCK = 16

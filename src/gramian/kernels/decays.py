@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramian.compiler.distances import ABSOLUTE, MISMATCH, SQUARED, Metric
+from gramian.compiler.formulas import UNCHANGED
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, dense_numbers, select
 from gramian.data.table import PackedTable, Table
 from gramian.kernels.algebra import Product, Scaled
@@ -20,9 +23,6 @@ from gramian.kernels.distance import DistanceKernel, sample_median
 from gramian.kernels.profiles import EXPANSION_LIMIT
 from gramian.kernels.wrappers import On
 from gramian.runtime import Floats, Indices
-from gramian.runtime.distances import ABSOLUTE, MISMATCH, SQUARED, Metric
-from gramian.runtime.formulas import UNCHANGED
-from gramian.runtime.spans import spans
 
 # So many comparisons at a time stay in the second-level cache.
 _CELLS = 2**15

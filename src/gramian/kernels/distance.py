@@ -11,6 +11,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.distances import ABSOLUTE, MISMATCH, SQUARED, Distance, Metric, Side, Term
+from gramian.compiler.formulas import UNCHANGED, Formula, derivative, trace
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, numbers
 from gramian.kernels.base import Kernel, for_columns, per_column
 from gramian.kernels.declarations import Range, ranges
@@ -27,9 +30,6 @@ from gramian.kernels.points import (
 from gramian.kernels.profiles import Tolerance, tolerance
 from gramian.runtime import Array, Arrays, Floats, Indices
 from gramian.runtime.arguments import positive
-from gramian.runtime.distances import ABSOLUTE, MISMATCH, SQUARED, Distance, Metric, Side, Term
-from gramian.runtime.formulas import UNCHANGED, Formula, derivative, trace
-from gramian.runtime.spans import spans
 
 # Coordinates are clipped here, so that no square overflows.
 _FARTHEST = (1e150, 1e15)

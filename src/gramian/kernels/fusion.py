@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from gramian.compiler.distances import Term
+from gramian.compiler.formulas import Traced, Untraceable, applied, finished
 from gramian.kernels.algebra import Combination, Scaled, Sum
 from gramian.kernels.base import Kernel
 from gramian.kernels.distance import DistanceKernel
@@ -12,8 +14,6 @@ from gramian.kernels.inner import Constant
 from gramian.kernels.points import Points
 from gramian.kernels.wrappers import View
 from gramian.runtime import Array, Arrays, Indices
-from gramian.runtime.distances import Term
-from gramian.runtime.formulas import Traced, Untraceable, applied, finished
 
 
 class _Leaf(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gramian.compiler.scalars import tanh
 from gramian.data.rows import Rows, dense_numbers, numbers
 from gramian.kernels.base import MAX_POWER, Kernel, for_columns, per_column
 from gramian.kernels.declarations import PROVEN, Guarantees, parameter
@@ -26,7 +27,6 @@ from gramian.kernels.points import (
 )
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import real, whole
-from gramian.runtime.scalars import tanh
 
 
 def integer_power(values: Array, exponent: int) -> Array:

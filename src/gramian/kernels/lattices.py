@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.runtime import Floats
-from gramian.runtime.spans import spans
 
 # With fewer columns, whole-number products save less time than checking for them takes.
 _FEWEST_COLUMNS = 64

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramian.compiler.formulas import Formula, evaluate
 from gramian.kernels.points import SINGLE_REACH
-from gramian.runtime.formulas import Formula, evaluate
 
 # Distances in lengthscales, each 3% above the last.
 RADII = np.append(0, np.geomspace(1e-6, 1e6, 1000))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gramian.compiler.formulas import UNCHANGED, Formula, evaluate, trace
 from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import Range, ranges
 from gramian.kernels.distance import DistanceKernel
@@ -19,7 +20,6 @@ from gramian.kernels.profiles import RADII
 from gramian.kernels.stationary import Lengthscale
 from gramian.runtime import Array, Arrays
 from gramian.runtime.arguments import real
-from gramian.runtime.formulas import UNCHANGED, Formula, evaluate, trace
 
 # Central differences with this relative step are good to about ten digits in float64.
 _STEP = 1e-5

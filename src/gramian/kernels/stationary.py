@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.distances import ABSOLUTE, CHI_SQUARE, MISMATCH
 from gramian.data.rows import Rows, column_name, dense_numbers, numbers
 from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import PROVEN_FROM_0_TO_1, Guarantees, parameter
@@ -16,7 +17,6 @@ from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import positive
-from gramian.runtime.distances import ABSOLUTE, CHI_SQUARE, MISMATCH
 
 Lengthscale = float | Sequence[float] | Literal["auto"]
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gramian.compiler import loops
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, with_names
 from gramian.data.table import Table
 from gramian.kernels.points import Points
-from gramian.runtime import Array, Arrays, Floats, Runtime, loops
-from gramian.runtime.spans import spans
+from gramian.runtime import Array, Arrays, Floats, Runtime
 
 if TYPE_CHECKING:
     from gramian.kernels.base import Kernel

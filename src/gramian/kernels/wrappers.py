@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, as_rows, for_user, select
 from gramian.kernels.algebra import OnePart, operand
 from gramian.kernels.base import Kernel
@@ -20,7 +21,6 @@ from gramian.kernels.custom import function_name
 from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
 from gramian.kernels.points import SINGLE_REACH, Points
 from gramian.runtime import Array, Arrays, Floats
-from gramian.runtime.spans import spans
 
 _DIAGONAL_BLOCK = 128
 

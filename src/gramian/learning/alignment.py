@@ -12,7 +12,6 @@ from gramian.data.rows import Rows
 from gramian.gram import KernelGram
 from gramian.kernels import Kernel
 from gramian.kernels.algebra import Scaled, Sum
-from gramian.kernels.internals import slots
 from gramian.learning.parameters import Parameters
 from gramian.runtime import Floats, Indices, Runtime
 
@@ -25,7 +24,7 @@ def align(
 ) -> Kernel:
     """Maximise <K, y y'> / |K| over centred matrices, which is min |K - y y'| with weights >= 0."""
     terms = start.kernel.kernels if isinstance(start.kernel, Sum) else ()
-    names = {id(node): name for name, (node, _) in slots(start.kernel).items()}
+    names = {id(node): name for name, (node, _) in start.kernel._slots().items()}
     free = [term for term in terms if isinstance(term, Scaled) and names[id(term)] in start.free]
     if not free:
         raise ValueError(

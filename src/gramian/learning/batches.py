@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.gram import Gram
 from gramian.runtime import Floats, Indices
-from gramian.runtime.spans import spans
 
 _NEIGHBOUR_SHARE, _INNER_SHARE = 0.75, 0.5
 # With fewer rows than this many minibatches, to score only half of each costs more than it gains.

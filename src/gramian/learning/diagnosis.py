@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from gramian.data.rows import as_rows
-from gramian.gram import KernelGram, as_kernel
+from gramian.gram import KernelGram
+from gramian.kernels.notation.spec import as_kernel
 
 _PROBES, _OTHERS = 200, 5000
 # Below this similarity to the nearest row, neighbours no longer inform a prediction.

@@ -9,12 +9,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from gramian.compiler.spans import spans
 from gramian.data.cautions import warn
 from gramian.data.rows import as_rows
 from gramian.data.target import guess_task
-from gramian.gram import as_kernel
 from gramian.kernels import Kernel
-from gramian.kernels.counts import prepared_once
+from gramian.kernels.notation.spec import as_kernel
+from gramian.kernels.structured.counts import prepared_once
 from gramian.learning.alignment import align
 from gramian.learning.batches import Neighbourhoods
 from gramian.learning.families import AnyKernel
@@ -23,7 +24,6 @@ from gramian.learning.prior import Prior
 from gramian.learning.search import KernelSearch, bytes_needed
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import positive, whole
-from gramian.runtime.spans import spans
 
 Objective = Literal["leave_one_out", "marginal_likelihood", "alignment"]
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood", "alignment")

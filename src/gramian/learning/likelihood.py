@@ -15,8 +15,8 @@ from gramian.kernels import Kernel
 from gramian.learning.batches import distances_from
 from gramian.learning.parameters import Parameters
 from gramian.runtime import Floats, Indices, Runtime
-from gramian.solvers.inverses import ExplicitInverse
 from gramian.solvers.pivoting import Indefinite
+from gramian.solvers.ridge.inverses import ExplicitInverse
 
 # Above this many rows the likelihood is that of so many blocks of so many rows.
 WHOLE_ROWS, _BLOCKS, _BLOCK_ROWS = 2000, 8, 500

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from gramian.runtime.loops import compiled, widest_vectors
-from gramian.runtime.scalars import at_least, like
+from gramian.compiler.loops import compiled, widest_vectors
+from gramian.compiler.scalars import at_least, like
 
 STRIDE = 64
 # Smaller values matter to no sum, and their products would be subnormal, which is slow.

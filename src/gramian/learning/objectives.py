@@ -12,8 +12,8 @@ import numpy as np
 
 from gramian.learning.buffers import Buffers
 from gramian.runtime import Floats, Indices
-from gramian.solvers.inverses import ExplicitInverse, inverse_factor
-from gramian.solvers.system import left_out
+from gramian.solvers.ridge.inverses import ExplicitInverse, inverse_factor
+from gramian.solvers.ridge.system import left_out
 
 # The part that one minibatch has in the running mean of the squared errors.
 _BATCH_SHARE = 0.125

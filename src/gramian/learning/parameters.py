@@ -11,7 +11,6 @@ from scipy.special import expit, logit
 
 from gramian.kernels import Constant, Kernel
 from gramian.kernels.algebra import Product, Scaled, Sum
-from gramian.kernels.internals import own_fields, parts, slots, with_parts
 from gramian.kernels.wrappers import On
 from gramian.runtime import Floats
 
@@ -36,7 +35,7 @@ class Parameters:
 
     def __init__(self, kernel: Kernel, fixed: Iterable[str] = ()) -> None:
         held = {fixed} if isinstance(fixed, str) else set(fixed)
-        named = slots(kernel)
+        named = kernel._slots()
         if unknown := held - {*named, *(field for _, field in named.values()), "weight"}:
             raise ValueError(
                 f"{kernel} has no parameter {min(unknown)!r} to hold fixed. Its parameters: "
@@ -46,7 +45,7 @@ class Parameters:
         self.kernel, flags = _with_weights(kernel, moves, "weight" not in held)
         values = self.kernel.get_params()
         self.free = [name for name, flag in zip(values, flags, strict=True) if flag]
-        named = slots(self.kernel)
+        named = self.kernel._slots()
         self._learnable = [name for name, slot in named.items() if slot.learnable]
         self._shapes = [np.shape(values[name]) for name in self.free]
         self._start = _flat(values[name] for name in self.free)
@@ -106,17 +105,17 @@ def _flat(values: Iterable[Any]) -> Floats:
 
 def _with_weights(kernel: Kernel, moves: Iterator[bool], add: bool) -> tuple[Kernel, list[bool]]:
     """The kernel with weighted terms, and whether each of its parameters moves."""
-    flags, terms = [next(moves) for _ in own_fields(kernel)], []
-    for part in parts(kernel):
+    flags, terms = [next(moves) for _ in kernel._own_fields()], []
+    for part in kernel._parts:
         weighted, inner = _with_weights(part, moves, add)
         if add and isinstance(kernel, Sum) and not _has_weight(part):
             weighted, inner = Scaled(1.0, weighted), [True, *inner]
         terms.append(weighted)
         flags += inner
-    return with_parts(kernel, terms), flags
+    return kernel._with_parts(terms), flags
 
 
 def _has_weight(kernel: Kernel) -> bool:
     if isinstance(kernel, Product | On):
-        return any(map(_has_weight, parts(kernel)))
+        return any(map(_has_weight, kernel._parts))
     return isinstance(kernel, Scaled | Constant)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gramian.data.rows import Rows, as_rows
-from gramian.gram import Gram, KernelGram, as_kernel
+from gramian.gram import Gram, KernelGram
 from gramian.gram.base import Selection
 from gramian.kernels.base import Kernel
+from gramian.kernels.notation.spec import as_kernel
 from gramian.rkhs.function import Function
 from gramian.runtime import Array, Floats, Runtime
 from gramian.runtime.arguments import whole

@@ -11,15 +11,15 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.spans import spans
 from gramian.data.rows import MatrixRows, Rows, as_rows, concatenate, owned, with_names
 from gramian.data.table import Table
-from gramian.gram import KernelGram, as_kernel
+from gramian.gram import KernelGram
 from gramian.gram.centres import Centres
-from gramian.kernels import internals
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
+from gramian.kernels.notation.spec import as_kernel
 from gramian.runtime import Floats, Runtime
-from gramian.runtime.spans import spans
 
 # The most that one batch of prepared rows and of their outputs takes, however many rows there are.
 _BATCH_BYTES = 2**25
@@ -76,9 +76,9 @@ class Function:
         values = coef.data if sp.issparse(coef) else coef
         if not (np.isfinite(values).all() and np.isfinite(intercept).all()):
             raise ValueError("A function's coef and intercept must be finite.")
-        kernel = internals.resolved(as_kernel(self.kernel), centers)
+        kernel = as_kernel(self.kernel)._resolve(centers, None)
         if self.weights is not None:
-            expected = (internals.feature_count(kernel, centers), *coef.shape[1:])
+            expected = (kernel._feature_count(centers), *coef.shape[1:])
             if np.shape(self.weights) != expected:
                 raise ValueError(f"weights has shape {np.shape(self.weights)}, not {expected}.")
         self.__dict__.update(
@@ -105,7 +105,7 @@ class Function:
                 if self.weights is None:
                     out[batch] = product(part, self.coef)
                 else:
-                    out[batch] = internals.features(self.kernel, part) @ self.weights
+                    out[batch] = self.kernel._features(part) @ self.weights
                 report(batch.stop / len(out))
         out += self.intercept
         if not np.isfinite(out).all():

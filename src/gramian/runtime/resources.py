@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from gramian.runtime.arrays import Arrays, Floats
+from gramian.compiler.arrays import Arrays, Floats
 from gramian.runtime.memory import default_budget, format_size, parse_size
 from gramian.runtime.threads import allowed_threads, interruptibly, run_in_order, serial_blas
 
@@ -57,7 +57,7 @@ class Runtime:
         if device is None or device == "cpu":
             device = None
         else:
-            from gramian.runtime.torch_arrays import MOST_THREADS, free_memory, usable_device
+            from gramian.compiler.torch_arrays import MOST_THREADS, free_memory, usable_device
 
             device = usable_device(device)
             if (free := free_memory(device)) is not None:
@@ -82,7 +82,7 @@ class Runtime:
     def arrays(self, single: bool = False) -> Arrays:
         if self.device is None:
             return Arrays(single)
-        from gramian.runtime.torch_arrays import TorchArrays
+        from gramian.compiler.torch_arrays import TorchArrays
 
         return TorchArrays(self.device, single, self.memory)
 

@@ -12,7 +12,6 @@ import numpy as np
 from gramian.data.rows import Rows
 from gramian.gram import DenseGram, Gram, KernelGram, ProjectedGram
 from gramian.kernels.base import Kernel
-from gramian.kernels.internals import features
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.pivoting import pivoted_cholesky
 
@@ -46,7 +45,7 @@ class Basis:
     def values(self, rows: Rows, runtime: Runtime, single: bool = False) -> Gram:
         """Each function of the basis at each row."""
         if self.landmarks is None:
-            return DenseGram(features(self.kernel, rows), runtime)
+            return DenseGram(self.kernel._features(rows), runtime)
         return self.columns(runtime, single).beside(rows)
 
     @functools.cached_property

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.gram import Gram
 from gramian.gram.dense import remembering
 from gramian.runtime import Floats, Runtime
-from gramian.runtime.spans import spans
 from gramian.solvers.conjugate import Operator, orthonormal, share_done
 from gramian.solvers.pivoting import Indefinite, pivoted_cholesky
 

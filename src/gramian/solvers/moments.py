@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gramian.compiler.spans import spans
 from gramian.gram.dense import remembering
 from gramian.runtime import Floats, Runtime
-from gramian.runtime.spans import spans
 from gramian.solvers.basis import Basis
 from gramian.solvers.shards import Batch, Shards
 

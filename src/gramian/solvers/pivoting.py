@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from gramian.compiler.spans import spans
 from gramian.gram import Gram
 from gramian.runtime import Floats, Indices
-from gramian.runtime.spans import spans
 
 # A row whose residual is below this share of its k(x, x) lies in the span of the pivots.
 _EXHAUSTED = 1e-11

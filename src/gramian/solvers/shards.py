@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from gramian.compiler.spans import spans
 from gramian.data.rows import Rows
 from gramian.gram.base import Gram, Selection
 from gramian.runtime import Floats, Indices, Runtime
-from gramian.runtime.spans import spans
 
 Result = TypeVar("Result")
 

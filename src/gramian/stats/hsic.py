@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import irfft, rfft
 
+from gramian.compiler.spans import spans
 from gramian.data.rows import as_rows
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import whole
-from gramian.runtime.spans import spans
 from gramian.stats.permutation import MOST_PERMUTATIONS, Centred, PermutationTest, outcome
 
 # Diagonals in a band, and rows in a tile of it. Such a tile wastes half its entries.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.compiler.spans import spans
 from gramian.data.rows import as_rows, concatenate
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import whole
-from gramian.runtime.spans import spans
 from gramian.stats.permutation import MOST_PERMUTATIONS, Centred, PermutationTest, outcome
 
 # Splits that meet a tile in one matrix product. A multiple of 8, as they are stored in bits.

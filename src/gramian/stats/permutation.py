@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gramian.data.rows import Rows
-from gramian.gram import KernelGram, as_kernel
-from gramian.kernels import internals
+from gramian.gram import KernelGram
 from gramian.kernels.base import Kernel
+from gramian.kernels.notation.spec import as_kernel
 from gramian.runtime import Floats, Runtime
 
 MOST_PERMUTATIONS = 10**6
@@ -59,7 +59,7 @@ class Centred:
 
     def __init__(self, kernel: Any, rows: Rows, runtime: Runtime) -> None:
         self.kernel = as_kernel(kernel).resolve(rows)
-        self.gram = KernelGram(internals.recentred(self.kernel, rows), rows, None, runtime)
+        self.gram = KernelGram(self.kernel._recentred(rows), rows, None, runtime)
         self.lower_tiles = [(r, c) for r, c in self.gram.tiles() if c.start <= r.start]
         self.largest = 0.0
         n = rows.shape[0]

@@ -9,9 +9,10 @@ import numpy as np
 import scipy.linalg
 
 from gramian.data.rows import MatrixRows, Rows, as_rows, dense_numbers
-from gramian.gram import KernelGram, as_kernel
+from gramian.gram import KernelGram
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
+from gramian.kernels.notation.spec import as_kernel
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import whole
 from gramian.runtime.threads import interruptibly

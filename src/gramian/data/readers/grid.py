@@ -11,8 +11,8 @@ import numpy as np
 
 from gramian.data.cells import as_text, fold
 from gramian.data.faults import shorten
-from gramian.data.numbers import is_number
 from gramian.data.origin import Origin, Reading
+from gramian.data.parsing.numbers import is_number
 from gramian.data.readers.limits import BYTES_IN_CELL, check_width
 from gramian.data.table import Table
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from gramian.data.cells import Cells, as_text, fold, with_gaps
 from gramian.data.columns import Column, read_columns
-from gramian.data.numbers import read_numbers
 from gramian.data.origin import Reading, ReadOptions
+from gramian.data.parsing.numbers import read_numbers
 from gramian.data.readers.delimited import delimited_rows, text_lines
 from gramian.data.readers.grid import HEAD_ROWS, is_wanted
 from gramian.data.readers.parquet import parquet_rows

@@ -20,7 +20,6 @@ from gramian.files.onnx.graph import Value, can_apply, row_sums, where
 from gramian.kernels import Kernel
 from gramian.kernels.algebra import Exponential, Power, Product, Scaled, Sum
 from gramian.kernels.custom import Custom, Precomputed, function_name
-from gramian.kernels.internals import parts, walk
 from gramian.kernels.wrappers import Normalized, On, Warped
 from gramian.rkhs import Function
 
@@ -31,14 +30,14 @@ _EXPANSION_LIMIT = 1e5
 
 
 def require_exportable(kernel: Kernel) -> None:
-    for node in walk(kernel):
+    for node in kernel._walk():
         if isinstance(node, Warped) and not can_apply(node.function):
             reason = f"warps the rows with {function_name(node.function)}, a Python function"
         elif isinstance(node, Custom | kernels.Radial) and type(node) not in _FORMULAS:
             reason = f"has {node}, whose formula is your own Python code"
         elif isinstance(node, Precomputed):
             reason = "is precomputed, so it has no formula"
-        elif not (parts(node) or type(node) in _FORMULAS):
+        elif not (node._parts or type(node) in _FORMULAS):
             reason = f"has {type(node).__name__}, which reads strings or graphs"
         else:
             continue
@@ -75,7 +74,7 @@ def function_values(function: Function, X: Value) -> Any:
 
 
 def _values(kernel: Any, x: Value, z: Any, names: Sequence[str]) -> Any:
-    inner = (_values(part, x, z, names) for part in parts(kernel))
+    inner = (_values(part, x, z, names) for part in kernel._parts)
     match kernel:
         case Sum():
             return functools.reduce(operator.add, inner)

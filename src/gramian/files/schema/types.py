@@ -83,7 +83,7 @@ TYPES: dict[str, Record] = {
         for name, fields in _FOREIGN.items()
     },
     "Function": Record("rkhs.function.Function", "kernel centers coef intercept weights single"),
-    "Variance": Record("estimators.variance.Variance", "function", ()),
+    "Variance": Record("fitting.variance.Variance", "function", ()),
     "Mercer": Record("rkhs.distributions.Mercer", "eigenvalues eigenfunctions"),
     "Plan": Record("solvers.plan.Plan", "solver precision converged iterations rank trace_error"),
     "KernelRidge": _kernel_estimator(
@@ -122,13 +122,13 @@ TYPES: dict[str, Record] = {
     "KernelCCA": _kernel_estimator(
         "cca.KernelCCA", "n_components kernel_y alpha", "kernel_y_ function_y_ correlations_"
     ),
-    "SVC": _kernel_estimator("svc.SVC", f"{_SVC} C", _VOTING),
-    "NuSVC": _kernel_estimator("svc.NuSVC", f"{_SVC} nu", _VOTING),
-    "SVR": _kernel_estimator("svr.SVR", f"{_SVM} C epsilon", _SOLVED),
-    "NuSVR": _kernel_estimator("svr.NuSVR", f"{_SVM} nu C", _SOLVED),
-    "SVCCV": _search("tuned.SVCCV", _SVC, _VOTING),
-    "SVRCV": _search("tuned.SVRCV", f"{_SVM} epsilon", _SOLVED),
-    "OneClassSVM": _kernel_estimator("svr.OneClassSVM", f"{_SVM} nu", f"{_SOLVED} offset_"),
+    "SVC": _kernel_estimator("svm.svc.SVC", f"{_SVC} C", _VOTING),
+    "NuSVC": _kernel_estimator("svm.svc.NuSVC", f"{_SVC} nu", _VOTING),
+    "SVR": _kernel_estimator("svm.svr.SVR", f"{_SVM} C epsilon", _SOLVED),
+    "NuSVR": _kernel_estimator("svm.svr.NuSVR", f"{_SVM} nu C", _SOLVED),
+    "SVCCV": _search("svm.tuned.SVCCV", _SVC, _VOTING),
+    "SVRCV": _search("svm.tuned.SVRCV", f"{_SVM} epsilon", _SOLVED),
+    "OneClassSVM": _kernel_estimator("svm.svr.OneClassSVM", f"{_SVM} nu", f"{_SOLVED} offset_"),
     "KernelPCA": _kernel_estimator(
         "pca.KernelPCA",
         "n_components kernel_params remove_zero_eig tol max_iter eigen_solver iterated_power "

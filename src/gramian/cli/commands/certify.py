@@ -1,0 +1,168 @@
+"""`gramian certify`."""
+
+from __future__ import annotations
+
+import difflib
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian import bounds
+from gramian.bounds.overlap import trained_on
+from gramian.cli import inputs
+from gramian.cli.answer import Answer, Listing
+from gramian.cli.cautions import stated
+from gramian.cli.commands.fit import store
+from gramian.cli.examples import Roles
+from gramian.cli.run import Run
+from gramian.cli.words import counted, file_name, flag, listed
+from gramian.data.cells import level
+from gramian.data.table import Table
+from gramian.data.target import Target, Task, read_target
+
+
+def certify(
+    run: Run,
+    model_file: Path,
+    source: Path,
+    roles: Roles,
+    renamings: Sequence[str],
+    per_class: bool,
+    options: dict[str, Any],
+    out: Path | None,
+) -> Answer:
+    predictor = inputs.Predictor.load(run, model_file)
+    model, notes = predictor.model, predictor.notes
+    group, weight = roles.group or notes.get("group"), roles.weight or notes.get("weight")
+    roles = Roles(roles.target or notes.get("target", ""), group, weight)
+    if not roles.target:
+        raise ValueError("The model file does not name its target. Give it with --target.")
+    if (per_class or renamings) and not predictor.classifies:
+        raise ValueError(
+            "--per-class and --label are for classes, and this model predicts amounts."
+        )
+    if out and not hasattr(model, "recalibrate"):
+        raise ValueError(f"--out renews an Auto model, and this is a {type(model).__name__}.")
+    renewed_file = out and run.output(out)
+    table, target = _labelled(run, source, predictor, roles)
+    with inputs.about(source):
+        of_rows = roles.of_rows(table)
+    X = table.select(column.name for column in predictor.columns if column.used)
+    known, y, unknown = np.ones(len(X), bool), target.values, Counter[str]()
+    if predictor.classifies:
+        known, y, unknown = _as_classes(y, model.classes_.tolist(), renamings)
+
+    with run.status("Predicting"):
+        if seen := trained_on(model, X):
+            raise ValueError(
+                f"No certificate: the model was evidently trained on {seen:,} of these "
+                f"{len(X):,} rows. Use rows that it has never seen."
+            )
+        counting = {
+            n: of_rows[n][known] for n in ("groups", "sample_weight") if of_rows[n] is not None
+        }
+        method = "per_class" if per_class else "held_out"
+        certificate = bounds.certify(
+            model, X[known], y[known], method=method, **counting, **options
+        )
+        renewed, timed = None, getattr(model, "timed_", False)
+        if out or timed or getattr(model, "positive_", None) is not None:
+            model.set_params(delta=options["delta"])
+            renewed = model.recalibrate(X, y, of_rows["groups"], of_rows["sample_weight"])
+            certificate = certificate.with_status(renewed.holdout_status_)
+    conclusion = stated(certificate)
+    if unknown:
+        conclusion += " This covers only rows whose label the model knows."
+    auc = getattr(renewed, "auc_certificate_", None)
+    rule = (
+        renewed.certificate_ if renewed and getattr(model, "threshold_", None) is not None else None
+    )
+    facts = {
+        "Model": str(model_file),
+        "Scored": f"{counted(known.sum(), 'row')} of {file_name(source)}",
+    }
+    if renewed_file:
+        store(renewed, renewed_file, notes)
+        facts["Saved"] = f"{out}, with the same predictions and with bounds from these rows"
+    rows = [
+        (str(label), f"{c.rows:,}", c.figure(c.observed), c.figure(c.bound, up=True))
+        for label, c in certificate.per_class.items()
+    ]
+    data = {
+        "task": target.task,
+        "target": target.name,
+        "rows": known.sum(),
+        "rows_without_target": int((~target.present).sum()),
+        "unknown_labels": unknown,
+        "certificate": certificate,
+        "auc_certificate": auc,
+        "threshold_certificate": rule,
+    }
+    return Answer(
+        "How wrong can it be?",
+        " ".join(filter(None, [rule and rule.sentence, conclusion, auc and auc.sentence])),
+        data,
+        facts,
+        [Listing("Classes", ("Class", "Rows", "Error", "At most"), rows)] if rows else [],
+        certificate.assumptions,
+    )
+
+
+def _labelled(
+    run: Run, source: Path, predictor: inputs.Predictor, roles: Roles
+) -> tuple[Table, Target]:
+    """The rows that have a target, and that target."""
+    classes = predictor.model.classes_.tolist() if predictor.classifies else []
+    task: Task = "classification" if classes else "regression"
+    # Labels that are words must not be read as numbers or dates, even if those in this file could.
+    codes = [
+        roles.group,
+        roles.target if any(isinstance(label, str) for label in classes) else None,
+    ]
+    extra = list(filter(None, [roles.target, roles.group, roles.weight]))
+    table = inputs.read(run, source, codes, predictor, extra=extra)
+    with inputs.about(source):
+        target = read_target(table, roles.target, task, classes)
+    return inputs.rows_with(target, table), target
+
+
+def _as_classes(
+    labels: NDArray[Any], classes: list[Any], renamings: Sequence[str]
+) -> tuple[NDArray[np.bool_], NDArray[Any], Counter[str]]:
+    """Which labels the model knows, all labels as it spells them, and each other one's count."""
+    # Classes such as "007" and "7" are told apart by their exact spelling.
+    meaning = {level(label): label for label in classes} | {str(label): label for label in classes}
+    meaning |= dict(_renaming(text, meaning) for text in renamings)
+    levels = [str(label) if str(label) in meaning else level(label) for label in labels.tolist()]
+    known = np.array([text in meaning for text in levels])
+    unknown = Counter(map(str, labels[~known]))
+    if unknown:
+        names = [str(label) for label in classes]
+        near = {old: difflib.get_close_matches(old, names, 1) for old, _ in unknown.most_common(5)}
+        flags = " ".join(flag("label", f"{old}={new[0]}") for old, new in near.items() if new)
+        problem = f"the model has never seen ({listed(unknown)}). It knows {listed(classes)}."
+        remedy = f"If they are other spellings, add {flags or '--label OLD=NEW'}"
+        if not known.any():
+            raise ValueError(f"Every row has a label that {problem} {remedy}")
+        message = f"Left out {counted(unknown.total(), 'row')} with a label that {problem} {remedy}"
+        warnings.warn(message, stacklevel=2)
+    # A label that is no class still has to be of the classes' type.
+    worded = isinstance(classes[0], str)
+    spelt = [
+        meaning.get(text, str(label) if worded else max(classes) + 1)
+        for text, label in zip(levels, labels.tolist(), strict=True)
+    ]
+    return known, np.array(spelt, object if worded else None), unknown
+
+
+def _renaming(text: str, meaning: dict[str, Any]) -> tuple[str, Any]:
+    # Labels such as <=50K hold the sign too, so it is the one that a class follows.
+    for index, character in enumerate(text):
+        if character == "=" and level(text[index + 1 :]) in meaning:
+            return level(text[:index]), meaning[level(text[index + 1 :])]
+    raise ValueError(f"--label {text!r} is not OLD=NEW with NEW among {listed(meaning.values())}.")

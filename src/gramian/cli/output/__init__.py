@@ -1,0 +1,1 @@
+"""How a command's results are written."""

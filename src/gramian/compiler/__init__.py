@@ -1,0 +1,1 @@
+"""Traced formulas and metrics, and their back ends: NumPy, PyTorch and LLVM."""

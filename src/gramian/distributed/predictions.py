@@ -1,0 +1,150 @@
+"""Fitted models on Dask arrays and data frames: lazy answers, and scores summed on the cluster."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import sklearn
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from gramian.data.rows import Rows, is_lazy
+from gramian.data.table import find_column
+from gramian.distributed.inputs import as_array, is_frame, partitions, read_shards
+from gramian.fitting import inputs
+from gramian.runtime import Floats
+from gramian.solvers.shards import Batch
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazily(method: Method) -> Method:
+    """Let a method that answers row by row take a Dask collection, and return a Dask array.
+
+    The model's `_example` gives a row, whose answer shows the type and shape of all others.
+    """
+
+    @functools.wraps(method)
+    def answer(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        if not is_lazy(X):
+            return method(self, X, *args, **options)
+        if method.__name__ == "transform":
+            require_arrays_out(self)
+        if inspect.signature(method).bind(self, X, *args, **options).arguments.get("return_cov"):
+            raise ValueError("A covariance cannot be distributed. Use return_std, or X.compute().")
+        model = for_workers(self)
+        call = functools.partial(_call, model, method.__name__, args, options)
+        return by_partition(call, _needed(model, X), model._example())
+
+    return cast(Method, answer)
+
+
+def _call(model: Any, name: str, args: Any, options: Any, rows: Any) -> Any:
+    return getattr(model, name)(rows, *args, **options)
+
+
+def for_workers(model: Any) -> Any:
+    """A copy that a later fit cannot change, and that keeps to the one thread of its task."""
+    return copy.copy(model).set_params(n_jobs=1, verbose=False)
+
+
+def require_arrays_out(model: Any) -> None:
+    chosen = getattr(model, "_sklearn_output_config", {}).get("transform")
+    if (chosen := chosen or sklearn.get_config()["transform_output"]) != "default":
+        raise ValueError(
+            f"Output as {chosen} would gather every row of the Dask collection. Use "
+            "set_output(transform='default'), and to_dask_dataframe() on the result."
+        )
+
+
+def by_partition(answer: Callable[[Any], Any], X: Any, example: Rows) -> Any:
+    """The Dask array of the answers, split as X is; a tuple of them if `answer` gives a tuple."""
+    import dask
+
+    first = answer(example)
+    empties = [own[:0] for own in (first if isinstance(first, tuple) else [first])]
+    # As a value of its own, the model is in the graph once, and not once for each partition.
+    shared = dask.delayed([answer, empties], traverse=False)
+    if is_frame(X):
+        from gramian.distributed.frame_answers import FrameAnswers, each_block
+
+        both = each_block(X, _answered, shared)
+        found = [
+            FrameAnswers.of(each_block(both, operator.getitem, place), empty)
+            for place, empty in enumerate(empties)
+        ]
+    else:
+        blocks = [dask.delayed(_answered)(part, shared) for part in partitions(X)]
+        found = [
+            as_array([block[place] for block in blocks], X.chunks[0], empty)
+            for place, empty in enumerate(empties)
+        ]
+    return tuple(found) if isinstance(first, tuple) else found[0]
+
+
+def _answered(part: Any, shared: list[Any]) -> Any:
+    answer, empties = shared
+    found = answer(part) if part.shape[0] else tuple(empties)
+    return found if isinstance(found, tuple) else (found,)
+
+
+def _needed(model: Any, X: Any) -> Any:
+    """A frame without the columns that the model does not read, so that Dask does not read them."""
+    if not (is_frame(X) and X.ndim == 2 and hasattr(model, "feature_names_in_")):
+        return X
+    labels = {str(label): label for label in X.columns}
+    names = model.encoder_.needed if hasattr(model, "encoder_") else model.feature_names_in_
+    return X[[labels[find_column(name, labels)] for name in names]]
+
+
+class ScoredClassifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, that are predicted rightly."""
+        if not is_lazy(X):
+            return float(super().score(X, _as_labels(y), sample_weight))
+        X = _needed(self, X)
+        shards = read_shards(X, y, sample_weight, inputs.read_labels, self._runtime())
+        right, weight = shards.total(_hits, for_workers(self))
+        return float(right / weight)
+
+
+class ScoredRegressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the variance that is explained (R squared), averaged over the targets."""
+        if not is_lazy(X):
+            return float(super().score(X, inputs.read_values(y), sample_weight))
+        X = _needed(self, X)
+        shards = read_shards(X, y, sample_weight, inputs.read_values, self._runtime())
+        # About one of the targets, a constant target's variance is exactly 0.
+        origin = shards.take(np.zeros(1, np.intp)).targets.ravel()
+        weight, sums, squares, errors = shards.total(_squares, for_workers(self), origin)
+        spread = squares - sums**2 / weight
+        missed = np.divide(errors, spread, out=1.0 * (errors > 0), where=spread > 0)
+        return float(1 - missed.mean())
+
+
+def _as_labels(y: Any) -> Any:
+    """Several columns are left to scikit-learn, which reads them as labels that a row may share."""
+    return y if np.ndim(y) == 2 and np.shape(y)[1] > 1 else inputs.read_labels(y)
+
+
+def _hits(batch: Batch, model: Any) -> list[float]:
+    predicted = model.predict(batch.rows)
+    if isinstance(predicted[0], str) != isinstance(batch.targets[0], str):
+        raise ValueError("Of y and the model's classes, one is text and the other numbers.")
+    return [batch.weights @ (predicted == batch.targets), batch.weights.sum()]
+
+
+def _squares(batch: Batch, model: Any, origin: Floats) -> list[Any]:
+    truth, predicted = (
+        v.reshape(len(batch), -1) for v in (batch.targets, model.predict(batch.rows))
+    )
+    if truth.shape != predicted.shape:
+        raise ValueError(f"y has {truth.shape[1]} targets, but the model has {predicted.shape[1]}.")
+    terms = truth - origin, (truth - origin) ** 2, (truth - predicted) ** 2
+    return [batch.weights.sum(), *(batch.weights @ term for term in terms)]

@@ -1,0 +1,1 @@
+"""What the estimators share: checked inputs, labels, the choice of form, the variance."""

@@ -1,0 +1,143 @@
+"""Ridge regression by the route that suits the training rows, with squared or Huber loss."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.data.cautions import warn
+from gramian.fitting.training import Training
+from gramian.rkhs import Function
+from gramian.runtime import Floats
+from gramian.runtime.arguments import positive, real, whole
+from gramian.solvers.plan import Plan
+from gramian.solvers.ridge.system import Limits, RidgeSystem, Solution
+from gramian.solvers.shards import Batch
+
+# The median absolute value of a standard normal variable.
+_NORMAL_MEDIAN = 0.6745
+_HUBER_ROUNDS = 100
+# Reweighting ends when the fitted values move by this share of the threshold.
+_HUBER_TOL = 1e-2
+# A residual pulls equally hard at any distance, so it is cut to so many thresholds. The solver's
+# relative tolerance then refers to the ordinary targets, not to the outliers.
+_HUBER_REACH = 100.0
+# Targets within 2 to this power of 1 are solved for as they are.
+_ORDINARY_EXPONENT = 20
+
+
+class Fit(NamedTuple):
+    """A function with a column for each target, and how it was found."""
+
+    function: Function
+    plan: Plan
+    system: RidgeSystem
+    solution: Solution
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    alpha: float
+    intercept: bool
+    limits: Limits
+
+    def solve(
+        self, training: Training, start: Function | None = None, units: Floats | float = 1.0
+    ) -> Fit:
+        """`start` is an earlier fit with the same kernel, to `units` times these targets."""
+        system = training.system(self.alpha, self.intercept)
+        coef = None if start is None else training.coefficients(start, self.intercept) / units
+        solution = system.solve(None, coef, self.limits)
+        if solution.singular and training.kernel.psd == "proven":
+            warn(
+                f"The Gram matrix is singular and alpha is too small to mend that, so the fit is "
+                f"the smallest least-squares solution. Raise alpha, or rescale {training.kernel}."
+            )
+        return as_fit(training, system, solution)
+
+    def solve_huber(self, training: Training, epsilon: float) -> Fit:
+        """By reweighting. The loss turns linear at `epsilon` robust standard deviations."""
+        sample = training.sample
+        centre = _median(sample.targets[:, 0], sample.weights)
+        function = Function(training.kernel, sample.rows[:1], [[0.0]], [centre])
+        fitted = np.full(len(sample), centre)
+        # Where most targets are equal, their median deviation is 0 and says nothing.
+        deviations = np.abs(sample.targets[:, 0] - centre)
+        apart = deviations > 0
+        floor = 1e-3 * _median(deviations[apart], sample.weights[apart]) if apart.any() else 1.0
+        with training.runtime.progress("Reweighting") as report:
+            for rounds in range(1, _HUBER_ROUNDS + 1):  # noqa: B007
+                spread = _median(np.abs(sample.targets[:, 0] - fitted), sample.weights)
+                threshold = epsilon * max(spread / _NORMAL_MEDIAN, floor)
+                fit = None  # Frees the last round's factor.
+                fit = self.solve(training.mapped(_reweighted, function, threshold))
+                function, before = fit.function, fitted
+                fitted = function(sample.rows, sample.runtime)[:, 0]
+                moved = np.sqrt(np.average((fitted - before) ** 2, weights=sample.weights))
+                report(_HUBER_TOL * threshold / (moved or 1e-300))
+                if settled := bool(moved <= _HUBER_TOL * threshold):
+                    break
+        assert fit is not None
+        solver = f"{fit.plan.solver}, reweighted"
+        plan = Plan(solver, fit.plan.precision, settled and fit.plan.converged, rounds)
+        return fit._replace(plan=training.plan(plan))
+
+
+def problem(alpha: Any, intercept: bool, tol: Any, max_iter: Any) -> Problem:
+    limits = Limits(
+        None if tol is None else positive("tol", tol),
+        None if max_iter is None else whole("max_iter", max_iter, 1, 2**62),
+    )
+    return Problem(real("alpha", alpha, 0), bool(intercept), limits)
+
+
+def as_fit(training: Training, system: RidgeSystem, solution: Solution) -> Fit:
+    of_rows = None
+    if (basis := training.basis()) and basis.landmarks is None and system.alpha > 0:
+        weights = training.shards.whole.weights
+        of_rows = system.residuals(solution, np.arange(len(weights)))
+        of_rows *= weights[:, None] / system.alpha
+    function = training.function(solution.coef, solution.intercept, of_rows)
+    return Fit(function, training.plan(solution.plan), system, solution)
+
+
+def in_units(training: Training, shared: bool = False) -> tuple[Training, Floats]:
+    """Targets of extreme size divided by a unit for each, so that their squares stay in range.
+
+    The units are powers of 2, so no digit is lost. `shared` gives all targets the same one.
+    """
+    sizes = np.max(training.shards.each(_largest_targets), axis=0)
+    exponents = np.frexp(np.full_like(sizes, sizes.max()) if shared else sizes)[1]
+    units = np.ldexp(1.0, np.where(np.abs(exponents) > _ORDINARY_EXPONENT, exponents, 0))
+    return training if (units == 1).all() else training.mapped(_divided, units), units
+
+
+def _largest_targets(batch: Batch) -> Floats:
+    return np.asarray(np.maximum(batch.targets.max(0), -batch.targets.min(0)))
+
+
+def _divided(batch: Batch, units: Floats) -> Batch:
+    return dataclasses.replace(batch, targets=batch.targets / units)
+
+
+def combined(function: Function, mixing: Floats, shift: Floats | float = 0.0) -> Function:
+    """function @ mixing + shift. A vector for `mixing` gives one output."""
+    weights = None if function.weights is None else function.weights @ mixing
+    intercept = function.intercept @ mixing + shift
+    return dataclasses.replace(
+        function, coef=function.coef @ mixing, intercept=intercept, weights=weights
+    )
+
+
+def _reweighted(batch: Batch, function: Function, threshold: float) -> Batch:
+    fitted = function(batch.rows, batch.runtime)
+    reach = _HUBER_REACH * threshold
+    residuals = np.clip(batch.targets - fitted, -reach, reach)
+    weights = batch.weights * threshold / np.maximum(np.abs(residuals[:, 0]), threshold)
+    return dataclasses.replace(batch, targets=fitted + residuals, weights=weights)
+
+
+def _median(values: Floats, weights: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

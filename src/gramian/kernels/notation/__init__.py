@@ -1,0 +1,1 @@
+"""Kernels as text: reading them, and showing them."""

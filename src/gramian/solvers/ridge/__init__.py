@@ -1,0 +1,1 @@
+"""The linear system of ridge regression, in the dual and in a basis."""

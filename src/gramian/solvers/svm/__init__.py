@@ -1,0 +1,1 @@
+"""The quadratic program of the support vector machines, and its solver."""

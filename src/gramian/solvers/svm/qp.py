@@ -1,0 +1,209 @@
+"""Solving a `Program` on any Gram, by working sets that are small enough to store."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gramian.gram import DenseGram, Gram, KernelGram, LowRankGram
+from gramian.gram.base import EVERY, Selection
+from gramian.gram.columns import ColumnCache
+from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.svm.program import Program
+from gramian.solvers.svm.sweep import next_pass, sweep
+
+LARGEST_BLOCK = 2048
+# About this share of the time goes to the first pass.
+_FIRST_PASS = 0.6
+# Above this many nanoseconds, an entry is worth keeping.
+DEAR = 5.0
+# Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
+_ROWS_CHECKED = 64
+ROUNDING_SHARE = 0.25
+# The entries' errors add up like a random walk. It is taken to stay within so many times the length
+# that it would have if each were the largest seen.
+_COHERENCE = 3
+# Programs up to this size get so many further steps towards their exact optimum: it costs nothing.
+_TINY, _POLISHING_STEPS, _POLISHED = 128, 10_000, 1e-9
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When a solver stops, and whom it tells how far it is.
+
+    Attributes:
+        entry_error: The error in the Gram's entries, if it was measured once for many programs.
+    """
+
+    tol: float
+    max_steps: int | None = None
+    report: Callable[[float], None] = lambda fraction: None
+    entry_error: float = math.inf
+
+
+def largest_block(runtime: Runtime) -> int:
+    """The most variables in a working set. A matrix of twice this side may be stored around it.
+
+    It shapes the result, so the threads have no say in it.
+    """
+    return min(LARGEST_BLOCK, max(_TINY, math.isqrt(runtime.memory // 160)))
+
+
+def stored_if_small(gram: Gram) -> Gram:
+    """For a solver that returns to it, or for several."""
+    if isinstance(gram, DenseGram) or not gram.arrays.on_host:
+        return gram
+    return DenseGram.of(gram) if gram.shape[0] <= largest_block(gram.runtime) else gram
+
+
+def side_by_side(gram: Gram, size: int) -> Runtime:
+    """The Gram's runtime, with no more threads than can each solve a program of this size."""
+    runtime, block = gram.runtime, largest_block(gram.runtime)
+    each = 8 * (min(size, block) ** 2 + min(size, 2 * block) ** 2) + 8 * gram.shape[0]
+    if size > block and gram.cost > DEAR:
+        each += min(_columns_budget(runtime), 8 * size**2)
+    return replace(runtime, threads=max(1, min(runtime.threads, runtime.spare // (2 * each))))
+
+
+def checked_rows(size: int) -> Indices:
+    return np.arange(0, size, -(-size // _ROWS_CHECKED))
+
+
+def _columns_budget(runtime: Runtime) -> int:
+    return runtime.memory // 8
+
+
+class WorkingSetSolver:
+    """Moves a program's point to its optimum, and remembers how far it got.
+
+    Attributes:
+        steps: Pairs of variables moved so far.
+        gram: The matrix in the precision that was last needed.
+        rounding: The largest error seen in the residual, if float32 tiles were used.
+    """
+
+    def __init__(self, gram: Gram, program: Program, target: Floats, stop: Stopping) -> None:
+        self._block, runtime = largest_block(gram.runtime), gram.runtime
+        gram = stored_if_small(gram)
+        if isinstance(gram, LowRankGram):  # Its entries are float64, and take twice the room.
+            self._block //= 2
+        if isinstance(gram, KernelGram) and gram.cost > DEAR and gram.arrays.on_host:
+            gram = ColumnCache(gram, _columns_budget(runtime))
+        self.gram, self.program, self.steps, self.rounding = gram, program, 0, math.inf
+        # Well-scaled problems take a few steps for each variable.
+        self._max_steps = stop.max_steps or max(5_000_000, 1000 * program.size)
+        self._stop, self._target, self._first_gap = stop, target, 0.0
+        self._pages: Any = ()
+        program.residual[:] = self._residual(gram, EVERY)
+
+    def scale(self, factor: float) -> None:
+        """Multiply the bounds, and the point too: most of the same variables will end on them."""
+        program = self.program
+        for values in (program.coef, program.lower, program.upper):
+            values *= factor
+        program.residual[:] = self._target - factor * (self._target - program.residual)
+        self.steps = 0
+
+    def run(self, tol: float) -> bool:
+        """Move the program's point until its gap is at most `tol`; say whether it got there."""
+        program = self.program
+        self._descend(self.gram, program, tol, True)
+        if self.gram.arrays.single:
+            self.rounding = self._rounding(tol)
+            if self.rounding > ROUNDING_SHARE * tol:
+                self.gram = self.gram.in_double()
+                program.residual[:] = self._residual(self.gram, EVERY)
+                return self.run(tol)
+        if program.gap <= tol and program.size <= _TINY:
+            steps, limit = self.steps, self._max_steps
+            self._max_steps = min(limit, steps + _POLISHING_STEPS)
+            # A gap within the residual's own rounding would cost a whole round for each step.
+            noise = 1e-14 * np.abs(program.residual).max()
+            self._descend(self.gram, program, max(_POLISHED * tol, noise), False)
+            self.steps, self._max_steps = steps, limit
+            if program.gap > tol:  # The gap does not fall steadily.
+                self._descend(self.gram, program, tol, False)
+        return program.gap <= tol
+
+    def _rounding(self, tol: float) -> float:
+        coef = self.program.coef
+        limit = _COHERENCE * self._stop.entry_error * math.sqrt(coef @ coef)
+        if limit <= ROUNDING_SHARE * tol:
+            return limit
+        rows = checked_rows(self.program.size)
+        error = self._residual(self.gram.in_double(), rows) - self.program.residual[rows]
+        return float(np.abs(error).max())
+
+    def _residual(self, gram: Gram, rows: Selection) -> Floats:
+        (used,) = self.program.coef.nonzero()
+        if not len(used):
+            return self._target[rows]
+        return self._target[rows] - gram.take(rows, used).matmul(self.program.coef[used])
+
+    def _note(self, gap: float, tol: float) -> None:
+        self._first_gap = max(self._first_gap, gap)
+        left = math.log(gap / tol) / math.log(self._first_gap / tol + 1e-9)
+        self._stop.report(1 - (1 - _FIRST_PASS) * left)
+
+    def _descend(self, gram: Gram, program: Program, tol: float, reporting: bool) -> None:
+        """It leaves `program.gap` and `program.found` up to date."""
+        if isinstance(gram, DenseGram) and gram.arrays.on_host:
+            return self._descend_stored(*gram.stored(), program, tol, reporting)
+        size, steps_before = program.size, -1
+        if size <= self._block:
+            return self._descend_stored(
+                self._stored(gram), np.arange(size), program, tol, reporting
+            )
+        most, storable = self._block, 2 * self._block
+        if isinstance(gram, LowRankGram) and size > 16 * storable:
+            # Each product costs as much as if all variables had moved, so the batches are few and
+            # large, and are swept in their turn.
+            most = size // 8
+
+        def solve(chosen: Indices, aim: float) -> Program:
+            part, entries = program.take(chosen), gram.take(chosen)
+            if part.size > storable:
+                self._descend(entries, part, aim, False)
+            elif part.survey() > aim and self.steps < self._max_steps:
+                self._descend_stored(self._stored(entries), np.arange(part.size), part, aim, False)
+            return part
+
+        recent = np.empty(0, np.intp)
+        while (gap := program.survey()) > tol and steps_before < self.steps < self._max_steps:
+            first = not self.steps
+            if reporting and not first:
+                self._note(gap, tol)
+            steps_before = self.steps
+            rows, batches, share = next_pass(program, most, storable, recent)
+            aim, before = max(tol, share * gap), program.coef[rows]
+            for done in sweep(gram, program, rows, batches, most, partial(solve, aim=aim)):
+                if reporting and first:
+                    self._stop.report(_FIRST_PASS * done)
+            recent = rows[program.coef[rows] != before]
+        return None
+
+    def _stored(self, gram: Gram) -> Floats:
+        """Its entries, over those of the last call: fresh pages cost as much as the values."""
+        dtype = gram.arrays.dtype
+        length = math.prod(gram.shape) * dtype.itemsize
+        if len(self._pages) < length:
+            self._pages = np.empty(
+                min(2 * length, (2 * self._block) ** 2 * dtype.itemsize), np.uint8
+            )
+        return gram.dense(out=self._pages[:length].view(dtype).reshape(gram.shape))
+
+    def _descend_stored(
+        self, matrix: Floats, places: Indices, program: Program, tol: float, reporting: bool
+    ) -> None:
+        while True:
+            steps = program.descend(matrix, places, tol, self._block, self._max_steps - self.steps)
+            self.steps = self.steps + steps if steps is not None else self._max_steps
+            if self.steps >= self._max_steps or not program.gap > tol:
+                return
+            if reporting:
+                self._note(program.gap, tol)
