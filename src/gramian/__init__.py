@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gramian.learning import learn_kernel
     from gramian.stats import check_psd
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "SVC",
     "SVCCV",
