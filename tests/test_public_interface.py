@@ -1,6 +1,8 @@
-"""A release may add names, attributes, optional arguments and flags, but remove or change none.
+"""Programs that follow the manual keep working.
 
-`python tests/test_public_interface.py` records the present interface as the one to keep.
+The record holds what the manual and the API reference show, and nothing else. A release may add to
+it: `python tests/test_public_interface.py` records the present interface. An entry is taken out by
+hand, together with its upgrade step in CHANGELOG.md.
 """
 
 import inspect
@@ -10,12 +12,14 @@ from pathlib import Path
 
 import pandas as pd
 from estimator_cases import AUTO, MACHINES, cloud, fitted
+from sklearn.utils import all_estimators
 from typer.main import get_command
 
 import gramian as gm
 from gramian.cli.app import Family, Task, app
 
 RECORD = Path(__file__).with_name("fixtures") / "public_interface.json"
+DOCS = RECORD.parents[2] / "docs"
 
 
 def arguments(function):
@@ -47,13 +51,24 @@ def library():
                 yield from ((f"{path}.{member}", found) for member, found in members(value))
 
 
+def shown(name):
+    """The words of the user's manual, and of the docstrings of this estimator."""
+    pages = [
+        page for page in DOCS.glob("*.md") if page.stem not in ("architecture", "model-format")
+    ]
+    texts = [page.read_text("utf-8") for page in [DOCS.parent / "README.md", *pages]]
+    texts += [base.__doc__ or "" for base in getattr(gm, name).__mro__]
+    # The manual promises scikit-learn's fitted attributes under the same names.
+    peers = [kind for own, kind in all_estimators() if own in (name, name.removesuffix("CV"))]
+    return {"n_features_in_", *re.findall(r"\w+", " ".join(texts + [p.__doc__ for p in peers]))}
+
+
 def attributes():
     X, signal, _ = cloud(40, width=2)
     for name in MACHINES + AUTO:
         model = fitted(name, pd.DataFrame(X, columns=["a", "b"]), signal)
-        yield from (
-            (f"gramian.{name}.{own}", []) for own in vars(model) if own[0] != "_" == own[-1]
-        )
+        own = {own for own in vars(model) if own[0] != "_" == own[-1]}
+        yield from ((f"gramian.{name}.{found}", []) for found in own & shown(name))
 
 
 def flag(position, parameter):
@@ -82,7 +97,7 @@ def test_nothing_recorded_is_gone_or_changed():
 
 
 def test_everything_public_is_documented():
-    reference = (RECORD.parents[2] / "docs" / "api.md").read_text("utf-8")
+    reference = (DOCS / "api.md").read_text("utf-8")
     for module in (gm, *(getattr(gm, name) for name in gm._SUBPACKAGES)):
         assert f"::: {module.__name__}" in reference
         assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
