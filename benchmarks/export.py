@@ -1,7 +1,7 @@
 """Exported Auto models, run by ONNX Runtime, beside `predict` on the tables of the suite.
 
-Run `python -m benchmarks.export DATA_FOLDER`. A difference is of probabilities, or of amounts over
-their standard deviation. Every tenth test row is also given gaps, and a level that is new.
+Run `python -m benchmarks.export DATA_FOLDER`. A difference is of probabilities, or of values over
+their standard deviation. Every tenth test row is also given missing values and a new level.
 """
 
 import argparse

@@ -83,11 +83,11 @@ def measure(case, task):
     """The limit, the growth in `fit`, and that in `predict` beside long cells of no use."""
     warnings.simplefilter("ignore", UserWarning)
     rng = np.random.default_rng(0)
-    kind = gm.AutoRegressor if task == "amounts" else gm.AutoClassifier
+    kind = gm.AutoRegressor if task == "regression" else gm.AutoClassifier
 
     def fit(model, X):
         y = np.sin(2 * X["n0"].to_numpy()) + 0.3 * rng.normal(size=len(X))
-        return model.fit(X, y if task == "amounts" else y > 0)
+        return model.fit(X, y if task == "regression" else y > 0)
 
     small = case.make(
         rng, 600, *(min(size, 40 if case.make is texts else 8) for size in case.sizes)
@@ -108,7 +108,7 @@ def measure(case, task):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
-    tasks = "amounts", "classes"
+    tasks = "regression", "classes"
     parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
     options = parser.parse_args()
     heading(

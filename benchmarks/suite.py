@@ -2,7 +2,7 @@
 
 Run `python -m benchmarks.suite DATA_FOLDER`. The folder holds `suite/index.csv`, the tables that it
 lists, and `sms-spam.tsv.gz`. Each table is shuffled, cut to 12,000 rows, and its first two thirds
-train. The error is 1 - AUC for two classes, log loss for more, and RMSE for amounts.
+train. The error is 1 - AUC for two classes, log loss for more, and RMSE for regression.
 
 Choose defaults with `--validation`, which never reads the test rows.
 """
@@ -84,7 +84,7 @@ def cut(frame, task, seed, validation=False, most=MOST_ROWS):
 
 
 def error(task, truth, predicted, classes=None):
-    """`predicted` holds amounts, or a column of probabilities for each of `classes`."""
+    """`predicted` holds values, or a column of probabilities for each of `classes`."""
     if task == "regression":
         return float(np.sqrt(np.mean((predicted - truth) ** 2)))
     if task == "binary":
@@ -107,7 +107,7 @@ def auto(task, **options):
 
 
 def for_catboost(part):
-    """The split with no gaps in its columns of words, and the names of those columns."""
+    """The split with no missing values in its columns of words, and the names of those columns."""
     words = [name for name in part.X if not pd.api.types.is_numeric_dtype(part.X[name])]
     X, X_test = (
         frame.assign(**{name: frame[name].fillna("").astype(str) for name in words})

@@ -94,7 +94,7 @@ def copies(rng):
     yield "control: copies without groups", gm.certify(model, X[groups], y[groups]).bound, error
 
 
-def amounts(rng, rows):
+def regression_rows(rng, rows):
     at = draw(rng, rows)
     return POINTS[at], SIGNAL[at] + SPREAD[at] * rng.choice(NOISE, rows)
 
@@ -107,7 +107,7 @@ def true_errors(model):
 
 
 def regression(rng):
-    X, y = amounts(rng, 300)
+    X, y = regression_rows(rng, 300)
     model = gm.KernelRidge(kernel=KERNEL, alpha=0.1, n_jobs=1).fit(X[:150], y[:150])
     errors, quantile = true_errors(model)
     yield "90% of errors", gm.certify(model, X[150:], y[150:]).bound, quantile
@@ -136,13 +136,13 @@ def auto_classifier(rng):
 
 
 def auto_regressor(rng):
-    model = gm.AutoRegressor(n_jobs=1).fit(*amounts(rng, 150))
+    model = gm.AutoRegressor(n_jobs=1).fit(*regression_rows(rng, 150))
     yield "AutoRegressor", model.certificate_.bound, true_errors(model)[1]
     low, high = model.predict_interval(POINTS).T
     targets = SIGNAL + SPREAD * NOISE[:, None]
     missed = np.mean((targets < low) | (targets > high))
     yield "on average: missed by predict_interval", 0.1, missed
-    yield "coverage", gm.certify(model, *amounts(rng, 200), method="coverage").bound, missed
+    yield "coverage", gm.certify(model, *regression_rows(rng, 200), method="coverage").bound, missed
 
 
 def unsupervised(rng):
