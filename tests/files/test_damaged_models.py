@@ -163,7 +163,7 @@ ARRAY = {"array": 0}
 CSR = [{"array": number} for number in range(3)]
 WIDE = {"sparse": [[1, 2**40], *CSR]}
 REFUSALS = {
-    "format 3, but": lambda: holding(None, gramian_format=3),
+    "format 4, but": lambda: holding(None, gramian_format=4),
     "not a Gramian model": lambda: {"data.csv": "a,b"},
     "no valid 'functions'": lambda: holding(None, functions=3),
     "not plain data": lambda: holding(ARRAY, np.array([Trap()])),

@@ -99,7 +99,7 @@ def test_other_tools_can_read_a_file(path):
         coef = np.load(io.BytesIO(archive.read(f"{fields['coef']['array']}.npy")))
     assert (name, coef.tolist()) == ("Function", [3, 4])
     assert describe(path) == {
-        "format": 2,
+        "format": 3,
         "version": gm.__version__,
         "class": "Function",
         "kernel": "RBF(lengthscale=2.0)",

@@ -1,7 +1,6 @@
 """Every estimator, on every kind of input, is the same after saving; and old files still open."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +14,12 @@ from kernel_cases import graphs, numbers, smallest, strings
 from sklearn.base import clone
 
 import gramian as gm
-from gramian.files.schema import FORMAT, TYPES
+from gramian.files.schema import TYPES
 from gramian.kernels import RBF, Spectrum, WeisfeilerLehman
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+FROZEN = sorted(int(folder.name[-1]) for folder in FIXTURES.glob("format_*"))
 X, WORDS = numbers(36), strings(36)
 SIGNAL = X @ [1, 0.5, 0.2] / 2
 COLUMNS = {"a": X[:, 0], "word": WORDS, "b": X[:, 1]}
@@ -85,7 +85,7 @@ def test_a_loaded_model_refits_and_knows_its_training_rows(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "version"),
-    [(n, FORMAT - age) for n in MACHINES + AUTO for age in range(len(TYPES[n].steps) + 1)],
+    [(n, version) for n in MACHINES + AUTO for version in FROZEN if TYPES[n].since <= version],
 )
 def test_frozen_files_give_their_recorded_outputs(name, version):
     folder = FIXTURES / f"format_{version}"
@@ -99,8 +99,10 @@ def test_frozen_files_give_their_recorded_outputs(name, version):
 
 
 def test_the_writer_of_fixtures_leaves_frozen_ones_alone(tmp_path):
-    folder = shutil.copytree(FIXTURES / f"format_{FORMAT}", tmp_path / "copy")
-    (folder / "SVR.gram").write_text("frozen")
+    for stem in write_models.CASES.keys() - {"SVC"}:
+        (tmp_path / f"{stem}.gram").write_text("frozen")
+    write_models.main(tmp_path)
+    assert type(gm.load(tmp_path / "SVC.gram")) is gm.SVC
+    assert (tmp_path / "SVR.gram").read_text() == "frozen"
     with pytest.raises(SystemExit, match="Nothing was written"):
-        write_models.main(folder)
-    assert (folder / "SVR.gram").read_text() == "frozen"
+        write_models.main(tmp_path)

@@ -22,7 +22,7 @@ from gramian.data.plain_graph import PlainGraph
 from gramian.data.rows import MatrixRows, object_array
 from gramian.data.table import Table
 from gramian.files.archive import Archive
-from gramian.files.schema import TYPES
+from gramian.files.schema import stored_type
 from gramian.files.writing import MAX_DEPTH
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Precomputed
@@ -109,8 +109,12 @@ class Reader:
                 return self._kernels[number]
             case {"function": str(name)} if name in self._functions:
                 return self._functions[name]
-            case {"object": [str(name), dict(state)]} if name in TYPES:
-                return _build(name, TYPES[name].migrated(fields(state), self._written_in))
+            case {"object": [str(name), dict(state)]} if stored := stored_type(
+                name, self._written_in
+            ):
+                return stored.build(
+                    _checked(name, stored.migrated(fields(state), self._written_in))
+                )
         raise ValueError(f"it holds {reprlib.repr(node)}, which is no value of this format.")
 
     def _kernel(self, text: str) -> Kernel:
@@ -173,8 +177,8 @@ def _is_resolved(kernel: Any) -> bool:
     return isinstance(kernel, Kernel) and kernel._is_resolved()
 
 
-def _build(name: str, fields: dict[str, Any]) -> Any:
+def _checked(name: str, fields: dict[str, Any]) -> dict[str, Any]:
     # The constructor would resolve it, in time and memory that the file's size does not limit.
     if name == "Function" and not _is_resolved(fields.get("kernel")):
         raise ValueError("it holds a function with no kernel, or with a lengthscale of 'auto'.")
-    return TYPES[name].build(fields)
+    return fields

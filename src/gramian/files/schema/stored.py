@@ -6,23 +6,13 @@ import functools
 import importlib
 import numbers
 import reprlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-FORMAT = 2
+from gramian.files.schema.steps import Fields, Step, is_fitted
 
-Fields = dict[str, Any]
-Step = Callable[[Fields], Fields]
-
-
-def unchanged(fields: Fields) -> Fields:
-    return fields
-
-
-def adding(**defaults: Any) -> Step:
-    """The step for a record that gained fields, with the values that keep its old behaviour."""
-    return lambda fields: defaults | fields
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -33,12 +23,16 @@ class Record:
         home: Where the class is now: below `gramian`, unless it starts with `sklearn`. It is
             imported only if a file needs it.
         fields: Their names. `name:attribute` is a field that the class calls by another name.
-        steps: From each older format that had the type to the next, the last one up to `FORMAT`.
+        steps: What changed in each format. Those that lead to one format run in their order.
+        since: The first format that had the type.
+        formerly: Its name in older formats, if that was another.
     """
 
     home: str
     fields: str
-    steps: tuple[Step, ...] = (unchanged,)
+    steps: Sequence[Step] = ()
+    since: int = 1
+    formerly: str | None = None
 
     @property
     def path(self) -> str:
@@ -50,10 +44,11 @@ class Record:
         return getattr(importlib.import_module(module), name)
 
     def migrated(self, fields: Fields, written_in: int) -> Fields:
-        if FORMAT - written_in > len(self.steps):
+        if written_in < self.since:
             raise ValueError(f"it holds a type that format {written_in} does not have.")
-        for step in self.steps[len(self.steps) - (FORMAT - written_in) :]:
-            fields = step(fields)
+        for step in sorted(self.steps, key=lambda step: step.to):
+            if written_in < step.to:
+                fields = step.apply(fields)
         return fields
 
     def fields_of(self, value: Any) -> Fields:
@@ -72,6 +67,16 @@ class Record:
             )
 
 
+class Retired(Record):
+    """A type that only older formats have. Its holder's step gets its fields, as a dict."""
+
+    def __init__(self, steps: Sequence[Step] = ()) -> None:
+        super().__init__("", "", steps)
+
+    def build(self, fields: Fields) -> Any:
+        return fields
+
+
 @dataclass(frozen=True)
 class Estimator(Record):
     """`fields` are its arguments. Those that an older file lacks keep their defaults.
@@ -83,7 +88,11 @@ class Estimator(Record):
     fitted: str = ""
 
     def migrated(self, fields: Fields, written_in: int) -> Fields:
+        known = set(fields)
         fields = super().migrated(fields, written_in)
+        if not is_fitted(fields):
+            added = _attributes(self.fitted).keys() - known
+            fields = {name: value for name, value in fields.items() if name not in added}
         if written_in == 1:
             # That format kept whatever else had been set on an estimator among its fields.
             others = [name for name in fields if name not in self._names]
@@ -118,7 +127,7 @@ class Estimator(Record):
         self._refuse(
             "cannot have", (n for n in attached if not n.isidentifier() or hasattr(self.kind, n))
         )
-        if "plan_" in fields:
+        if is_fitted(fields):
             needed = (name for name in self.fitted.split() if not name.endswith("?"))
             self._refuse("lacks", _attributes(" ".join(needed)).keys() - fields.keys())
         for name, value in [*attached.items(), *((self._names[n], v) for n, v in fields.items())]:

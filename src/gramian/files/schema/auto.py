@@ -1,0 +1,43 @@
+"""What every stored Auto model has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gramian.files.schema.steps import Fields, Step, add, when_fitted
+from gramian.files.schema.stored import Estimator, Record
+
+
+def _status_from_1(fields: Fields) -> Fields:
+    status = "estimate" if fields.get("certificate_") is None else "certificate"
+    return fields | {"holdout_status_": status}
+
+
+def auto_model(
+    home: str, arguments: str, fitted: str, steps: Sequence[Step] = (), since: int = 1
+) -> Estimator:
+    """Within one format, the steps here run before the model's own."""
+    return Estimator(
+        f"auto.{home}",
+        "kernel model holdout delta rank random_state n_jobs memory_limit device verbose "
+        "time_limit " + arguments,
+        [
+            when_fitted(2, _status_from_1),
+            add(2, timed_=False),
+            *steps,
+        ],
+        since,
+        fitted="n_features_in_ feature_names_in_? encoder_ training_digests_ choices_ estimator_ "
+        "kernel_ diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ "
+        "holdout_scores_ holdout_groups_ holdout_status_ timed_ background_? _weighted? _latest? "
+        + fitted,
+    )
+
+
+TYPES: dict[str, Record] = {
+    "Encoder": Record(
+        "auto.encoding.Encoder",
+        "columns features aligned blocks reading",
+        [add(2, blocks=(), reading=None)],
+    ),
+}

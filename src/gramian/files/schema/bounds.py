@@ -1,0 +1,15 @@
+"""The stored types that hold claims."""
+
+from __future__ import annotations
+
+from gramian.files.schema.steps import add
+from gramian.files.schema.stored import Record
+
+TYPES: dict[str, Record] = {
+    "Certificate": Record(
+        "bounds.certificate.Certificate",
+        "bound observed rows delta method assumptions loss coverage vacuous notes details "
+        "per_class status positive",
+        [add(2, status="certificate", positive=None)],
+    ),
+}

@@ -1,0 +1,37 @@
+"""The stored `AutoClassifier` and its parts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gramian.files.schema.auto import auto_model
+from gramian.files.schema.steps import Fields, add, when_fitted
+from gramian.files.schema.stored import Record
+
+
+def _classes_from_1(fields: Fields) -> Fields:
+    classes, scores = len(fields["classes_"]), fields["holdout_scores_"]
+    if len(fields["estimator_"].classes_) < classes:
+        # A label that was never trained on had a probability of 0, and so passed for covered.
+        scores = np.where(scores == 0, np.inf, scores)
+    return fields | {"holdout_scores_": scores, "class_weight_": np.ones(classes)}
+
+
+TYPES: dict[str, Record] = {
+    "Calibration": Record("auto.calibration.Calibration", "knots slopes"),
+    "Unseen": Record(
+        "auto.unseen.Unseen", "codes probabilities groups weights notes digests", since=2
+    ),
+    "AutoClassifier": auto_model(
+        "classifier.AutoClassifier",
+        "class_weight",
+        "classes_ calibration_ class_weight_ positive_ threshold_ threshold_aim_ auc_certificate_ "
+        "balanced_certificate_ holdout_ out_of_fold_",
+        [
+            when_fitted(2, _classes_from_1),
+            add(2, positive_=None, threshold_=None, threshold_aim_=None),
+            add(2, auc_certificate_=None, balanced_certificate_=None),
+            add(2, holdout_=None, out_of_fold_=None),
+        ],
+    ),
+}

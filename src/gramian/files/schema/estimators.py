@@ -1,0 +1,77 @@
+"""The stored estimators, other than support vector machines and Auto models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gramian.files.schema.steps import Step
+from gramian.files.schema.stored import Estimator, Record
+
+
+def kernel_estimator(
+    home: str,
+    arguments: str,
+    fitted: str,
+    steps: Sequence[Step] = (),
+    since: int = 1,
+    kind: type[Estimator] = Estimator,
+) -> Estimator:
+    return kind(
+        f"estimators.{home}",
+        "kernel gamma degree coef0 rank landmarks n_jobs memory_limit device random_state verbose "
+        + arguments,
+        steps,
+        since,
+        fitted="n_features_in_? feature_names_in_? kernel_ kernel_from_data_ gamma_ "
+        "training_digests_ function_ plan_ " + fitted,
+    )
+
+
+TYPES: dict[str, Record] = {
+    "KernelRidge": kernel_estimator(
+        "ridge.KernelRidge",
+        "fit_intercept kernel_params alpha loss epsilon tol max_iter",
+        "n_iter_",
+    ),
+    "KernelRidgeCV": kernel_estimator(
+        "ridge.KernelRidgeCV",
+        "fit_intercept kernel_params alphas",
+        "alphas_ loo_errors_ alpha_ best_score_ loo_residuals_",
+    ),
+    "KernelRidgeClassifier": kernel_estimator(
+        "ridge.KernelRidgeClassifier",
+        "fit_intercept kernel_params alpha class_weight tol max_iter",
+        "classes_ n_iter_",
+    ),
+    "KernelLogisticRegression": kernel_estimator(
+        "logistic.KernelLogisticRegression",
+        "fit_intercept kernel_params C class_weight tol max_iter",
+        "classes_ n_iter_",
+        since=2,
+    ),
+    "GaussianProcessRegressor": kernel_estimator(
+        "gaussian_process.GaussianProcessRegressor",
+        "alpha optimizer n_restarts_optimizer normalize_y fit_intercept fixed n_targets "
+        "copy_X_train",
+        "scale_ _white _intercepted _alpha? _weights? _targets? _variance?",
+        since=2,
+    ),
+    "KernelFDA": kernel_estimator(
+        "fisher.KernelFDA",
+        "n_components alpha tol max_iter kernel_params",
+        "classes_ priors_ _offsets _projection fisher_ratios_ explained_variance_ratio_ n_iter_",
+    ),
+    "KernelCCA": kernel_estimator(
+        "cca.KernelCCA", "n_components kernel_y alpha", "kernel_y_ function_y_ correlations_"
+    ),
+    "KernelPCA": kernel_estimator(
+        "pca.KernelPCA",
+        "n_components kernel_params remove_zero_eig tol max_iter eigen_solver iterated_power "
+        "copy_X fit_inverse_transform alpha",
+        "_mean_coef eigenvalues_ kernel_mean_ explained_variance_ explained_variance_ratio_ "
+        "n_iter_",
+    ),
+    "Nystroem": kernel_estimator(
+        "nystroem.Nystroem", "n_components kernel_params", "component_indices_"
+    ),
+}

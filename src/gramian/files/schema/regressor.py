@@ -1,0 +1,41 @@
+"""The stored `AutoRegressor` and its parts."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gramian.files.schema.auto import auto_model
+from gramian.files.schema.steps import Fields, add, when_fitted
+from gramian.files.schema.stored import Record
+
+
+def _intervals_from_1(fields: Fields) -> Fields:
+    """Its intervals keep their one width, and its scores stay absolute errors."""
+    errors = np.asarray(fields.get("holdout_scores_", ()), np.float64)
+    # The width at a radius of 1 is 2.
+    factor = math.hypot(*errors) / math.sqrt(errors.size) / 2 if errors.size else None
+    constant = TYPES["Spread"].kind()
+    return fields | {"spread_": constant, "left_out_scores_": np.empty(0), "std_factor_": factor}
+
+
+TYPES: dict[str, Record] = {
+    "Scale": Record(
+        "auto.amounts.Scale",
+        "power centre spread reach correction floor",
+        [add(2, floor=-math.inf)],
+    ),
+    "Spread": Record(
+        "auto.spread.Spread",
+        "power floor variance alpha noise noise_range knots below above drift",
+        since=2,
+    ),
+    "Drift": Record("auto.drift.Drift", "clock start rate", since=2),
+    "AutoRegressor": auto_model(
+        "regressor.AutoRegressor",
+        "",
+        "believed_ scale_ spread_ left_out_scores_ std_factor_",
+        [when_fitted(2, _intervals_from_1)],
+    ),
+}
