@@ -15,11 +15,6 @@ from command_line import Terminal, gramian, plants, saved
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
-from gramian.cli.cautions import cautions
-from gramian.data.columns import describe_columns
-from gramian.data.table import Table
-from gramian.data.target import read_target
-
 COMMANDS = ["fit", "predict", "certify", "show", "embed", "relate", "compare", "check", "demo"]
 NUMBERS = ["width", "length", "noise"]
 MARKUP = "<script>document.title=1</script>[bold]$x_$\x1b[31m"
@@ -113,36 +108,6 @@ def test_check_against_the_gram_matrix(tmp_path):
     assert "too wide" in gramian("check", "RBF(1000)", path).out
     sigmoid = gramian("check", "Sigmoid()", path, "--json").json
     assert not sigmoid["is_psd"] and sigmoid["witness"]
-
-
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        (lambda frame: frame, None),
-        (lambda frame: frame.sort_values("mass"), None),
-        (lambda frame: pd.concat([frame, frame[:50]]), "50 rows (25%) repeat"),
-        (lambda frame: frame.assign(plot_id=frame.index % 30), "--group plot_id"),
-        (lambda frame: frame.assign(grams=frame["mass"] ** 3), "--drop grams"),
-    ],
-)
-def test_what_would_flatter_a_certificate(change, expected):
-    table = Table.from_frame(change(plants()))
-    target = read_target(table, "mass")
-    X = table.select(name for name in table.names if name not in ("mass", "width"))
-    found = list(cautions(X, describe_columns(X), target, grouped=False))
-    assert [expected in caution for caution in found] == ([True] if expected else [])
-
-
-def test_a_column_gives_the_target_away_only_if_it_leaves_no_doubt_and_has_company():
-    def found(**columns):
-        table = Table(columns)
-        X = table.select(name for name in columns if name != "y")
-        return list(cautions(X, describe_columns(X), read_target(table, "y"), grouped=False))
-
-    x, other, draw = np.random.default_rng(0).uniform(size=(3, 300))
-    assert "gives away" in found(x=x, other=other, y=x > 0.5)[0]
-    assert not found(x=x, y=x > 0.5)
-    assert not found(x=x, other=other, y=(x > 0.5) ^ (draw < 0.28))
 
 
 @pytest.fixture(scope="module")

@@ -88,7 +88,7 @@ def test_a_threshold_is_saved_used_and_renewed(rare):
     [
         ("--target loan --positive worse", "not a class of 'loan'"),
         ("--target loan --recall 0.8 --cost 5", "one of --recall"),
-        ("--target debt --recall 0.8", "holds amounts"),
+        ("--target debt --recall 0.8", "is a regression target"),
         ("--target grade --cost 5", "has 3 classes"),
         ("--target loan --recall 0.8", "14"),
         ("--target loan --weight debt", "0 or more"),

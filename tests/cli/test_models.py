@@ -17,8 +17,8 @@ from command_line import gramian, plants, saved
 from scipy.stats import beta
 
 import gramian as gm
-from gramian.cli.words import brief
 from gramian.data.readers.tables import read_batches
+from gramian.data.words import brief
 from gramian.kernels import Mahalanobis
 
 COLUMNS = ["width", "length", "noise", "soil"]
@@ -83,7 +83,7 @@ def test_an_untidy_export_gives_the_same_predictions(fitted, tmp_path, monkeypat
     )
 
 
-def test_kept_text_stays_text_and_rows_of_gaps_are_predicted(fitted, tmp_path):
+def test_kept_text_stays_text_and_rows_of_missing_values_are_predicted(fitted, tmp_path):
     names = ["007", "=1+1", "@SUM(A1)", "-3", 'a,"b"', "no measurements"]
     frame = plants(6).assign(name=names)
     frame.loc[5, COLUMNS] = None

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gramian.data.cells import with_gaps
+from gramian.data.cells import with_missing
 from gramian.data.columns import Column, describe_columns, read_columns, type_columns
 from gramian.data.encoder import TableEncoder
 from gramian.data.frames import as_table
@@ -299,7 +299,7 @@ def test_classes_stay_as_written(labels):
 
 def test_na_among_other_classes_is_a_gap_unless_the_target_is_declared():
     target = read_target(cells("YES", "NO", "NA"), "x")
-    assert (target.values.tolist(), target.gap_words) == (["YES", "NO"], ("NA",))
+    assert (target.values.tolist(), target.missing_words) == (["YES", "NO"], ("NA",))
     declared = as_table({"x": pd.Series(["YES", "NO", "NA", None], dtype="category")})
     assert read_target(declared, "x").values.tolist() == ["YES", "NO", "NA"]
 
@@ -392,7 +392,7 @@ def test_a_currency_code_goes_with_swiss_thousands():
 
 
 def test_a_gap_code_is_found_behind_a_currency_sign():
-    values = with_gaps(np.array(["-$999.00", "$-999", "$999.00"], object), ["-999"])
+    values = with_missing(np.array(["-$999.00", "$-999", "$999.00"], object), ["-999"])
     assert values.tolist() == [None, None, "$999.00"]
 
 

@@ -143,7 +143,7 @@ def test_reasons_are_the_largest_values_in_words():
     assert Explanation(values, 0.4, columns, data, "probability", ("yes",)).reasons(4) == [
         [
             "job = cook lowers the probability of 'yes' by 30.0 points",
-            "a gap in debt raises the probability of 'yes' by 10.0 points",
+            "a missing debt raises the probability of 'yes' by 10.0 points",
             "age = 41 raises the probability of 'yes' by 2.1 points",
         ]
     ]

@@ -35,7 +35,10 @@ def test_effect_curves_share_a_scale():
     figure = effects(curves, figure=Figure())
     figure.savefig(io.BytesIO(), format="svg")
     assert len({ax.get_ylim() for ax in figure.axes}) == 1
-    assert [name.get_text() for name in figure.axes[1].get_xticklabels()] == [r"\$x_\$", "(gap)"]
+    assert [name.get_text() for name in figure.axes[1].get_xticklabels()] == [
+        r"\$x_\$",
+        "(missing)",
+    ]
     assert_allclose(
         effect(curves[0], ax=Figure().subplots()).lines[0].get_xydata(), [[1, 0.1], [5, 0.2]]
     )

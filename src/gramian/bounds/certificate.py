@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gramian.data.words import counted
+
 _NAMES = {
     "error": "error",
     "balanced_error": "balanced error",
@@ -15,7 +17,7 @@ _NAMES = {
     "clipped_rmse": "RMSE",
     "residual": "mean residual",
 }
-_AMOUNTS = ("absolute_error", "clipped_rmse", "residual", "cost")
+_IN_OWN_UNITS = ("absolute_error", "clipped_rmse", "residual", "cost")
 _CAVEATS = {
     "backtest": "Rows in time order are not independent draws, so nothing is guaranteed. The "
     "figures are from the latest rows, and carry over to later ones only if nothing changes.",
@@ -110,7 +112,7 @@ class Certificate:
 
     def figure(self, value: float, up: bool = False) -> str:
         """A value of `loss`, as the sentence writes it. Round a bound `up`, to keep it true."""
-        return _digits(value, 3, up) if self.loss in _AMOUNTS else _percent(value, up)
+        return _digits(value, 3, up) if self.loss in _IN_OWN_UNITS else _percent(value, up)
 
     def at_least(self) -> str:
         """1 - `bound`, rounded down: the AUC, recall, precision or coverage that is promised."""
@@ -189,7 +191,7 @@ class Certificate:
         if self.method in _TRAINING_METHODS:
             source = _TRAINING_METHODS[self.method]
             return f"by {source}; {observed} on the {self.rows:,} training rows"
-        seen = f"{observed} on {self.rows:,} {self._which()} row{'s' * (self.rows != 1)}"
+        seen = f"{observed} on {counted(self.rows, f'{self._which()} row')}"
         if self.method == "refit":
             changed, total = self.details["disagreements"], self.details["unlabelled"]
             return f"{seen} before the refit, which changed {changed:,} of {total:,} predictions"
@@ -216,7 +218,7 @@ class Certificate:
 
     def _in_groups(self) -> str:
         groups = self.details.get("groups")
-        return f" in {groups:,} group{'s' * (groups != 1)}" if groups else ""
+        return f" in {counted(int(groups), 'group')}" if groups else ""
 
 
 def _rounded(value: float, digits: int, up: bool) -> float:

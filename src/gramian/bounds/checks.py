@@ -35,12 +35,12 @@ def unit_losses(losses: Any) -> Floats:
 def labels(name: str, values: Any) -> NDArray[Any]:
     """Labels as Python objects, so that 1 equals 1.0 and differs from "1"."""
     array = np.asarray(values, dtype=object)
-    if any(_is_gap(label) for label in set(array.ravel().tolist())):
-        raise ValueError(f"{name} has gaps. Drop the rows that have none, or fill them in.")
+    if any(_is_missing(label) for label in set(array.ravel().tolist())):
+        raise ValueError(f"{name} has missing values. Drop those rows, or fill them in.")
     return array
 
 
-def _is_gap(label: object) -> bool:
+def _is_missing(label: object) -> bool:
     missing = not isinstance(label, str | numbers.Integral) and str(label) in ("nan", "NaT", "<NA>")
     return label is None or missing
 

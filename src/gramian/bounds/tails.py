@@ -150,8 +150,8 @@ def refit_bound(
         0.0578
     """
     half = probability("delta", delta) / 2
-    gap = clopper_pearson(disagreements, unlabelled, half)
-    return min(1.0, clopper_pearson(errors, rows, half) + gap)
+    changed = clopper_pearson(disagreements, unlabelled, half)
+    return min(1.0, clopper_pearson(errors, rows, half) + changed)
 
 
 def clipped_rmse_bound(residuals: Any, clip: float, delta: float = 0.05) -> float:

@@ -15,6 +15,7 @@ from gramian.bounds.certificate import Certificate
 from gramian.bounds.conformal import quantile_bound
 from gramian.bounds.counting import Counting
 from gramian.bounds.tails import flawless_units
+from gramian.data.words import counted
 from gramian.runtime import Floats
 
 # Each threshold that is tried for a precision flags this many times as much as the one before.
@@ -147,7 +148,7 @@ class Flagging:
 
     def _why_not(self, threshold: float, found: Certificate, precision: float) -> str:
         counting, seen = self.counting.within(self.scores >= threshold), found.details["precision"]
-        flagged = f"{counting.rows:,} held-out row{'s' * (counting.rows != 1)}"
+        flagged = counted(counting.rows, "held-out row")
         if counting.rows:
             flagged += f", of which {found.figure(seen)} are labelled {self.label!r}"
         if found.bound < 1:

@@ -11,7 +11,6 @@ import typer
 
 from gramian import __version__
 from gramian.cli import flags
-from gramian.cli.answer import Answer
 from gramian.cli.flags import (
     Command,
     Coverage,
@@ -31,6 +30,7 @@ from gramian.cli.flags import (
     resources,
 )
 from gramian.cli.run import Run
+from gramian.reports.answer import Answer
 
 app = typer.Typer(
     add_completion=False,
@@ -179,7 +179,7 @@ def predict(
     probabilities: Annotated[
         bool, option(None, "Add each class's probability.", "--probabilities")
     ] = False,
-    intervals: Annotated[bool, option(None, "Add a range for each amount.", "--intervals")] = False,
+    intervals: Annotated[bool, option(None, "For regression: add a range.", "--intervals")] = False,
     coverage: Coverage = 0.9,
     explain: Annotated[
         bool, option(None, "Add each row's three main reasons.", "--explain")

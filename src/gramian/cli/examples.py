@@ -16,9 +16,9 @@ from gramian.auto.holdout import drawn_units
 from gramian.bounds.baseline import Targets
 from gramian.cli import inputs
 from gramian.cli.run import Run
-from gramian.cli.words import file_name
 from gramian.data.table import Table, find_column
-from gramian.data.target import Target, guess_task, read_amounts, read_target, read_times
+from gramian.data.target import Target, guess_task, read_required, read_target, read_times
+from gramian.data.words import file_name
 from gramian.distributed.parquet import read_folder, with_target
 from gramian.distributed.shards import ClusterShards
 from gramian.runtime import Indices, Runtime
@@ -59,7 +59,7 @@ class Roles:
 
     def of_rows(self, table: Table) -> dict[str, Any]:
         """The arguments of `fit` that have a value for each row."""
-        weights = None if self.weight is None else read_amounts(table, self.weight)
+        weights = None if self.weight is None else read_required(table, self.weight)
         if weights is not None and (weights.min(initial=0) < 0 or not weights.any()):
             raise ValueError(
                 f"--weight {self.weight!r} must be 0 or more, and above 0 in some row."
@@ -144,7 +144,7 @@ def _require_task_of_training_rows(
         training = shards.without(held_out_positions(shards, **split))
         drawn = drawn_units(training.size, min(training.size, _SAMPLE), rng)
         if guess_task(training.take(drawn).targets) != target.task:
-            raise ValueError(f"{target.name!r} could be classes or amounts. Say which with --task.")
+            raise ValueError(f"{target.name!r} could be classes or numbers. Say which with --task.")
 
 
 def _connected(address: str) -> Any:

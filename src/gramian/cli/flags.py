@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gramian.cli.answer import Answer
 from gramian.cli.run import Run
+from gramian.reports.answer import Answer
 
 Command = Callable[..., Answer | None]
 
@@ -50,7 +50,7 @@ Time = Annotated[
 KernelText = Annotated[str | None, option("TEXT", "A kernel, such as 'Matern(nu=2.5) + Linear()'.")]
 Delta = Annotated[float, option("CHANCE", "The chance that the bound is wrong.", callback=chance)]
 Coverage = Annotated[
-    float, option("SHARE", "For amounts: the share of rows to cover.", callback=chance)
+    float, option("SHARE", "For regression: the share of rows to cover.", callback=chance)
 ]
 
 
@@ -80,14 +80,14 @@ def reading(
     separator: Annotated[str | None, option("CHAR", "Between cells: a character, or tab.")] = None,
     decimal: Annotated[str | None, option("MARK", "In numbers: a point or a comma.")] = None,
     date_order: Annotated[str | None, option("ORDER", "In dates: dmy, mdy or ymd.")] = None,
-    na: Annotated[list[str] | None, option("WORD", "This marks a gap. Repeatable.")] = None,
+    na: Annotated[list[str] | None, option("WORD", "Marks a missing value. Repeatable.")] = None,
     header_line: Annotated[int | None, option("N", "The line of names; 0 if none.")] = None,
     skip_line: Annotated[
         list[int] | None, option("N", "This line is not data. Repeatable.")
     ] = None,
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
     category: Annotated[
-        list[str] | None, option("COLUMN", "Codes, not amounts. Repeatable.")
+        list[str] | None, option("COLUMN", "Codes, not measurements. Repeatable.")
     ] = None,
 ) -> None:
     """The fields of `ReadOptions`."""

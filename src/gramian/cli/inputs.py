@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from gramian.auto.encoding import Encoder
 from gramian.cli.run import Run
-from gramian.cli.words import counted, file_name, flag, kinds_of, listed
 from gramian.data.cells import EMPTY, Cells, fold, levels_of, literal_spellings
 from gramian.data.columns import Column, parsed
 from gramian.data.faults import CellErrors
@@ -23,6 +22,7 @@ from gramian.data.origin import Reading, ReadOptions
 from gramian.data.readers.tables import flagged, read_cells, read_table
 from gramian.data.table import Table, find_column
 from gramian.data.target import Target
+from gramian.data.words import counted, file_name, flag, kinds_of, listed
 from gramian.files.models import describe, load
 from gramian.kernels import Kernel
 from gramian.kernels.notation.spec import as_kernel
@@ -121,9 +121,9 @@ def warn_of_left_out(rows: int, target: Target) -> None:
 
 
 def _if_class(target: Target) -> str:
-    if not target.gap_words:
+    if not target.missing_words:
         return ""
-    return f" If {listed(target.gap_words)} is a class, use {flag('category', target.name)}."
+    return f" If {listed(target.missing_words)} is a class, use {flag('category', target.name)}."
 
 
 def groups_in(table: Table, name: str | None) -> NDArray[Any] | None:
@@ -132,8 +132,10 @@ def groups_in(table: Table, name: str | None) -> NDArray[Any] | None:
     values = table.columns[find_column(name, table.columns)]
     literal = literal_spellings(Cells.of(name, values, EMPTY), declared=False)
     groups = levels_of(values, frozenset(literal) & {"na"})  # It may be Namibia.
-    if gaps := sum(group is None for group in groups):
-        raise ValueError(f"--group {name!r} is empty in {counted(gaps, 'row')}. Give each a group.")
+    if missing := sum(group is None for group in groups):
+        raise ValueError(
+            f"--group {name!r} is empty in {counted(missing, 'row')}. Give each a group."
+        )
     return groups
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gramian.cli.words import counted, listed
 from gramian.data.cells import level
 from gramian.data.target import Target
+from gramian.data.words import counted, listed
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Rule:
         classes = np.unique(target.values).tolist()
         if target.task == "regression" or len(classes) != 2:
             has = (
-                "holds amounts"
+                "is a regression target"
                 if target.task == "regression"
                 else f"has {counted(len(classes), 'class')}"
             )

@@ -15,8 +15,9 @@ from typing import Any
 
 import typer
 
-from gramian.cli.answer import Answer, printable
+from gramian.cli.output.terminal import print_json, print_text, printable
 from gramian.files.atomic import replacing
+from gramian.reports.answer import Answer
 
 _CLEAR_PROGRESS = b"\r\x1b[2K\x1b[?25h"
 
@@ -101,14 +102,14 @@ class Run:
             answer = command()
             if answer and report:
                 with self.status("Drawing the report"):
-                    from gramian.cli.report import page
+                    from gramian.reports.page import page
 
                     report.write_text(page(answer, self.warnings), "utf-8", "replace")
             self._commit()
         if answer and self.flags["as_json"]:
-            answer.print_json(self.warnings)
+            print_json(answer, self.warnings)
         elif answer:
-            answer.print_text()
+            print_text(answer)
         sys.stdout.flush()
         for warning in self.warnings:
             _complain("Warning", "yellow", warning)

@@ -1,4 +1,4 @@
-"""What all kinds of column share: gaps, distinct cells and canonical levels."""
+"""What all kinds of column share: missing values, distinct cells and canonical levels."""
 
 from __future__ import annotations
 
@@ -21,26 +21,27 @@ Cell = str | int | float | None
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 EMPTY = frozenset({""})
-SURE_GAPS = frozenset(
+SURELY_MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", *_SPREADSHEET_ERRORS}
 )
 # These others can be answers too ("none", or "-" against "+"), so class labels keep them.
-GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"}
+_DASHES = {"-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"}
+MISSING = SURELY_MISSING | {"none", "nil", "missing", ".", *_DASHES}
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:[.,]0{1,2}|\.0*)?")
 # A comma before three digits may mark thousands.
-_GAP_CODE = re.compile(r"[+-]?\d+(?:\.\d*|,(?!\d{3}$)\d+)?(?:e[+-]?\d+)?")
+_NUMERIC_CODE = re.compile(r"[+-]?\d+(?:\.\d*|,(?!\d{3}$)\d+)?(?:e[+-]?\d+)?")
 _CURRENCY_SIGN = re.compile(" ?[$€£¥₹] ?")
 _MIDNIGHT = re.compile(r"(?<=\d)[t ]00:00(?::00)?$")
 _CODES = {"NA": "[A-Z]{2,5}", "Na": "[A-Z][a-z]?"}
-_LONGEST_GAP = max(map(len, GAPS))
+_LONGEST_MISSING = max(map(len, MISSING))
 
 
 @dataclass(frozen=True)
 class Cells:
     """A column as its distinct cells, so that each is parsed once.
 
-    Row i holds ``distinct[codes[i]]``: trimmed text, a Python number, or None for a gap. Reading
+    Row i holds ``distinct[codes[i]]``: trimmed text, a Python number, or None if missing. Reading
     goes on past a cell that fails, which is noted in ``faults``.
     """
 
@@ -50,17 +51,17 @@ class Cells:
     faults: list[Fault] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: str, values: NDArray[Any], gaps: frozenset[str] = GAPS) -> Cells:
+    def of(cls, name: str, values: NDArray[Any], missing: frozenset[str] = MISSING) -> Cells:
         if values.dtype.kind in "biufmM":
             unique, codes = np.unique(values, return_inverse=True)
-            return cls(name, [_clean(cell, gaps) for cell in unique], codes)
+            return cls(name, [_clean(cell, missing) for cell in unique], codes)
         cells = values.tolist()
         try:
             index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         except TypeError:
-            return cls.of(name, np.array([as_text(cell) for cell in values], object), gaps)
+            return cls.of(name, np.array([as_text(cell) for cell in values], object), missing)
         codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
-        return cls(name, [_clean(cell, gaps) for cell in index], codes)
+        return cls(name, [_clean(cell, missing) for cell in index], codes)
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
@@ -71,7 +72,7 @@ class Cells:
         return np.array([cell is not None for cell in self.distinct], dtype=bool)
 
     def sample(self, rows: int = 2000) -> Cells:
-        """At most this many rows that are not gaps, the same on every call."""
+        """At most this many rows that are not missing, the same on every call."""
         codes = self.codes[self.present[self.codes]]
         if len(codes) > rows:
             codes = np.random.default_rng(0).choice(codes, rows)
@@ -83,9 +84,9 @@ class Cells:
         passed = [isinstance(cell, str) and bool(test(cell)) for cell in self.distinct]
         return np.array(passed, dtype=bool)
 
-    def map(self, read: Callable[[Any], object], gap: object, dtype: DTypeLike) -> NDArray[Any]:
+    def map(self, read: Callable[[Any], object], fill: object, dtype: DTypeLike) -> NDArray[Any]:
         """One value for each row."""
-        values = [gap if cell is None else read(cell) for cell in self.distinct]
+        values = [fill if cell is None else read(cell) for cell in self.distinct]
         return np.array(values, dtype=dtype)[self.codes]
 
     def refuse(
@@ -100,15 +101,15 @@ class Cells:
             self.faults.append(fault)
 
 
-def with_gaps(values: NDArray[Any], words: Iterable[str]) -> NDArray[Any]:
-    """The column with a gap for each of these words, and for a number in any of its spellings.
+def with_missing(values: NDArray[Any], words: Iterable[str]) -> NDArray[Any]:
+    """The column with these words made missing values. A number matches in all its spellings.
 
     A day also stands for its midnight, as a date type holds it.
     """
-    if not (gaps := set(map(_gap_key, words))) or values.dtype.kind not in "OiufM":
+    if not (missing := set(map(_missing_key, words))) or values.dtype.kind not in "OiufM":
         return values
     cells = Cells.of("", values, frozenset())
-    found = cells.map(lambda cell: _gap_key(as_text(cell)) in gaps, False, bool)
+    found = cells.map(lambda cell: _missing_key(as_text(cell)) in missing, False, bool)
     if not found.any():
         return values
     # Whole numbers become objects and not floats, which would round a long identifier.
@@ -117,15 +118,15 @@ def with_gaps(values: NDArray[Any], words: Iterable[str]) -> NDArray[Any]:
     return marked
 
 
-def _gap_key(text: str) -> str | Decimal:
+def _missing_key(text: str) -> str | Decimal:
     text = text.strip().casefold().replace("\N{MINUS SIGN}", "-")
     text = _MIDNIGHT.sub("", text)
     code = _CURRENCY_SIGN.sub("", text)
-    is_code = len(code) < 32 and _GAP_CODE.fullmatch(code) and len(code.partition("e")[2]) < 5
+    is_code = len(code) < 32 and _NUMERIC_CODE.fullmatch(code) and len(code.partition("e")[2]) < 5
     return Decimal(code.replace(",", ".")) if is_code else text
 
 
-def _clean(cell: object, gaps: frozenset[str]) -> Cell:
+def _clean(cell: object, missing: frozenset[str]) -> Cell:
     if not isinstance(cell, str):
         if isinstance(cell, timedelta | np.timedelta64):
             cell = np.timedelta64(cell) / np.timedelta64(1, "s")
@@ -136,7 +137,7 @@ def _clean(cell: object, gaps: frozenset[str]) -> Cell:
         if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
             return int(cell)
     text = as_text(cell).strip()
-    return None if len(text) <= _LONGEST_GAP and text.casefold() in gaps else text
+    return None if len(text) <= _LONGEST_MISSING and text.casefold() in missing else text
 
 
 def as_text(cell: object) -> str:
@@ -167,17 +168,17 @@ def level(cell: Cell, literal: Container[str] = ()) -> str:
 
 
 def levels_of(values: NDArray[Any], literal: frozenset[str]) -> NDArray[Any]:
-    """The `level` of each cell, or None for a gap."""
+    """The `level` of each cell, or None for a missing value."""
     if len(values) == 1 and type(cell := values[0]) is str and len(cell) < 100:
         return _level_of_one(cell, literal).copy()
-    cells = Cells.of("", values, GAPS - literal)
+    cells = Cells.of("", values, MISSING - literal)
     return cells.map(lambda cell: level(cell, literal), None, object)
 
 
 @lru_cache(4096)
 def _level_of_one(cell: str, literal: frozenset[str]) -> NDArray[Any]:
     """A model that serves one row at a time meets the same few cells again and again."""
-    cleaned = _clean(cell, GAPS - literal)
+    cleaned = _clean(cell, MISSING - literal)
     return np.array([cleaned and level(cleaned, literal)], object)
 
 
@@ -187,20 +188,22 @@ def spelling(cell: Cell) -> str:
 
 
 def literal_spellings(cells: Cells, declared: bool) -> tuple[str, ...]:
-    """The spellings that are levels of their own, though they resemble a gap or another level.
+    """The spellings that are levels of their own, though they look missing or like another.
 
     "None" and "-" are answers. So is "NA" among codes such as "EU" and "SA". In a `declared`
-    category, so is everything that is written differently. The `cells` have only "" as a gap.
+    category, so is everything that is written differently. The `cells` take only "" as missing.
     """
     texts = [as_text(cell) for cell in cells.distinct if cell is not None]
     if declared:
         spellings = set(map(spelling, texts))
         uses = Counter(map(level, spellings))
-        return tuple(sorted(text for text in spellings if text in GAPS or uses[level(text)] > 1))
-    gaps = {text for text in texts if len(text) <= _LONGEST_GAP and text.casefold() in GAPS}
-    kept = {text.casefold() for text in gaps} - SURE_GAPS
-    if code := next((text for text in ("NA", "Na") if text in gaps), None):
-        others = set(texts) - gaps
+        return tuple(sorted(text for text in spellings if text in MISSING or uses[level(text)] > 1))
+    missing = {
+        text for text in texts if len(text) <= _LONGEST_MISSING and text.casefold() in MISSING
+    }
+    kept = {text.casefold() for text in missing} - SURELY_MISSING
+    if code := next((text for text in ("NA", "Na") if text in missing), None):
+        others = set(texts) - missing
         like = sum(bool(re.fullmatch(_CODES[code], text)) for text in others)
         if like >= 0.9 * len(others) and not others <= {"YES", "NO", "TRUE", "FALSE"}:
             kept.add("na")

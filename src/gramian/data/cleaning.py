@@ -156,6 +156,6 @@ def _booleans(cells: Cells) -> Floats:
     if others := {level(cell) for cell in cells.distinct} - {"", *_TRUTH_VALUES}:
         warn(
             f"Column {cells.name!r} has {shorten(min(others))!r}, which is neither true nor false "
-            "and counts as a gap."
+            "and counts as a missing value."
         )
     return cells.map(lambda cell: _TRUTH_VALUES.get(level(cell), np.nan), np.nan, float)

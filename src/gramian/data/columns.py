@@ -12,7 +12,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.cells import EMPTY, Cells, as_text, level, levels_of, literal_spellings, with_gaps
+from gramian.data.cells import (
+    EMPTY,
+    Cells,
+    as_text,
+    level,
+    levels_of,
+    literal_spellings,
+    with_missing,
+)
 from gramian.data.cleaning import BOOLEANS, Cleaner
 from gramian.data.parsing.bands import are_levels
 from gramian.data.parsing.clocks import CLOCK, DAY, are_durations, clock_unit
@@ -57,8 +65,8 @@ class Column:
     Attributes:
         decimal: "." or ",", if the training rows showed it: a later batch may be too small to.
         date_order: Likewise "dmy", "mdy" or "ymd".
-        gaps: The words that --na made gaps.
-        literal: Spellings that are levels of their own, though they look like a gap or like
+        gaps: The words that --na made missing values.
+        literal: Spellings that are levels of their own, though they look missing or like
             another level.
         unit: What stands beside each number, such as "kg".
         width: How many numbers a vector has.
@@ -126,17 +134,17 @@ def read_columns(table: Table, columns: Sequence[Column]) -> Table:
     """The used columns, found by name and cleaned.
 
     Numbers, booleans, dates (seconds since 1970), times (seconds since midnight) and vectors are
-    float64 with NaN for a gap. Categories are canonical strings with None for a gap. Text and
-    sequences are strings with "" for a gap.
+    float64 with NaN where missing. Categories are canonical strings or None. Text and sequences are
+    strings, and "" where missing.
     """
     cleaner, cleaned = Cleaner(table), {}
     used = {column.name: column for column in columns if column.used}
     for name, column in used.items():
         values = table.columns[find_column(name, table.columns)]
         if table.typed.get(name) != column:
-            # A file's reader has made the gaps, by flags that may have overridden the model's.
+            # A file's reader has marked them, by flags that may have overridden the model's.
             marked = column.gaps and table.origin is None
-            values = cleaner.read(column, with_gaps(values, column.gaps) if marked else values)
+            values = cleaner.read(column, with_missing(values, column.gaps) if marked else values)
         cleaned[name] = values
     cleaner.finish()
     return Table(cleaned, table.origin, used)
@@ -185,7 +193,7 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
 
 
 def _unless_constant(column: Column, values: Floats) -> Column:
-    # One value beside gaps is not constant: whether it is there can be the information.
+    # One value beside missing ones is not constant: whether it is there can be the information.
     constant = np.isnan(values).all() or (values == values[0]).all()
     return Column(column.name, "constant") if constant else column
 

@@ -30,9 +30,9 @@ _ROWS_MEASURED_AT_ONCE = 256
 class TableEncoder:
     """What the training rows showed about each column. No target is involved.
 
-    A number `age` becomes `age` (its own units, gaps filled with the median), `age:scaled`,
-    `age:rank` and, if it had gaps, `age:missing`. A date also gets its phases in the year, week and
-    day. A category becomes `job=clerk`, `job=cook`, ... Text and sequences stay strings.
+    A number `age` becomes `age` (its own units, with the median where it is missing), `age:scaled`,
+    `age:rank` and, if it was ever missing, `age:missing`. A date also gets its phases in the year,
+    week and day. A category becomes `job=clerk`, `job=cook`, ... Text and sequences stay strings.
 
     Attributes:
         aligned: The sequence columns whose strings all have one length.

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gramian.data.origin import Origin
+from gramian.data.words import counted
 
 Cause = Literal["stray", "infinite", "vector", "decimal", "date_order"]
 
-_MOST_LISTED, _MOST_GAP_WORDS = 30, 5
+_MOST_LISTED, _MOST_NA_WORDS = 30, 5
 _FRAME_REMEDIES: dict[Cause, str] = {
-    "stray": "Correct it or make it a gap, or give the column the category dtype before fitting.",
-    "infinite": "Replace it by a number or a gap.",
+    "stray": "Correct it or empty it, or give the column the category dtype before fitting.",
+    "infinite": "Replace it by a number or a missing value.",
     "vector": "Give every row as many, or drop the column.",
     "decimal": "Convert the column to numbers first.",
     "date_order": "Convert the column to dates first.",
@@ -88,7 +89,7 @@ def _listed(lines: list[str], faults: Sequence[Fault]) -> str:
         rest = dict.fromkeys(fault.column for fault in faults[_MOST_LISTED:])
         lines[_MOST_LISTED:] = [f"Also {', '.join(map(repr, rest))}."]
     count = len({fault.column for fault in faults})
-    return "\n  ".join([f"{count:,} column{'s' * (count > 1)} cannot be read.", *lines])
+    return "\n  ".join([f"{counted(count, 'column')} cannot be read.", *lines])
 
 
 def _remedy(
@@ -103,18 +104,18 @@ def _remedy(
         if choices := [choice for choice in fault.choices if taken <= {choice}]:
             offered = " or ".join(f"{flag} {choice}" for choice in choices)
             return f"Say which with {offered}.", [(flag, choices[0])]
-    few = len(fault.cells) <= (1 if fault.cause == "vector" else _MOST_GAP_WORDS)
+    few = len(fault.cells) <= (1 if fault.cause == "vector" else _MOST_NA_WORDS)
     if few and all(cell.isprintable() and cell == shorten(cell) for cell in fault.cells):
-        gaps: list[tuple[str, ...]] = [(f"--na={cell}",) for cell in fault.cells]
+        na: list[tuple[str, ...]] = [(f"--na={cell}",) for cell in fault.cells]
         words = " ".join(f"--na={shlex.quote(cell)}" for cell in fault.cells)
-        text = f"Correct it, or use {words} if it marks a gap"
+        text = f"Correct it, or use {words} if it marks a missing value"
         if fault.cause == "stray":
             skip = f", or --skip-line {origin.lines[fault.row]} if the row is not data"
             text += skip * origin.skippable
             text += f", or --category {shlex.quote(fault.column)}" * fitting
         elif fault.cause in ("decimal", "date_order"):
             text += f"; no one {flag} reads every cell"
-        return text + ".", gaps
+        return text + ".", na
     if not fitting:
         return "Correct them, or empty those cells.", []
     name = shlex.quote(fault.column)

@@ -47,7 +47,7 @@ _FEWEST_MEASURED = 20
 class Feature:
     """One column of an encoded table, as a function of the value x in the user's column `source`.
 
-    | View | `numbers` | Value | For a gap |
+    | View | `numbers` | Value | If x is missing |
     |---|---|---|---|
     | raw | centre, spread | x | the centre |
     | scaled | centre, spread | 3 asinh((x - centre) / spread / 3) | 0 |
@@ -136,13 +136,13 @@ def _of_category(name: str, values: NDArray[Any]) -> Iterator[Feature]:
 
 
 def _of_vectors(name: str, matrix: Floats) -> Iterator[Feature]:
-    gaps = np.isnan(matrix)
-    centres = np.nansum(matrix, axis=0) / np.maximum((~gaps).sum(axis=0), 1)
+    missing = np.isnan(matrix)
+    centres = np.nansum(matrix, axis=0) / np.maximum((~missing).sum(axis=0), 1)
     size = max(np.nanmax(matrix), -np.nanmin(matrix)) or 1.0
     spread = size * np.sqrt(np.nanmean(np.square((matrix - centres) / size))) or 1.0
     for place, centre in enumerate(centres):
         yield Feature(f"{name}[{place}]", name, "vector", np.array([centre, spread]), (), place)
-    if gaps[:, 0].any():
+    if missing[:, 0].any():
         yield Feature(f"{name}:missing", name, "missing")
 
 
@@ -162,9 +162,9 @@ def _of_numbers(name: str, values: Floats) -> Iterator[Feature]:
 def _robust_spread(ordered: Floats) -> float:
     """The standard deviation, once values far outside the central 90% are pulled in to it."""
     halves = ordered / 2 - ordered[round((len(ordered) - 1) / 2)] / 2
-    if not len(gaps := np.sort(np.abs(halves[halves != 0]))):
+    if not len(distances := np.sort(np.abs(halves[halves != 0]))):
         return 1.0
-    reach = gaps[int(0.9 * (len(gaps) - 1))]
+    reach = distances[int(0.9 * (len(distances) - 1))]
     with np.errstate(over="ignore"):
         return float(2 * reach * (halves / reach).clip(-2, 2).std())
 

@@ -235,7 +235,7 @@ def _spellings(records: Sequence[Any]) -> list[list[Any]]:
 
 
 def _field(records: Sequence[Mapping[Any, Any]], keys: Sequence[Any]) -> NDArray[Any]:
-    """A record that has none of the keys has a gap there."""
+    """A record that has none of the keys has a missing value there."""
     cells = [record.get(keys[0]) for record in records]
     for key in keys[1:]:
         cells = [record.get(key, cell) for record, cell in zip(records, cells, strict=True)]

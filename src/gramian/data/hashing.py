@@ -48,7 +48,7 @@ def cell_hashes(cells: NDArray[Any], keys: Hashes) -> Hashes:
 
 
 def _bits(cells: NDArray[Any]) -> Hashes:
-    """A new array. Equal numbers get equal bits whatever their type, and so do all gaps."""
+    """A new array. Equal numbers get equal bits whatever their type, and so do missing values."""
     if cells.dtype.kind in "mM":
         cells = (cells - np.zeros((), cells.dtype)) / np.timedelta64(1, "s")
     if cells.dtype.kind in "fiub":

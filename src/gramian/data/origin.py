@@ -22,7 +22,7 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     na: Sequence[str] = ()
-    """More spellings of a gap."""
+    """More spellings of a missing value."""
     header_line: int | None = None
     """The line that has the column names, counted from 1; 0 if there is none."""
     skip_line: Sequence[int] = ()

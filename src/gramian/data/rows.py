@@ -194,7 +194,7 @@ def numbers(rows: Rows) -> Any:
         problem = "NaN" if np.isnan(values.flat[first]) else "infinity"
         raise ValueError(
             f"Column {column_name(rows, column)!r} contains {problem}. "
-            "Fill or drop those rows; AutoClassifier and AutoRegressor accept gaps."
+            "Fill or drop those rows; AutoClassifier and AutoRegressor accept missing values."
         )
     return matrix
 

@@ -18,8 +18,8 @@ from gramian.data.origin import Origin
 class Table:
     """Named columns of equal length. Indexing selects rows.
 
-    A column is a one-dimensional array: numbers (NaN for a gap), booleans, ``datetime64`` (NaT
-    for a gap) or objects such as strings (None for a gap). Cleaned vectors have two dimensions.
+    A column is a one-dimensional array: numbers, booleans, ``datetime64`` or objects such as
+    strings. A missing value is NaN, NaT or None. Cleaned vectors have two dimensions.
 
     Attributes:
         origin: The file that the rows came from, if any.
@@ -135,12 +135,14 @@ def column_values(series: Any) -> NDArray[Any]:
         return np.asarray(native.to_numpy())
     if type(own).__name__ == "StringDtype":
         return np.asarray(native.to_numpy(object, copy=True, na_value=None))
-    gaps = series.is_null().to_numpy().astype(bool)
+    missing = series.is_null().to_numpy().astype(bool)
     if series.dtype == nw.Datetime and series.dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     # As floats, long identifiers would be rounded.
-    exact = series.dtype.is_integer() and gaps.any() and not gaps.all() and series.max() > 2**53
-    if series.dtype.is_numeric() and not exact and (gaps.any() or series.dtype == nw.Decimal):
+    exact = (
+        series.dtype.is_integer() and missing.any() and not missing.all() and series.max() > 2**53
+    )
+    if series.dtype.is_numeric() and not exact and (missing.any() or series.dtype == nw.Decimal):
         series = series.cast(nw.Float64)
     # Strings of one fixed width would each take the room of the longest.
     listed = exact or series.dtype in (nw.String, nw.Struct, nw.Categorical, nw.Enum)
@@ -149,7 +151,7 @@ def column_values(series: Any) -> NDArray[Any]:
         values = np.fromiter(values, object)
     if values.dtype.kind in "OUT":
         values = values.astype(object)
-        values[gaps] = None
+        values[missing] = None
     if series.dtype in (nw.Categorical, nw.Enum):
         # Levels that are numbers, such as postcodes, must not be taken for measurements.
         return declared_category(values)

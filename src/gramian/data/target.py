@@ -11,7 +11,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.cells import EMPTY, GAPS, SURE_GAPS, Cells, as_text, level, literal_spellings
+from gramian.data.cells import (
+    EMPTY,
+    MISSING,
+    SURELY_MISSING,
+    Cells,
+    as_text,
+    level,
+    literal_spellings,
+)
 from gramian.data.cleaning import Cleaner
 from gramian.data.columns import Column, describe, type_columns
 from gramian.data.faults import shorten
@@ -21,6 +29,7 @@ from gramian.data.parsing.clocks import clock_unit
 from gramian.data.parsing.dates import mostly_dates
 from gramian.data.parsing.numbers import mostly_numbers, unit_of
 from gramian.data.table import Table, find_column, is_declared
+from gramian.data.words import counted
 from gramian.runtime import Floats, Indices
 
 Task = Literal["classification", "regression"]
@@ -36,18 +45,18 @@ class Target:
     """``values`` has one entry for each row that ``present`` marks.
 
     They are float64 for regression. Labels are int64 if all are whole numbers, and else strings.
-    ``gap_words`` are the words that were taken for gaps among labels.
+    ``missing_words`` are the words that were taken for missing values among labels.
     """
 
     name: str
     task: Task
     present: NDArray[np.bool_]
     values: NDArray[Any]
-    gap_words: tuple[str, ...] = ()
+    missing_words: tuple[str, ...] = ()
 
 
 def guess_task(values: NDArray[Any]) -> Task:
-    """The task for targets that have no gaps.
+    """The task for targets of which none is missing.
 
     Words and booleans are classes, and so are two different numbers, and up to ten whole numbers
     that occur five times each on average.
@@ -76,7 +85,9 @@ def read_target(
     """
     name = find_column(name, table.columns)
     values, classes = table.columns[name], list(classes)
-    cells = Cells.of(name, values, GAPS - _literal_labels(values, classes) if classes else GAPS)
+    cells = Cells.of(
+        name, values, MISSING - _literal_labels(values, classes) if classes else MISSING
+    )
     if not cells.present.any():
         if may_be_empty and task:
             return Target(name, task, np.zeros(len(values), bool), np.empty(0))
@@ -97,13 +108,13 @@ def read_target(
     worded = is_declared(values) or any(isinstance(label, str) for label in classes)
     if task == "regression" or not (worded or _are_labels(shown, unit)):
         cleaner = Cleaner(table, rows)
-        numbers = _amounts(cleaner, shown, values, unit or unit_of(shown))
+        numbers = _numbers(cleaner, shown, values, unit or unit_of(shown))
         if (task or guess_task(numbers[rows])) == "regression":
             return Target(name, "regression", present, numbers[present])
         cells = _numbered(cells, numbers, rows, cleaner)
     else:
         literal = _literal_labels(values, classes)
-        cells = Cells.of(name, values, SURE_GAPS - literal)
+        cells = Cells.of(name, values, SURELY_MISSING - literal)
         present = cells.present[cells.codes]
         rows = training(present)
     words = {as_text(cell) for cell in Cells.of(name, values[~present], EMPTY).distinct} - {""}
@@ -111,7 +122,7 @@ def read_target(
     return Target(name, "classification", present, labels, tuple(sorted(words)))
 
 
-def _amounts(cleaner: Cleaner, shown: Cells, values: NDArray[Any], unit: str | None) -> Floats:
+def _numbers(cleaner: Cleaner, shown: Cells, values: NDArray[Any], unit: str | None) -> Floats:
     """All rows' numbers, under the decimal mark of the training rows, whose cells are `shown`."""
     decimal = None
     if not cleaner.later:
@@ -131,7 +142,7 @@ def _numbered(cells: Cells, numbers: Floats, training: Indices, cleaner: Cleaner
         # A held-out fraction would turn every label into text, and so reach the model.
         fractions = np.zeros(len(cells.distinct), bool)
         fractions[cells.codes[numbers % 1 > 0]] = True
-        problem = "is a fraction among whole classes (--task regression takes them as amounts)"
+        problem = "is a fraction among whole classes (--task regression takes them as numbers)"
         cells.refuse(fractions, problem, "stray")
         cleaner.note(cells)
         cleaner.finish()
@@ -140,7 +151,7 @@ def _numbered(cells: Cells, numbers: Floats, training: Indices, cleaner: Cleaner
 
 
 def _are_labels(cells: Cells, unit: str | None) -> bool:
-    """Whether the cells are words, bands or recurring codes such as "007", and not amounts."""
+    """Whether the cells are words, bands or recurring codes such as "007", and not measurements."""
     if unit:
         return False
     few = len(cells.distinct) <= max(_MOST_NUMBERED_CLASSES, len(cells.codes) / 5)
@@ -153,7 +164,10 @@ def _literal_labels(values: NDArray[Any], classes: list[Any]) -> set[str]:
     every = set(literal_spellings(cells, declared=True))
     if classes or is_declared(values):
         return every
-    return {*literal_spellings(cells, False), *(every - SURE_GAPS if _is_padded(cells) else ())}
+    return {
+        *literal_spellings(cells, False),
+        *(every - SURELY_MISSING if _is_padded(cells) else ()),
+    }
 
 
 def _is_padded(cells: Cells) -> bool:
@@ -214,25 +228,27 @@ def read_times(table: Table, time: Any) -> Floats:
     if column.kind not in ("number", "date", "time"):
         example = shorten(as_text(next(cell for cell in values if cell is not None)))
         raise ValueError(f"A time is a date or a number, but {name!r} has {example!r}.")
-    return _without_gaps(cleaner, column, values)
+    return _in_every_row(cleaner, column, values)
 
 
-def read_amounts(table: Table, name: str) -> Floats:
+def read_required(table: Table, name: str) -> Floats:
     """A column that must have a number in every row, such as weights."""
     name = find_column(name, table.columns)
-    return _without_gaps(Cleaner(table), Column(name, "number"), table.columns[name])
+    return _in_every_row(Cleaner(table), Column(name, "number"), table.columns[name])
 
 
-def _without_gaps(cleaner: Cleaner, column: Column, values: NDArray[Any]) -> Floats:
+def _in_every_row(cleaner: Cleaner, column: Column, values: NDArray[Any]) -> Floats:
     numbers = cleaner.read(column, values)
     cleaner.finish()
-    if len(gaps := np.flatnonzero(np.isnan(numbers))):
+    if len(missing := np.flatnonzero(np.isnan(numbers))):
         origin = cleaner.table.origin
         first = (
-            f"{origin.unit.lower()} {origin.lines[gaps[0]]}" if origin else f"position {gaps[0]}"
+            f"{origin.unit.lower()} {origin.lines[missing[0]]}"
+            if origin
+            else f"position {missing[0]}"
         )
         raise ValueError(
-            f"{column.name!r} is empty in {len(gaps):,} row{'s' * (len(gaps) > 1)}, first at "
+            f"{column.name!r} is empty in {counted(len(missing), 'row')}, first at "
             f"{first}. Fill it in, or leave those rows out."
         )
     return numbers

@@ -23,7 +23,7 @@ class Explanation:
             or several targets, there is a last axis for those.
         base: The mean output on the background rows; one for each entry of that last axis.
         columns: The names of your columns.
-        data: The cells of the rows that were explained. A gap is None or NaN.
+        data: The cells of the rows that were explained. A missing value is None or NaN.
         output: What is explained: "prediction", "probability" or "score".
         labels: The class that it is of, or each class along the last axis. A regressor has none.
     """
@@ -47,7 +47,7 @@ class Explanation:
             found.append(
                 [
                     f"{fact(self, row, place)} {'raises' if values[place] > 0 else 'lowers'} the "
-                    f"{what} by {_amount(abs(values[place]), self.output)}"
+                    f"{what} by {_size(abs(values[place]), self.output)}"
                     for place in leading(values)[:count]
                 ]
             )
@@ -112,19 +112,19 @@ def fact(why: Explanation, row: int, column: int) -> str:
     name, cell = why.columns[column], why.data[row, column]
     if isinstance(cell, np.ndarray) or not isinstance(cell, str | int | float | np.generic | None):
         return name
-    return f"a gap in {name}" if cell is None or cell != cell else f"{name} = {cell_text(cell)}"
+    return f"a missing {name}" if cell is None or cell != cell else f"{name} = {cell_text(cell)}"
 
 
 def cell_text(cell: Any) -> str:
     if isinstance(cell, float) and cell == cell:
-        # A year or a postcode has no commas, and an amount needs no more than its whole part.
+        # A year or a postcode has no commas, and a large number needs no more than its whole part.
         return f"{cell:.5g}" if abs(cell) < 1e4 or abs(cell) >= 1e15 else f"{cell:.0f}"
-    text = "(gap)" if isinstance(cell, float | None) else str(cell)
+    text = "(missing)" if isinstance(cell, float | None) else str(cell)
     text = " ".join(text.split())
     return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "..."
 
 
-def _amount(size: float, output: str) -> str:
+def _size(size: float, output: str) -> str:
     if output == "probability":
         return f"{100 * size:.1f} points" if size >= 0.001 else "under 0.1 points"
     return f"{size:.3g}" if size < 100 else f"{size:,.0f}"

@@ -129,8 +129,8 @@ def distributions(
 ) -> Axes:
     """One column in two samples: histograms of numbers or dates, or the shares of categories.
 
-    Of more than ten categories, those whose shares differ most are shown. Gaps (NaN, NaT or None)
-    are a category of their own, and are left out of histograms.
+    Of more than ten categories, those whose shares differ most are shown. Missing values (NaN, NaT
+    or None) are a category of their own, and are left out of histograms.
     """
     samples = [np.asarray(a), np.asarray(b)]
     ax = style.axes(ax)
@@ -168,7 +168,7 @@ def _histograms(ax: Axes, samples: list[NDArray[Any]]) -> list[Any]:
 
 
 def _shares(ax: Axes, samples: list[NDArray[Any]]) -> list[Any]:
-    texts = [["(gap)" if v is None or v != v else str(v) for v in sample] for sample in samples]
+    texts = [["(missing)" if v is None or v != v else str(v) for v in sample] for sample in samples]
     levels, codes = np.unique(np.array(texts[0] + texts[1], object), return_inverse=True)
     parts = np.split(codes, [len(texts[0])])
     shares = [np.bincount(part, minlength=len(levels)) / max(len(part), 1) for part in parts]

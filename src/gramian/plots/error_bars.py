@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike, NDArray
 
+from gramian.data import words
 from gramian.plots import style
 from gramian.plots.style import BLUE, INK, ORANGE
 
@@ -61,12 +62,12 @@ def coverage(
     shares = [inside[part].mean() for part in parts]
     ax.barh(np.arange(len(parts)), shares, 0.6, color=BLUE)
     for place, (part, share) in enumerate(zip(parts, shares, strict=True)):
-        text = f"{share:.0%}, width {style.figure(np.median(np.diff(bounds[part])))}"
+        text = f"{share:.0%}, width {words.size(np.median(np.diff(bounds[part])))}"
         # A short bar has no room for its text.
         start, colour = (0, "white") if share > 0.6 else (share, INK)
         ax.text(start + 0.03, place, text, va="center", color=colour)
     line = ax.axvline(promised, color=ORANGE, linewidth=1.2, linestyle="--")
-    spans = ("\nto ".join(map(style.figure, middle[part[[0, -1]]])) for part in parts)
+    spans = ("\nto ".join(map(words.size, middle[part[[0, -1]]])) for part in parts)
     ax.set_yticks(np.arange(len(parts)), list(spans))
     ax.tick_params(axis="y", length=0)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

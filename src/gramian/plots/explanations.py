@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
+from gramian.data import words
 from gramian.explanation.result import cell_text, fact, leading, of_row, output_name
 from gramian.plots import style
 from gramian.plots.style import BLUE, FAINT, GREY, INK, ORANGE, PALETTE
@@ -49,9 +50,9 @@ def explanation(
     bars = ax.barh(places[1:-1], steps, left=ends[:-1], color=colours, height=0.62)
     ax.vlines(ends, places[:-1], places[1:], color=GREY, linewidth=0.8, zorder=0)
     ax.scatter(ends[[0, -1]], places[[0, -1]], color=[GREY, INK], zorder=3)
-    sizes = [f"{100 * abs(step):.1f}" if shares else style.figure(abs(step)) for step in steps]
+    sizes = [f"{100 * abs(step):.1f}" if shares else words.size(abs(step)) for step in steps]
     texts = [
-        *(f"{end:.1%}" if shares else style.figure(end) for end in ends[[0, -1]]),
+        *(f"{end:.1%}" if shares else words.size(end) for end in ends[[0, -1]]),
         *("−+"[int(step > 0)] + size for step, size in zip(steps, sizes, strict=True)),  # noqa: RUF001
     ]
     rights = [*ends[[0, -1]], *np.maximum(ends[:-1], ends[1:])]

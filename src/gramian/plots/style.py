@@ -43,11 +43,6 @@ def shares(ax: Axes) -> Axes:
     return ax
 
 
-def figure(value: float) -> str:
-    """Three digits, or a whole number."""
-    return f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
-
-
 def label(value: object, longest: int = 24) -> str:
     """A user's value as one short line that Matplotlib does not take for a formula."""
     text = "".join(c if c.isprintable() else " " for c in str(value))

@@ -127,8 +127,8 @@ def _examine(K: Floats) -> tuple[float, Floats | None, float]:
     # others' faults off as rounding.
     sizes = np.sqrt(np.maximum(np.abs(K).max(axis=0), np.abs(K).max(axis=1)))
     sizes[sizes == 0] = 1
-    gaps, scale = np.abs(K - K.T), np.outer(sizes, sizes)
-    asymmetry = float(gaps.max()) if (gaps > 100 * rounding * scale).any() else 0.0
+    differences, scale = np.abs(K - K.T), np.outer(sizes, sizes)
+    asymmetry = float(differences.max()) if (differences > 100 * rounding * scale).any() else 0.0
     K = K / 2 + K.T / 2
     scaled = K / scale
     smallest, direction = _lowest_eigenpair(K)

@@ -15,15 +15,14 @@ from numpy.typing import NDArray
 from gramian import bounds
 from gramian.bounds.overlap import trained_on
 from gramian.cli import inputs
-from gramian.cli.answer import Answer, Listing
-from gramian.cli.cautions import stated
 from gramian.cli.commands.fit import store
 from gramian.cli.examples import Roles
 from gramian.cli.run import Run
-from gramian.cli.words import counted, file_name, flag, listed
 from gramian.data.cells import level
 from gramian.data.table import Table
 from gramian.data.target import Target, Task, read_target
+from gramian.data.words import counted, file_name, flag, listed
+from gramian.reports.answer import Answer, Listing, stated
 
 
 def certify(
@@ -43,9 +42,7 @@ def certify(
     if not roles.target:
         raise ValueError("The model file does not name its target. Give it with --target.")
     if (per_class or renamings) and not predictor.classifies:
-        raise ValueError(
-            "--per-class and --label are for classes, and this model predicts amounts."
-        )
+        raise ValueError("--per-class and --label are for classes, and this model is a regressor.")
     if out and not hasattr(model, "recalibrate"):
         raise ValueError(f"--out renews an Auto model, and this is a {type(model).__name__}.")
     renewed_file = out and run.output(out)

@@ -10,10 +10,10 @@ import numpy as np
 
 from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
-from gramian.cli.answer import Answer, Picture
 from gramian.cli.run import Run
-from gramian.cli.words import brief, counted, file_name
+from gramian.data.words import brief, counted, file_name
 from gramian.learning import diagnose
+from gramian.reports.answer import Answer, Picture
 from gramian.runtime import Floats, Runtime
 from gramian.stats import check_psd
 
@@ -68,9 +68,7 @@ def check(run: Run, text: str, source: Path, drop: Sequence[str]) -> Answer:
         "eigenvalues": eigenvalues,
     }
     question = f"Is {brief(given)} a good kernel for {file_name(source)}?"
-    return Answer(
-        question, conclusion, data, facts, pictures=partial(_pictures, matrix, eigenvalues)
-    )
+    return Answer(question, conclusion, data, facts, pictures=_pictures(matrix, eigenvalues))
 
 
 def _pictures(matrix: Floats, eigenvalues: Floats) -> Iterator[Picture]:

@@ -3,54 +3,32 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import chi2_contingency
 
 from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
-from gramian.cli.answer import Answer, Listing, Picture
 from gramian.cli.run import Run
-from gramian.cli.words import brief, chance, file_name, flag, kinds_of, listed, size
-from gramian.data.cells import as_text, fold
-from gramian.data.columns import Column, describe_columns, read_columns
-from gramian.data.parsing.dates import moments_of
+from gramian.data.cells import fold
+from gramian.data.columns import describe_columns, read_columns
 from gramian.data.table import Table, stacked
+from gramian.data.words import brief, chance, file_name, flag, kinds_of, listed
+from gramian.reports.answer import Answer, Listing, Picture
 from gramian.stats import mmd_test
+from gramian.stats.shifts import Shift, comparable, shift_of
 
 _LEVEL = 0.05
 _FEWEST_ROWS, _MOST_TESTED = 5, 2500
-# The chi-squared test wants this many rows of the smaller table in each bin.
-_FEWEST_IN_BIN, _MOST_BINS = 5, 10
-_LEGEND = "Amounts show their median (and quartiles), and categories the share that moved most."
+_LEGEND = "Numbers show their median (and quartiles), and categories the share that moved most."
 _ASSUMPTIONS = (
     "Within each file, rows are independent draws. Rows that run in series or come in groups make "
     "chance look like change.",
     "With many rows, even a change too small to matter is found: judge its size by the columns.",
 )
-
-
-@dataclass(frozen=True)
-class Shift:
-    """How one column moved.
-
-    Attributes:
-        moved: The share of rows that must change bin to make the two tables alike.
-        pvalue: Of a chi-squared test on those bins, times the number of columns.
-    """
-
-    column: str
-    moved: float
-    pvalue: float
-    before: str
-    after: str
 
 
 def compare(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | None) -> Answer:
@@ -72,8 +50,8 @@ def compare(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | 
     X, Z = (encoder.encode(cleaned[rows]) for rows in tested)
     test = mmd_test(X, Z, encoder.kernel_for(given), random_state=run.seed, **run.resources)
 
-    shown = {c.name: _shown(c, cleaned.columns[c.name]) for c in encoder.columns if c.used}
-    shifts = [_shift(name, values, first, len(shown)) for name, values in shown.items()]
+    shown = {c.name: comparable(c, cleaned.columns[c.name]) for c in encoder.columns if c.used}
+    shifts = [shift_of(name, values, first, len(shown)) for name, values in shown.items()]
     shifts.sort(key=lambda shift: (shift.pvalue > _LEVEL, -shift.moved))
     # MMD and the columns' tests each get half of the chance of a false alarm.
     pvalue = min(1.0, 2 * min(test.pvalue, *(shift.pvalue for shift in shifts)))
@@ -118,7 +96,7 @@ def compare(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | 
         facts,
         [Listing("The columns that moved most", header, rows, _LEGEND)],
         _ASSUMPTIONS,
-        partial(_pictures, shifts, shown, first, names),
+        _pictures(shifts, shown, first, names),
     )
 
 
@@ -145,63 +123,6 @@ def _pooled(a: Table, b: Table) -> Table:
     if not pairs:
         raise ValueError(f"The files share no column to compare. A has {listed(a.names)}.")
     return Table({name: stacked(pair) for name, pair in pairs.items()})
-
-
-def _shown(column: Column, values: NDArray[Any]) -> NDArray[Any]:
-    """A cleaned column as numbers, dates or categories. Strings and vectors count by length."""
-    if column.kind in ("text", "sequence"):
-        return np.array([len(text) for text in values])
-    if column.kind == "vector":
-        return np.asarray(np.linalg.norm(values, axis=1))
-    if column.kind == "boolean":
-        return np.array([{1: "true", 0: "false"}.get(value) for value in values], object)
-    if column.kind == "number" and len(np.unique(values)) <= 2:
-        return np.array([as_text(value) or None for value in values], object)
-    return moments_of(values) if column.kind == "date" else values
-
-
-def _shift(name: str, values: NDArray[Any], first: int, tests: int) -> Shift:
-    """The first `first` values against the others."""
-    rows_in_bin = _FEWEST_IN_BIN * len(values) / min(first, len(values) - first)
-    if values.dtype.kind == "O":
-        codes = np.unique(values.astype(str), return_inverse=True)[1]
-    else:
-        gaps, bins = np.isnan(values), int(np.clip(len(values) / rows_in_bin / 2, 2, _MOST_BINS))
-        ordered = np.sort(values[~gaps])
-        edges = np.unique(ordered[np.arange(1, bins) * len(ordered) // bins])
-        # A value that fills a bin by itself, as zero often does, gets a bin of its own.
-        codes = np.searchsorted(edges, values) + np.searchsorted(edges, values, "right")
-        codes[gaps] = 2 * bins
-    codes[np.bincount(codes)[codes] < rows_in_bin] = -1
-    codes = np.unique(codes, return_inverse=True)[1]
-    counts = np.array(
-        [np.bincount(part, None, codes.max() + 1) for part in np.split(codes, [first])]
-    )
-    moved = np.abs(np.diff(counts / counts.sum(axis=1, keepdims=True), axis=0)).sum() / 2
-    pvalue = min(1.0, tests * float(chi2_contingency(counts).pvalue))
-    return Shift(name, float(moved), pvalue, *_summaries(values[:first], values[first:]))
-
-
-def _summaries(a: NDArray[Any], b: NDArray[Any]) -> list[str]:
-    """Both sides' medians and gaps, or their shares of the category that moved most."""
-    if a.dtype.kind == "O":
-        x, y = Counter(a.tolist()), Counter(b.tolist())
-        top = max(x | y, key=lambda level: abs(x[level] / len(a) - y[level] / len(b)))
-        return [f"{(top or '(gap)')[:30]}: {n[top] / n.total():.1%}" for n in (x, y)]
-    return [_middle(a), _middle(b)]
-
-
-def _middle(values: NDArray[Any]) -> str:
-    present = np.sort(values[~np.isnan(values)])
-    if not len(present):
-        return "all gaps"
-    low, median, high = present[np.arange(1, 4) * len(present) // 4]
-    if values.dtype.kind == "M":
-        text = str(median.astype("datetime64[D]"))
-    else:
-        unit = " characters" * (values.dtype.kind == "i")
-        text = f"{size(median)}{unit} ({size(low)} to {size(high)})"
-    return text + f", {1 - len(present) / len(values):.1%} gaps" * (len(present) < len(values))
 
 
 def _pictures(

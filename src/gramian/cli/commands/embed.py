@@ -14,20 +14,19 @@ from numpy.typing import NDArray
 from gramian.auto.encoding import Encoder
 from gramian.bounds import certify
 from gramian.cli import inputs
-from gramian.cli.answer import Answer, Listing, Picture
-from gramian.cli.cautions import stated
-from gramian.cli.components import followed, in_words, method, rank_for
 from gramian.cli.output.rows import beside, rows_file, write_csv
 from gramian.cli.run import Run
-from gramian.cli.words import brief, counted, file_name, flag, listed
 from gramian.data.cells import fold
 from gramian.data.columns import parsed
 from gramian.data.parsing.dates import seconds_of
 from gramian.data.table import Table, find_column
 from gramian.data.target import read_target
+from gramian.data.words import brief, counted, file_name, flag, listed
 from gramian.estimators import KernelFDA, KernelPCA
 from gramian.kernels import Kernel
+from gramian.reports.answer import Answer, Listing, Picture, stated
 from gramian.runtime import Floats, Indices
+from gramian.stats.components import followed, in_words, method, rank_for
 
 _HELD_OUT, _FEWEST_ROWS = 0.3, 10
 _ROWS_IN_GRAM = 300
@@ -94,7 +93,7 @@ def embed(
         facts,
         [Listing("What the components mean", ("Component", "Follows (rank correlation)"), rows)],
         found.assumptions,
-        partial(_pictures, run, found, shade, _colours(table, shade) if shade else None),
+        _pictures(run, found, shade, _colours(table, shade) if shade else None),
     )
 
 
@@ -120,7 +119,7 @@ def _discriminants(
     declared = inputs.learnable(read_target(table, name))
     if declared.task == "regression":
         raise ValueError(
-            f"{declared.name!r} holds amounts, not classes. Use {flag('color', declared.name)} to "
+            f"{declared.name!r} holds numbers, not classes. Use {flag('color', declared.name)} to "
             f"colour the map by it, or add {flag('category', declared.name)}."
         )
     labelled = np.flatnonzero(declared.present)
@@ -162,7 +161,7 @@ def _colours(table: Table, name: str) -> NDArray[Any]:
         return 1970 + seconds_of(values) / _SECONDS_A_YEAR
     shade = read_target(table, name)
     colours = np.full(
-        len(table), np.nan if shade.task == "regression" else np.array("(gap)", object)
+        len(table), np.nan if shade.task == "regression" else np.array("(missing)", object)
     )
     colours[shade.present] = shade.values
     return colours if shade.task == "regression" else colours.astype(str)

@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from gramian.cli.answer import Answer, Listing
 from gramian.cli.run import Run
-from gramian.cli.words import listed
+from gramian.data.words import listed
 from gramian.files.models import load
 from gramian.files.onnx import export_onnx
+from gramian.reports.answer import Answer, Listing
 from gramian.runtime.memory import format_size
 
 
@@ -27,8 +27,8 @@ def export(run: Run, model_file: Path, out: Path) -> Answer:
     inputs, outputs = types(exported.graph.input), types(exported.graph.output)
     notes = {note.key: json.loads(note.value) for note in exported.metadata_props}
     legend = (
-        'A gap is NaN, or "" among strings. Dates are seconds since 1970. Booleans are 1 or 0, '
-        "also where the table said yes or no."
+        'A missing value is NaN, or "" among strings. Dates are seconds since 1970. '
+        "Booleans are 1 or 0, also where the table said yes or no."
     ) * ("columns" not in notes)
     return Answer(
         "How does the model run without Python?",

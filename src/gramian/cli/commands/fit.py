@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gramian.auto import AutoClassifier, AutoRegressor
+from gramian.auto.checks import warn_of_rows
 from gramian.auto.classifier import FlagsNobodyWarning
 from gramian.cli import inputs
-from gramian.cli.answer import Answer, Listing, Picture
-from gramian.cli.cautions import cautions
 from gramian.cli.examples import Examples, Roles, on_cluster
 from gramian.cli.rule import Rule
 from gramian.cli.run import Run
-from gramian.cli.verdict import Verdict, importance
-from gramian.cli.words import brief, counted, listed, size
 from gramian.data.columns import read_columns
 from gramian.data.table import Table
 from gramian.data.target import Target
+from gramian.data.words import counted, listed, size
 from gramian.files.models import save
+from gramian.reports.answer import Answer
+from gramian.reports.model import answer_of
+from gramian.reports.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -88,11 +87,10 @@ def _fit(
     verdict = Verdict(model, final, rows, held, examples.targets(), positive)
     answer = _answer(source, examples, verdict, wishes.out)
 
-    found = [
-        *cautions(examples.X, model.encoder_.columns, target, roles.group is not None),
-        *verdict.cautions(),
-    ]
-    for caution in found + [str(model.diagnosis_)] * (model.diagnosis_.verdict != "fine"):
+    columns, grouped = model.encoder_.columns, roles.group is not None
+    cleaned = read_columns(examples.X, columns)
+    warn_of_rows(cleaned, columns, target.values, family is AutoClassifier, grouped)
+    for caution in verdict.cautions():
         warnings.warn(caution, stacklevel=2)
     if model_file:
         notes = {
@@ -106,13 +104,12 @@ def _fit(
 
 
 def _answer(source: Path, examples: Examples, verdict: Verdict, out: Path | None) -> Answer:
-    model, target, ranks = verdict.final, examples.target, verdict.positive is not None
+    target = examples.target
+    answer = answer_of(verdict, target.name)
     facts = {
-        "Read": inputs.what_was_read(source, examples.rows, model.columns_),
+        "Read": inputs.what_was_read(source, examples.rows, verdict.final.columns_),
         "Target": _described(target),
-        "Chose": " ".join(model.choices_),
-        "Kernel": brief(model.kernel_),
-        "Labels": verdict.error() if ranks and verdict.threshold is None else "",
+        **answer.facts,
         "Saved": str(out) if out else "nothing; --out FILE.gram keeps the model",
     }
     data = {
@@ -120,46 +117,14 @@ def _answer(source: Path, examples: Examples, verdict: Verdict, out: Path | None
         "target": target.name,
         "rows": examples.rows,
         "rows_without_target": examples.without_target,
-        **model_data(model),
-        "baseline": verdict.baseline,
-        "top_tenth_recall": verdict.top_tenth,
-        "thresholds": verdict.thresholds,
     }
-    return Answer(
-        f"What predicts {target.name}?",
-        verdict.conclusion(),
-        data | ({"positive": verdict.positive} if ranks else {}),
-        {label: fact for label, fact in facts.items() if fact},
-        [column_listing(model), *([verdict.threshold_listing()] if ranks else [])],
-        model.certificate_.assumptions if model.certificate_ else (),
-        partial(_pictures, verdict),
-    )
+    return replace(answer, facts=facts, data=data | answer.data)
 
 
 def store(model: Any, path: Path, notes: dict[str, Any]) -> None:
     # The file outlives this terminal and this machine.
     inputs.set_resources(model, {"n_jobs": None, "memory_limit": None, "verbose": False})
     save(model, path, notes=notes)
-
-
-def model_data(model: Any) -> dict[str, Any]:
-    """What --json says of an Auto model."""
-    of_classes = "auc_certificate", "balanced_certificate", "positive", "threshold"
-    return {
-        "columns": model.columns_,
-        "classes": getattr(model, "classes_", None),
-        "kernel": str(model.kernel_),
-        "plan": model.plan_,
-        "choices": model.choices_,
-        "importance": importance(model),
-        "certificate": model.certificate_,
-    } | {name: getattr(model, f"{name}_", None) for name in of_classes}
-
-
-def column_listing(model: Any) -> Listing:
-    shares = sorted(importance(model).items(), key=lambda item: -item[1])
-    rows = [(name, model.columns_[name], f"{share:.1%}") for name, share in shares]
-    return Listing("The columns", ("Column", "Kind", "Importance"), rows)
 
 
 def _described(target: Target) -> str:
@@ -169,10 +134,4 @@ def _described(target: Target) -> str:
     classes = np.unique(target.values)
     text = f"{target.name}: classification, {counted(len(classes), 'class')} ({listed(classes)})"
     numbered = target.values.dtype.kind == "i" and len(classes) > 2
-    return text + "; --task regression treats them as amounts" * numbered
-
-
-def _pictures(verdict: Verdict) -> Iterator[Picture]:
-    from gramian.cli.fit_pictures import pictures
-
-    return pictures(verdict)
+    return text + "; --task regression treats them as numbers" * numbered

@@ -35,7 +35,7 @@ def predict(
     predictor = inputs.Predictor.load(run, model_file)
     model = predictor.model
     if probabilities and not hasattr(model, "predict_proba"):
-        raise ValueError("This model gives no probabilities. For amounts, use --intervals.")
+        raise ValueError("This model gives no probabilities. For regression, use --intervals.")
     if coverage and not hasattr(model, "predict_interval"):
         raise ValueError("This model gives no intervals. For classes, use --probabilities.")
     names = ["prediction", *["lower", "upper"] * bool(coverage)]

@@ -11,18 +11,25 @@ import numpy as np
 
 from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
-from gramian.cli.answer import Answer, Listing, Picture
-from gramian.cli.components import correlations, followed, in_words, method, rank_for
 from gramian.cli.run import Run
-from gramian.cli.words import brief, chance, file_name, flag, listed
 from gramian.data.cells import Cells, fold, level
 from gramian.data.columns import describe_columns
 from gramian.data.table import Table, find_column
+from gramian.data.words import brief, chance, file_name, flag, listed
 from gramian.estimators import KernelCCA
+from gramian.reports.answer import Answer, Listing, Picture
 from gramian.runtime import Floats
 from gramian.stats import hsic_test
+from gramian.stats.components import (
+    correlations,
+    followed,
+    in_words,
+    method,
+    pairing_pvalue,
+    rank_for,
+)
 
-_LEVEL, _PERMUTATIONS = 0.05, 999
+_LEVEL = 0.05
 _HELD_OUT, _FEWEST_ROWS, _MOST_TESTED = 0.3, 20, 4000
 _PAIRS = 4
 _ASSUMPTIONS = (
@@ -56,7 +63,7 @@ def relate(
     model.set_params(random_state=run.seed, **run.resources).fit(X[known], Y[known])
     U, V = model.transform(X[held], Y[held])
     strengths = correlations(U, V).diagonal()
-    cca_pvalue = _pairing_pvalue(U[:_MOST_TESTED, 0], V[:_MOST_TESTED, 0], run.seed)
+    cca_pvalue = pairing_pvalue(U[:_MOST_TESTED, 0], V[:_MOST_TESTED, 0], run.seed)
     tested = order[:_MOST_TESTED]
     test = hsic_test(X[tested], Y[tested], kernel, kernel_y, random_state=run.seed, **run.resources)
     # Either test may find the relation, so each gets half of the chance of a false alarm.
@@ -102,7 +109,7 @@ def relate(
         facts,
         [Listing("What the links mean", header, rows)] if related else [],
         _ASSUMPTIONS,
-        partial(_pictures, U, V, shown),
+        _pictures(U, V, shown),
     )
 
 
@@ -152,14 +159,6 @@ def _copies(a: Table, b: Table) -> dict[str, str]:
                 f"files by it, or use {flag('drop', name)}."
             )
     return copies
-
-
-def _pairing_pvalue(u: Floats, v: Floats, seed: int) -> float:
-    """How often pairing the held-out scores at random correlates them as well."""
-    rng, centred = np.random.default_rng(seed), u - u.mean()
-    shuffled = np.array([centred @ rng.permutation(v) for _ in range(_PERMUTATIONS)])
-    tie = 1e-9 * np.linalg.norm(u) * np.linalg.norm(v)
-    return float(1 + (shuffled >= centred @ v - tie).sum()) / (1 + _PERMUTATIONS)
 
 
 def _pictures(U: Floats, V: Floats, strengths: Floats) -> Iterator[Picture]:

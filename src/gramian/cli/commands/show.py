@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from gramian.cli.answer import Answer
-from gramian.cli.commands.fit import column_listing, model_data
-from gramian.cli.words import brief, kinds_of, listed
+from gramian.data.words import brief, kinds_of, listed
 from gramian.files.models import describe, load
+from gramian.reports.answer import Answer
+from gramian.reports.model import column_listing, model_data
 from gramian.runtime.memory import format_size
 
 

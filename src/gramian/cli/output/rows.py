@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from numpy.typing import NDArray
 
-from gramian.cli.answer import plain, printable
+from gramian.cli.output.terminal import plain, printable
 from gramian.cli.run import Run
 from gramian.data.cells import as_text
 from gramian.data.parsing.numbers import is_number

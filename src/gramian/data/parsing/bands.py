@@ -30,15 +30,15 @@ _UNITS = {
 }
 # A longer word that is no known unit says what is counted, as in "1 person" and "2-4 people".
 _SYMBOL = re.compile(r"(?!st|nd|rd|th)[a-z]{1,2}")
-_AMOUNT = (
+_SIZE = (
     r"[$€£¥₹]? ?(-?(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:[.,]\d+)?|inf\b))"
     r"(?: ?(%|[a-z°]{1,12}?\b))??(?: ?[$€£])?"
 )
 _BELOW = r"<=?|≤|below|under|less(?: than)?|fewer than|up to|at most|lt|le"
 _ABOVE = r">=?|≥|above|over|more(?: than)?|greater than|at least|gt|ge"
 _BAND = re.compile(
-    rf"(?:[a-z]+ )??(?:(?P<below>{_BELOW})|(?P<above>{_ABOVE}))? ?[\[(]?{_AMOUNT}"
-    rf"(?: ?(?:[-~\N{{EN DASH}}]|to|and|, ) ?{_AMOUNT})?[\])]?"
+    rf"(?:[a-z]+ )??(?:(?P<below>{_BELOW})|(?P<above>{_ABOVE}))? ?[\[(]?{_SIZE}"
+    rf"(?: ?(?:[-~\N{{EN DASH}}]|to|and|, ) ?{_SIZE})?[\])]?"
     r" ?(?:(?P<less>(?:or|and) (?:less|fewer|under|below|younger))"
     r"|(?P<more>\+|plus|more|(?:or|and) (?:more|over|above|older|up)))?(?: ([a-z]{1,12}))?"
 )

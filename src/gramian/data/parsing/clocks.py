@@ -17,12 +17,12 @@ _CLOCK = re.compile(
     # A zone is left out: the time of day is the one on the clock. "09:00-12:00" is a stretch.
     r"(?: ?(?:z|utc|gmt|\+\d\d(?::?\d\d)?|(?<=:\d\d:\d\d)-\d\d(?::?\d\d)?))?"
 )
-_AMOUNT = r"(\d{1,6}(?:\.\d+)?) ?"
+_SIZE = r"(\d{1,6}(?:\.\d+)?) ?"
 _IN_WORDS = re.compile(
-    rf"p?(?:(-?\d{{1,6}}) ?d(?:ays?)?,? ?)?t?(?:{_AMOUNT}h(?:rs?|ours?)?,? ?)?"
-    rf"(?:{_AMOUNT}(?:m(?:ins?|inutes?)?,? ?|(?<=\dh\d\d)$))?(?:{_AMOUNT}s(?:ecs?|econds?)?)?"
+    rf"p?(?:(-?\d{{1,6}}) ?d(?:ays?)?,? ?)?t?(?:{_SIZE}h(?:rs?|ours?)?,? ?)?"
+    rf"(?:{_SIZE}(?:m(?:ins?|inutes?)?,? ?|(?<=\dh\d\d)$))?(?:{_SIZE}s(?:ecs?|econds?)?)?"
 )
-_ONE_AMOUNT = re.compile(r"-?[\d.]+ ?(?![AaPp]\.?[Mm])[A-Za-z]+")
+_ONE_QUANTITY = re.compile(r"-?[\d.]+ ?(?![AaPp]\.?[Mm])[A-Za-z]+")
 
 
 def clock_seconds(cell: str, unit: str = CLOCK) -> float:
@@ -48,11 +48,11 @@ def clock_seconds(cell: str, unit: str = CLOCK) -> float:
 def clock_unit(cells: Cells) -> str | None:
     """One of `CLOCKS`, if the column is meant as times of day or durations.
 
-    "30 days" or "5m" has no say, since it may be any amount.
+    "30 days" or "5m" has no say, since it may be any quantity.
     """
     cells = cells.sample()
     clocks = cells.where(lambda cell: not math.isnan(clock_seconds(cell)))
-    sure = clocks & ~cells.where(_ONE_AMOUNT.fullmatch)
+    sure = clocks & ~cells.where(_ONE_QUANTITY.fullmatch)
     if 2 * cells.counts[clocks].sum() <= len(cells.codes) or 5 * sure.sum() < clocks.sum():
         return None
     if cells.where(re.compile(r"\d+:\d\d[.,]\d+").fullmatch).any():

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.cells import SURE_GAPS, Cell, Cells, joined
+from gramian.data.cells import SURELY_MISSING, Cell, Cells, joined
 from gramian.data.parsing.clocks import CLOCKS, clock_seconds
 from gramian.data.parsing.dates import is_date
 
@@ -20,7 +20,7 @@ _TICKS = "'\N{RIGHT SINGLE QUOTATION MARK}"
 _GROUPERS = _SPACES + _TICKS
 _UNITS = "$€£¥₹₩₽₺₪₫₱₦₴฿%"
 _OTHER_MARK = {".": ",", ",": "."}
-_AS_NAN = {spelling: "nan" for gap in SURE_GAPS for spelling in (gap, gap.upper())}
+_AS_NAN = {spelling: "nan" for na in SURELY_MISSING for spelling in (na, na.upper())}
 
 
 def _pattern(mark: str) -> str:
@@ -29,9 +29,9 @@ def _pattern(mark: str) -> str:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+{indian}"
     size = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
     sign, unit, space = "[+\N{MINUS SIGN}-]?", f"[{_UNITS}]", f"[{_SPACES}]?"
-    amount = f"{sign}(?:{unit}{space}{sign})?{size}(?:{space}{unit})?"
-    # Accountants put negative amounts in brackets, or the minus sign last.
-    return rf"(?:{amount}|(?:{unit} *)?(?:\({unit}?{size}(?:{space}{unit})?\)|{size}-))"
+    signed = f"{sign}(?:{unit}{space}{sign})?{size}(?:{space}{unit})?"
+    # Accountants put negative numbers in brackets, or the minus sign last.
+    return rf"(?:{signed}|(?:{unit} *)?(?:\({unit}?{size}(?:{space}{unit})?\)|{size}-))"
 
 
 _NUMBER = {mark: re.compile(_pattern(mark)) for mark in ".,"}
@@ -59,7 +59,7 @@ _POWERS |= {"b": 9, "bn": 9, "billion": 9, "t": 12, "trillion": 12}
 _POWER = re.compile(rf"(?aim)(?<=\d)[{_SPACES}]?({'|'.join(_POWERS)})(?= ?[{_UNITS}]?\)?$)")
 # Without a currency, "5m" may be metres and "2B" a flat.
 _BARE_MAGNITUDE = re.compile(r"[+-]?(?:[\d.,]+(?:[kKM]|bn)|\d+[.,]\d+B)|.*llion")
-_ZERO_AMOUNT = re.compile(rf"[{_UNITS}] *-|- *[{_UNITS}]")
+_DASH_FOR_ZERO = re.compile(rf"[{_UNITS}] *-|- *[{_UNITS}]")
 _MONEY_WITH_COMMA = re.compile(r"[$£¥₹€₩₪₱₦฿] ?[(-]?\d+,")
 _WITH_POINT = {"USD", "US$", "GBP", "JPY", "CNY", "INR", "Rs", "Rs.", "AUD", "NZD", "MXN", "AED"}
 _PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.int64}
@@ -86,7 +86,7 @@ def _parse(cell: Cell, mark: str) -> float:
     if large and (set(cell) & set(_UNITS) or _BARE_MAGNITUDE.fullmatch(cell)):
         cell, power = _POWER.sub("", cell), _exponent(large)
     if not _NUMBER[mark].fullmatch(cell):
-        return 0.0 if _ZERO_AMOUNT.fullmatch(cell) else math.nan
+        return 0.0 if _DASH_FOR_ZERO.fullmatch(cell) else math.nan
     # A bare "65-" may be a band or a grade, and `float` refuses it.
     cell = "-" + cell[:-1] if cell[-1] == "-" and not cell[:-1].isdigit() else cell
     try:
@@ -106,7 +106,7 @@ def decimal_marks(cells: Iterable[object]) -> Counter[str]:
 
 
 def plain_numbers(values: NDArray[Any]) -> NDArray[np.float64] | None:
-    """The fast path: a numeric column, or text in which every cell is a Python float or a gap."""
+    """The fast path: a numeric column, or text in which every cell is a Python float or missing."""
     if values.dtype.kind in "biuf":
         return values.astype(np.float64)
     if values.dtype.kind == "m":
@@ -212,7 +212,7 @@ def read_numbers(
     signs = [sign for sign in _UNITS if sign in text]
     if len(signs) > 1 or signs == ["%"]:
         sign = max(signs, key=text.count)
-        # A bare 12 among percentages could be 12% or 1200%; a bare amount among dollars is clear.
+        # A bare 12 among percentages could be 12% or 1200%; a bare number among dollars is clear.
         odd = cells.where(lambda cell: sign not in cell and (sign == "%" or set(signs) & set(cell)))
         cells.refuse(odd & ~unread & (numbers != 0), f"lacks the {sign} of other cells", "stray")
     cells.refuse(np.isinf(numbers), "is infinite", "infinite")

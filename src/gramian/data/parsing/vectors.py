@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.data.cells import GAPS, Cells
+from gramian.data.cells import MISSING, Cells
 
 MAX_WIDTH = 10_000
 _SAMPLE = 200
-_GAPS = GAPS | {"[]"}
-# Without brackets it takes three fractions, and in round ones a space: "(1,500)" is an amount.
+_MISSING = MISSING | {"[]"}
+# Without brackets it takes three fractions, and in round ones a space: "(1,500)" is a number.
 _WRITTEN = re.compile(r"(?s)\[.*\]|\{.*\}|\([^,]*, .*\)|(?:-?\d*\.\d[\deE+-]*[,; ]+){2}.*")
 _BETWEEN = str.maketrans(dict.fromkeys("[](){},;", " "))
 _WORDS = {"None": "nan", "null": "nan", "True": "1", "False": "0", "...": "inf"}
@@ -38,9 +38,9 @@ def _vector(cell: object) -> NDArray[np.float64] | None:
     return vector if len(vector) else None
 
 
-def _is_gap(cell: object) -> bool:
+def _is_missing(cell: object) -> bool:
     if isinstance(cell, str):
-        return cell.strip()[:16].casefold() in _GAPS
+        return cell.strip()[:16].casefold() in _MISSING
     return cell is None or (isinstance(cell, float) and cell != cell)
 
 
@@ -48,7 +48,7 @@ def width_of(values: NDArray[Any]) -> int | None:
     """The usual length of the vectors, if that is what most cells of the column are."""
     if values.ndim > 1:
         return int(values.shape[1])
-    sample = list(islice(filterfalse(_is_gap, values), _SAMPLE))
+    sample = list(islice(filterfalse(_is_missing, values), _SAMPLE))
     vectors = [vector for vector in map(_vector, sample) if vector is not None]
     if 2 * len(vectors) <= len(sample):
         return None
@@ -59,7 +59,7 @@ def width_of(values: NDArray[Any]) -> int | None:
 
 
 def read_vectors(name: str, values: NDArray[Any], width: int) -> tuple[NDArray[np.float64], Cells]:
-    """A row for each cell, of NaN for a gap, and the other cells with their faults."""
+    """A row for each cell, of NaN for a missing value, and the other cells with their faults."""
     matrix, others = np.full((len(values), width), np.nan), np.full(len(values), None)
     for row, cell in enumerate(values):
         vector = _vector(cell)
@@ -67,7 +67,7 @@ def read_vectors(name: str, values: NDArray[Any], width: int) -> tuple[NDArray[n
             matrix[row] = vector
         else:
             others[row] = cell
-    cells = Cells.of(name, others, _GAPS)
+    cells = Cells.of(name, others, _MISSING)
     cut = cells.where(lambda cell: " ... " in cell)
     cells.refuse(cut, "lost numbers to '...' when it was written; Parquet keeps them", "vector")
     cells.refuse(cells.present & ~cut, f"is not a vector of {width:,} finite numbers", "vector")

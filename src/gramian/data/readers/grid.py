@@ -15,6 +15,7 @@ from gramian.data.origin import Origin, Reading
 from gramian.data.parsing.numbers import is_number
 from gramian.data.readers.limits import BYTES_IN_CELL, check_width
 from gramian.data.table import Table
+from gramian.data.words import counted
 
 Record = tuple[int, list[Any]]
 """The line on which a row begins, and its cells."""
@@ -35,7 +36,7 @@ def grid_rows(
 
     `complete` is applied to each row below the header.
     """
-    # A lone "" is how a file of one column writes a gap. Empty lines arrive with no cells.
+    # A lone "" is how a file of one column has an empty cell. Empty lines arrive with no cells.
     rows = ((line, row) for line, row in records if row == [""] or not _is_blank(row))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
@@ -85,7 +86,7 @@ def _ragged(unit: str, lines: list[int], cells: int, width: int) -> ValueError:
     if len(lines) > _MOST_RAGGED:
         remedy = "Many rows are ragged. Correct them"
     return ValueError(
-        f"{unit} {lines[0]} has {cells} cell{'s' * (cells > 1)} where the header has {width}. "
+        f"{unit} {lines[0]} has {counted(cells, 'cell')} where the header has {width}. "
         f"{remedy}; if the layout was misread, use --header-line or --separator."
     )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gramian.data.cells import Cells, as_text, fold, with_gaps
+from gramian.data.cells import Cells, as_text, fold, with_missing
 from gramian.data.columns import Column, read_columns
 from gramian.data.origin import Reading, ReadOptions
 from gramian.data.parsing.numbers import read_numbers
@@ -24,6 +24,7 @@ from gramian.data.readers.sheets import sheet_rows
 from gramian.data.readers.svmlight import is_svmlight, svmlight_rows
 from gramian.data.rows import concatenate
 from gramian.data.table import Table, declared_category, find_column
+from gramian.data.words import file_name
 
 _DEFAULTS = ReadOptions()
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -82,7 +83,7 @@ def flagged(raw: Table, drop: Sequence[str] = (), category: Sequence[str] | None
     reading = raw.origin.reading
     codes = reading.flags.category if category is None else category
     declared = {find_column(name, raw.columns) for name in codes}
-    columns = {name: with_gaps(v, reading.na) for name, v in raw.without(drop).columns.items()}
+    columns = {name: with_missing(v, reading.na) for name, v in raw.without(drop).columns.items()}
     return Table(
         {name: declared_category(v) if name in declared else v for name, v in columns.items()},
         raw.origin,
@@ -121,7 +122,7 @@ def _reading(
 
 
 def _raw_rows(source: str | Path, reading: Reading, cells: int | None) -> Iterator[Table]:
-    file = "standard input" if str(source) == "-" else Path(source).name or str(source)
+    file = file_name(Path(source))
     settled: dict[str, str | None] = {}
     try:
         for table in _by_format(source, reading, cells):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.data.cells import GAPS, levels_of
+from gramian.data.cells import MISSING, levels_of
 from gramian.data.columns import Column
 from gramian.data.features import Feature
 from gramian.files.onnx.graph import Graph, Value, side_by_side, where
@@ -120,7 +120,7 @@ def _of_category(features: list[Feature], column: Column, cells: Value) -> Value
 
 def _spellings(column: Column, levels: list[str]) -> Iterator[str]:
     """ONNX can only look a string up, so it is told of each that the model is likely to meet."""
-    for text in [*sorted(GAPS), *levels]:
+    for text in [*sorted(MISSING), *levels]:
         yield from (text, text.upper(), text.title(), text.capitalize(), f" {text}", f"{text} ")
     # Whole codes are floats in a data frame's column that has a gap.
     yield from (f"{level}.0" for level in levels if level.lstrip("-").isdigit())

@@ -1,4 +1,4 @@
-"""What a command found, in one form that becomes text, JSON or a page."""
+"""An answer as text or as JSON, on standard output."""
 
 from __future__ import annotations
 
@@ -8,74 +8,33 @@ import math
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import typer
 
+from gramian.reports.answer import Answer, Listing
+
 _LINES_IN_TERMINAL = 8
 
 
-@dataclass(frozen=True)
-class Picture:
-    """A plot with its caption. `draw` takes Matplotlib axes as `ax`, or for panels a `figure`."""
-
-    title: str
-    caption: str
-    draw: Callable[..., object]
-    height: float = 3.8
-    wide: bool = False
-    panels: bool = False
+def print_json(answer: Answer, warnings: Sequence[str]) -> None:
+    whole = answer.data | {"conclusion": answer.conclusion, "warnings": warnings}
+    typer.echo(json.dumps(plain(whole), indent=2, allow_nan=False))
 
 
-@dataclass(frozen=True)
-class Listing:
-    """A table, with its most important rows first. One that `leads` comes first, and whole."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    legend: str = ""
-    leads: bool = False
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A conclusion and what supports it.
-
-    Attributes:
-        question: The title of the report.
-        data: What --json prints beside the conclusion and the warnings.
-        facts: Labelled lines: what was read, and what was chosen.
-        assumptions: What must be true for the conclusion to hold.
-        pictures: Called only for a report, so that no other run pays for them.
-    """
-
-    question: str
-    conclusion: str
-    data: dict[str, Any]
-    facts: dict[str, str] = field(default_factory=dict)
-    listings: Sequence[Listing] = ()
-    assumptions: Sequence[str] = ()
-    pictures: Callable[[], Iterable[Picture]] = tuple
-
-    def print_json(self, warnings: Sequence[str]) -> None:
-        whole = self.data | {"conclusion": self.conclusion, "warnings": warnings}
-        typer.echo(json.dumps(plain(whole), indent=2, allow_nan=False))
-
-    def print_text(self) -> None:
-        """The conclusion comes near the end, where a terminal leaves the eye."""
-        margin = max(map(len, self.facts), default=0) + 2
-        for label, fact in self.facts.items():
-            typer.echo(typer.style(label.ljust(margin), dim=True) + _wrapped(fact, margin))
-        for listing in self.listings:
-            typer.echo()
-            _print_listing(listing)
+def print_text(answer: Answer) -> None:
+    """The conclusion comes near the end, where a terminal leaves the eye."""
+    margin = max(map(len, answer.facts), default=0) + 2
+    for label, fact in answer.facts.items():
+        typer.echo(typer.style(label.ljust(margin), dim=True) + _wrapped(fact, margin))
+    for listing in answer.listings:
         typer.echo()
-        typer.secho(_wrapped(self.conclusion, 0), bold=True)
-        for assumption in self.assumptions:
-            typer.secho("Assumes: " + _wrapped(assumption, 9), dim=True)
+        _print_listing(listing)
+    typer.echo()
+    typer.secho(_wrapped(answer.conclusion, 0), bold=True)
+    for assumption in answer.assumptions:
+        typer.secho("Assumes: " + _wrapped(assumption, 9), dim=True)
 
 
 def _print_listing(listing: Listing) -> None:

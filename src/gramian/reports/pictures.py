@@ -10,10 +10,10 @@ import numpy as np
 
 from gramian import plots
 from gramian.auto.explained import leading_curves
-from gramian.cli.answer import Picture
-from gramian.cli.verdict import Verdict, importance
-from gramian.cli.words import listed
+from gramian.data.words import listed
 from gramian.explanation import EffectCurve
+from gramian.reports.answer import Picture
+from gramian.reports.verdict import Verdict, importance
 
 _CURVES = 3
 
@@ -31,7 +31,9 @@ def pictures(verdict: Verdict) -> Iterator[Picture]:
             wide=True,
         )
         if len(verdict.X):
-            yield from _of_classes(verdict) if hasattr(model, "classes_") else _of_amounts(verdict)
+            yield from (
+                _of_classes(verdict) if hasattr(model, "classes_") else _of_regression(verdict)
+            )
     yield Picture(
         "Which columns matter",
         "Each column's share in the model. Columns that say the same thing split their share.",
@@ -96,7 +98,7 @@ def _calibration(verdict: Verdict, wide: bool = False) -> Picture:
     )
 
 
-def _of_amounts(verdict: Verdict) -> Iterator[Picture]:
+def _of_regression(verdict: Verdict) -> Iterator[Picture]:
     model, y = verdict.model, verdict.held.y
     predicted, ends = model.predict(verdict.X), model.predict_interval(verdict.X)
     yield Picture(

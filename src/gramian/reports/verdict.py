@@ -1,4 +1,4 @@
-"""What `fit` concludes from the held-out rows, led by the measure that suits the target."""
+"""What the held-out rows say of an Auto model, led by the measure that suits the target."""
 
 from __future__ import annotations
 
@@ -16,10 +16,9 @@ from gramian.bounds.baseline import Targets, guessing
 from gramian.bounds.counting import Counting
 from gramian.bounds.ranking import caught_by_top
 from gramian.bounds.thresholds import outcome
-from gramian.cli.answer import Listing
-from gramian.cli.cautions import stated
-from gramian.cli.words import listed, share
 from gramian.data.table import Table
+from gramian.data.words import listed, share
+from gramian.reports.answer import Listing, stated
 from gramian.runtime import Floats
 
 # Below this share of a class, the error rate mostly tells how common the other one is.
@@ -102,6 +101,8 @@ class Verdict:
         return f"{stated(certificate)} Guessing without the columns gives {guess}."
 
     def cautions(self) -> Iterator[str]:
+        if self.model.diagnosis_.verdict != "fine":
+            yield str(self.model.diagnosis_)
         if self.positive is None or self.threshold is not None:
             return
         rarer, label = self.model.positive_, listed([self.model.positive_])

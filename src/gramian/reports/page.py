@@ -13,7 +13,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from gramian import __version__
-from gramian.cli.answer import Answer, Picture
+from gramian.reports.answer import Answer, Picture
 
 _INCHES_ACROSS = 10.4
 # Text stays text, so that the browser finds a font for any script. The salt fixes the file's bytes.
@@ -27,15 +27,15 @@ _STYLE = {
 
 def page(answer: Answer, cautions: Sequence[str]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("gramian.cli", "."),
+        loader=jinja2.PackageLoader("gramian.reports", "."),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
     lead, *rest = re.split(r"(?<=[a-z)%]\.) (?=[A-Z])", answer.conclusion, maxsplit=1)
-    pictures = [(picture, _drawn(picture)) for picture in answer.pictures()]
-    return templates.get_template("report.html").render(
+    pictures = [(picture, _drawn(picture)) for picture in answer.pictures]
+    return templates.get_template("page.html").render(
         answer=answer,
         lead=lead,
         rest=rest,

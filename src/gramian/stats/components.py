@@ -1,17 +1,18 @@
-"""What `embed` and `relate` share: when to approximate, and naming what a component follows."""
+"""Components of kernel PCA and CCA: when to approximate, what each follows, and their test."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy.stats import rankdata
 
-from gramian.auto.encoding import Encoder
+from gramian.data.encoder import TableEncoder
 from gramian.data.features import STANDARD
 from gramian.data.table import Table
 from gramian.runtime import Floats
 
 _MOST_EXACT_ROWS, _LANDMARKS = 2000, 500
 _ROWS_FOR_NAMING, _WEAKEST_NAMED = 5000, 0.2
+_PERMUTATIONS = 999
 
 
 def rank_for(rows: int) -> int | None:
@@ -29,7 +30,15 @@ def correlations(A: Floats, B: Floats) -> Floats:
     return np.asarray(left.T @ right)
 
 
-def followed(encoder: Encoder, encoded: Table, scores: Floats) -> list[dict[str, float]]:
+def pairing_pvalue(u: Floats, v: Floats, seed: int) -> float:
+    """How often pairing the held-out scores at random correlates them as well."""
+    rng, centred = np.random.default_rng(seed), u - u.mean()
+    shuffled = np.array([centred @ rng.permutation(v) for _ in range(_PERMUTATIONS)])
+    tie = 1e-9 * np.linalg.norm(u) * np.linalg.norm(v)
+    return float(1 + (shuffled >= centred @ v - tie).sum()) / (1 + _PERMUTATIONS)
+
+
+def followed(encoder: TableEncoder, encoded: Table, scores: Floats) -> list[dict[str, float]]:
     """For each component, the three columns or categories with the largest rank correlations."""
     names, rows = encoder.names(STANDARD), slice(None, None, 1 + len(scores) // _ROWS_FOR_NAMING)
     if not names:

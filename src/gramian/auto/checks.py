@@ -1,0 +1,103 @@
+"""Signs in a table that its certificate would flatter the model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from gramian.data.cautions import warn
+from gramian.data.columns import IDENTIFIER_NAME, Column
+from gramian.data.hashing import mixed
+from gramian.data.rows import digests
+from gramian.data.table import Table
+from gramian.data.words import flag, listed
+
+_MANY_REPEATS = 0.05
+# Neighbours' targets differ by less than this share of what two random rows' do.
+_GIVES_AWAY = 0.02
+_FEWEST_ROWS, _MOST_ROWS = 30, 50_000
+
+
+def warn_of_rows(
+    cleaned: Table, columns: Sequence[Column], y: NDArray[Any], classes: bool, grouped: bool
+) -> None:
+    """Warn of each sign, with its remedy. `classes` is whether y holds labels."""
+    if len(y) < _FEWEST_ROWS:
+        return
+    ranks = {name: _ranks(values) for name, values in cleaned.columns.items() if values.ndim == 1}
+    y = _ranks(y) if classes else y
+    found = [] if grouped else [*_repeats(cleaned, y), *_shared_identifiers(ranks, columns)]
+    for message in [*found, *_giveaways(ranks, y, classes)]:
+        warn(message)
+
+
+def _ranks(values: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers in the order of the values. Missing ones come together, at one end."""
+    if values.dtype.kind != "O":
+        return np.unique(values, return_inverse=True)[1]
+    texts = [str(value or "") for value in values]
+    place = {text: index for index, text in enumerate(sorted(set(texts)))}
+    return np.array([place[text] for text in texts])
+
+
+def _repeats(cleaned: Table, y: NDArray[Any]) -> Iterator[str]:
+    repeats = len(y) - len(np.unique(digests(cleaned) ^ mixed(_ranks(y))))
+    if repeats > _MANY_REPEATS * len(y):
+        yield (
+            f"{repeats:,} rows ({repeats / len(y):.0%}) repeat an earlier row. That is harmless "
+            "if such rows recur by nature. If they are copies, the certificate is too good: remove "
+            "them, or name their source with groups= (--group on the command line)."
+        )
+
+
+def _shared_identifiers(ranks: dict[str, NDArray[Any]], columns: Sequence[Column]) -> Iterator[str]:
+    for column in columns:
+        if column.kind in ("number", "category"):
+            rows, distinct = len(ranks[column.name]), ranks[column.name].max() + 1
+            named = distinct >= 10 and IDENTIFIER_NAME.fullmatch(column.name)
+            if named or (column.kind == "category" and distinct > max(30, rows / 20)):
+                yield (
+                    f"{column.name!r} looks like an identifier that several rows share. If new "
+                    f"rows will have new values there, pass it as groups= "
+                    f"({flag('group', column.name)} on the command line)."
+                )
+
+
+def _roughness(y: NDArray[Any]) -> float:
+    """How much neighbouring numbers differ, as a share of what two random ones do."""
+    y = y / (np.abs(y).max() or 1.0)
+    return float(np.mean(np.diff(y) ** 2) / (2 * y.var())) if y.var() else 1.0
+
+
+def _unexplained(y: NDArray[Any], classes: bool) -> float:
+    """The share of the targets' differences that is left between neighbours in this order."""
+    if not classes:
+        # Ranks alone would hide the errors in a long tail.
+        return max(_roughness(rankdata(y)), _roughness(y))
+    counts, changes = np.unique(y, return_counts=True)[1], np.r_[True, np.diff(y) != 0, True]
+    # Even in perfect order, the class changes this many times.
+    fewest = len(counts) - 1
+    by_chance = len(y) - (counts**2).sum() / len(y) - fewest
+    needless = (changes.sum() - 2 - fewest) / by_chance if by_chance > 10 else 1.0
+    # A class of one row makes no needless change, and yet its neighbours do not tell it.
+    return float(max(needless, np.mean(changes[1:] & changes[:-1])))
+
+
+def _giveaways(ranks: dict[str, NDArray[Any]], y: NDArray[Any], classes: bool) -> Iterator[str]:
+    # Shuffled first, so that ties do not keep the order of a file that is sorted by its target.
+    rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
+    errors = {
+        name: _unexplained(y[rows[np.argsort(column[rows], kind="stable")]], classes)
+        for name, column in ranks.items()
+    }
+    names = sorted((name for name in ranks if errors[name] < _GIVES_AWAY), key=errors.__getitem__)
+    if names and len(ranks) > 1:
+        subject = listed(names) if len(names) == 1 else f"Each of {listed(names)}"
+        yield (
+            f"{subject} alone all but gives away the target. If it will not be known at the time "
+            f"of predicting, leave it out ({flag('drop', names[0])} on the command line)."
+        )

@@ -1,0 +1,138 @@
+"""The report of an Auto model."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gramian.auto import AutoClassifier, AutoRegressor
+from gramian.auto.checks import warn_of_rows
+from gramian.bounds.baseline import Targets
+from gramian.bounds.overlap import are_training_rows, row_digests, trained_on
+from gramian.data.table import Table
+from gramian.data.words import brief, counted, kinds_of
+from gramian.files.atomic import replacing
+from gramian.fitting.inputs import require_length
+from gramian.reports.answer import Answer, Listing, Picture
+from gramian.reports.verdict import Verdict, importance
+
+
+def report(
+    model: Any,
+    X: Any,
+    y: Any,
+    path: str | PathLike[str],
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+) -> None:
+    """Write the page of `gramian fit --report`: the verdict on an Auto model, with its pictures.
+
+    Args:
+        model: A fitted `AutoClassifier` or `AutoRegressor`.
+        X: The rows that `fit` was given, in that order: the page is about those that it held out.
+            Or rows that the model has never seen: it is then about `model.recalibrate(X, y)`.
+        y: Their targets. The name of a series goes into the title.
+        path: The HTML file to write. It needs no other file, and runs no script.
+        groups: As for `fit`, like `sample_weight`.
+
+    Raises:
+        ValueError: If the pictures would show rows that the model was trained on.
+    """
+    from gramian.reports.page import page
+
+    if not isinstance(model, AutoClassifier | AutoRegressor):
+        raise TypeError(f"report needs an Auto model, and got {type(model).__name__}.")
+    check_is_fitted(model)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        rows, targets = model.__gramian_record__().read(X), model._read_target(y)
+        require_length("y", len(targets), len(rows))
+        if not trained_on(model, rows):
+            model = model.recalibrate(rows, targets, groups, sample_weight)
+        places = _held_out(model, rows)
+        columns = [v if v is None else np.asarray(v) for v in (targets, groups, sample_weight)]
+        held = Targets(*(v if v is None else v[places] for v in columns))
+        verdict = Verdict(model, model, rows[places], held, Targets(*columns))
+        answer = answer_of(verdict, str(getattr(y, "name", None) or "the target"))
+        warn_of_rows(
+            rows, model.encoder_.columns, targets, is_classifier(model), groups is not None
+        )
+    cautions = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
+    read = {"Read": f"{counted(len(rows), 'row')}: {kinds_of(model.columns_)}"}
+    answer = replace(answer, facts=read | answer.facts)
+    with replacing(Path(path)) as written:
+        text = page(answer, list(dict.fromkeys([*cautions, *verdict.cautions()])))
+        written.write_text(text, "utf-8", "replace")
+
+
+def _held_out(model: Any, rows: Table) -> Any:
+    """The positions of the model's held-out rows, if these rows have them there."""
+    places = model.holdout_rows_
+    if not len(places):
+        return places
+    if places.max() < len(rows) and model.holdout_status_ != "estimate":
+        # Rows that chose a threshold count as trained on, so they are told by their hashes.
+        own = getattr(getattr(model, "holdout_", None), "digests", None)
+        same = own is not None and are_training_rows(row_digests(rows[places]), own)
+        if same or not trained_on(model, rows[places]):
+            return places
+    raise ValueError(
+        "The model was trained on these rows, so a report on them would flatter it. Give rows that "
+        "it has never seen or, unless it was refitted, all those of its fit in the same order."
+    )
+
+
+def answer_of(verdict: Verdict, target: str) -> Answer:
+    model, ranks = verdict.final, verdict.positive is not None
+    facts = {"Chose": " ".join(model.choices_), "Kernel": brief(model.kernel_)}
+    if ranks and verdict.threshold is None:
+        facts["Labels"] = verdict.error()
+    data = model_data(model) | {
+        "baseline": verdict.baseline,
+        "top_tenth_recall": verdict.top_tenth,
+        "thresholds": verdict.thresholds,
+    }
+    return Answer(
+        f"What predicts {target}?",
+        verdict.conclusion(),
+        data | ({"positive": verdict.positive} if ranks else {}),
+        facts,
+        [column_listing(model), *([verdict.threshold_listing()] if ranks else [])],
+        model.certificate_.assumptions if model.certificate_ else (),
+        _pictures(verdict),
+    )
+
+
+def model_data(model: Any) -> dict[str, Any]:
+    """What --json says of an Auto model."""
+    of_classes = "auc_certificate", "balanced_certificate", "positive", "threshold"
+    return {
+        "columns": model.columns_,
+        "classes": getattr(model, "classes_", None),
+        "kernel": str(model.kernel_),
+        "plan": model.plan_,
+        "choices": model.choices_,
+        "importance": importance(model),
+        "certificate": model.certificate_,
+    } | {name: getattr(model, f"{name}_", None) for name in of_classes}
+
+
+def column_listing(model: Any) -> Listing:
+    shares = sorted(importance(model).items(), key=lambda item: -item[1])
+    rows = [(name, model.columns_[name], f"{share:.1%}") for name, share in shares]
+    return Listing("The columns", ("Column", "Kind", "Importance"), rows)
+
+
+def _pictures(verdict: Verdict) -> Iterator[Picture]:
+    # Matplotlib takes long to import, and most runs draw nothing.
+    from gramian.reports.pictures import pictures
+
+    yield from pictures(verdict)

@@ -1,0 +1,42 @@
+"""Signs in a table that its certificate would flatter the model."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from command_line import plants
+
+from gramian.auto.checks import warn_of_rows
+from gramian.data.columns import type_columns
+from gramian.data.frames import as_table
+
+
+def found(X, y):
+    (columns, cleaned), y = type_columns(as_table(X)), np.asarray(y)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        warn_of_rows(cleaned, columns, y, classes=y.dtype == bool, grouped=False)
+    return [str(warning.message) for warning in caught]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda frame: frame, None),
+        (lambda frame: frame.sort_values("mass"), None),
+        (lambda frame: pd.concat([frame, frame[:50]]), "50 rows (25%) repeat"),
+        (lambda frame: frame.assign(plot_id=frame.index % 30), "--group plot_id"),
+        (lambda frame: frame.assign(grams=frame["mass"] ** 3), "--drop grams"),
+    ],
+)
+def test_what_would_flatter_a_certificate(change, expected):
+    frame = change(plants())
+    messages = found(frame.drop(columns=["mass", "width"]), frame["mass"])
+    assert [expected in message for message in messages] == ([True] if expected else [])
+
+
+def test_a_column_gives_the_target_away_only_if_it_leaves_no_doubt_and_has_company():
+    x, other, draw = np.random.default_rng(0).uniform(size=(3, 300))
+    assert "gives away" in found({"x": x, "other": other}, x > 0.5)[0]
+    assert not found({"x": x}, x > 0.5)
+    assert not found({"x": x, "other": other}, (x > 0.5) ^ (draw < 0.28))
