@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import gramian as gm
 from benchmarks import suite, validity
-from gramian.auto.unseen import Unseen, least_probabilities
+from gramian.auto.calibration import CalibrationSet, least_probabilities
 from gramian.bounds import claims, ranking
 from gramian.bounds.counting import Counting
 from gramian.bounds.thresholds import Flagging
@@ -115,7 +115,7 @@ class Population:
         }
         if not self.weighted:
             made["AUC"] = ranking.auc(held.scores, *members.values(), DELTA, counting)
-            rows = Unseen(held.positive * 1, None, counting.codes, None)
+            rows = CalibrationSet(held.positive * 1, None, counting.codes, None)
             (least,) = least_probabilities(-held.scores, rows, {1: True}, COVERAGE)
             yield "on average: positives outside their set", 1 - COVERAGE, self.missed(least)
         yield from ((claim, found.bound, self.fixed[claim]) for claim, found in made.items())

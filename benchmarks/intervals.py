@@ -17,7 +17,7 @@ import pandas as pd
 import gramian as gm
 from benchmarks import suite, validity
 from benchmarks.markdown import heading, row
-from gramian.auto.division import held_out_positions
+from gramian.auto.split import held_out_positions
 from gramian.bounds import conformal_radius
 
 COVERAGE = 0.9

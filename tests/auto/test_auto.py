@@ -10,7 +10,7 @@ from scipy.special import expit
 from scipy.stats import beta
 
 import gramian as gm
-from gramian.auto import sizing
+from gramian.auto import landmarks
 from gramian.kernels import RBF, Periodic
 
 WORDS = [
@@ -211,7 +211,7 @@ def test_each_machine_separates_three_rings(model):
 def test_many_rows_get_landmarks_and_the_model_says_so(monkeypatch, regressor):
     assert regressor.plan_.rank is None
     assert "An exact fit on 300 rows." in regressor.choices_
-    monkeypatch.setattr(sizing, "MOST_EXACT_ROWS", 200)
+    monkeypatch.setattr(landmarks, "MOST_EXACT_ROWS", 200)
     model = gm.AutoRegressor(holdout=0).fit(*numbers(300)[:2])
     assert model.plan_.rank
     assert "low-rank" in model.choices_[-1]

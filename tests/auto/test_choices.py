@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import gramian as gm
-from gramian.auto import landmarks, recipe, simple, validation
+from gramian.auto import kernel as recipe
+from gramian.auto import landmarks, simple, validation
 from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Sample
 from gramian.data.table import Table

@@ -9,8 +9,8 @@ import pytest
 from scipy.stats import binom, norm
 
 import gramian as gm
-from gramian.auto import outliers
-from gramian.auto.amounts import evenest_power
+from gramian.auto import target
+from gramian.auto.target import evenest_power
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1" / "AutoRegressor.gram"
 
@@ -166,7 +166,7 @@ def test_claims_add_up_and_are_never_negative():
 def test_a_long_tail_is_believed_and_a_slip_beyond_it_is_not(sign, zeros):
     rng = np.random.default_rng(0)
     y = sign * (rng.random(5000) >= zeros) * (1 + rng.pareto(1.5, 5000))
-    low, high = outliers.fences(np.r_[y, sign * 1e7], evenest_power(y))
+    low, high = target.fences(np.r_[y, sign * 1e7], evenest_power(y))
     assert -1e7 < low <= y.min() < y.max() <= high < 1e7
 
 
@@ -182,10 +182,10 @@ def test_targets_that_no_interval_can_hold_count_as_misses():
 def test_a_model_of_the_first_format_keeps_its_one_width():
     model = gm.load(FORMAT_1)
     rows = dict.fromkeys(model.columns_, (None, None))
-    radius = gm.bounds.conformal_radius(model.holdout_scores_, 0.8)
+    radius = gm.bounds.conformal_radius(model._holdout_scores, 0.8)
     predicted, deviations = model.predict(rows, return_std=True)
     assert (model.predict_interval(rows, 0.8) == predicted[:, None] + [-radius, radius]).all()
-    assert deviations == pytest.approx(np.sqrt(np.mean(model.holdout_scores_**2)))
+    assert deviations == pytest.approx(np.sqrt(np.mean(model._holdout_scores**2)))
 
 
 def test_error_bars_are_saved(model, new, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from command_line import gramian, saved
 
 import gramian as gm
-from gramian.auto.division import held_out_positions
+from gramian.auto.split import held_out_positions
 
 ROWS = 60
 # What a held-out cell may become. The first ones can be read in any column.

@@ -8,7 +8,7 @@ import pytest
 
 import gramian as gm
 from benchmarks import memory
-from gramian.auto import recipe
+from gramian.auto import kernel as recipe
 
 TABLES = {
     "wide": (memory.numbers, 100, 400),

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import gramian as gm
-from gramian.auto.division import held_out_positions
-from gramian.auto.holdout import held_out_rows
+from gramian.auto.split import held_out_positions, held_out_rows
 
 KINDS = [gm.AutoRegressor, gm.AutoClassifier]
 
@@ -117,7 +116,7 @@ def test_a_refit_is_the_same_machine_solved_on_all_rows(model):
     before, refitted = answers(model, X), model.refit(X[["age", "dose"]], y)
     assert (answers(model, X) == before).all()
     assert refitted.kernel_ == model.kernel_
-    targets = model.scale_.forward(y) if type(model) is gm.AutoRegressor else y
+    targets = model._scale.forward(y) if type(model) is gm.AutoRegressor else y
     rows = model.encoder_.transform(X)
     cold = type(model.estimator_)(**model.estimator_.get_params(deep=False)).fit(rows, targets)
     assert refitted.estimator_.function_(rows) == pytest.approx(cold.function_(rows), abs=0.05)
@@ -139,7 +138,7 @@ def test_a_refit_believes_larger_targets_and_refuses_those_off_its_scale():
     X, y = drawn(gm.AutoRegressor, 200, noise=0.1)
     y, small = np.exp(y), X["dose"] < 0.3
     model = gm.AutoRegressor(holdout=0).fit(X[small], y[small])
-    assert model.scale_.power < 1
+    assert model._scale.power < 1
     assert model.refit(X, y).score(X, y) > 0.9
     with pytest.raises(ValueError, match="goes down to -"):
         model.refit(X, y - 1)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.auto import amounts, landmarks, outliers, simple
-from gramian.auto.amounts import Scale
-from gramian.auto.recipe import RIDGE_TOL, box, learn
+from gramian.auto import landmarks, simple, target
+from gramian.auto.kernel import RIDGE_TOL, box, learn
 from gramian.auto.sample import Sample
+from gramian.auto.target import Scale
 from gramian.auto.validation import Splits, Validated, validate
 from gramian.estimators import SVR, KernelRidge
 from gramian.learning.search import Found
@@ -49,19 +49,19 @@ class _Scaled(NamedTuple):
 
 def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, Any]) -> AmountChoice:
     """`y` has the targets of all training rows in this process, and not only the sample's."""
-    power = amounts.evenest_power(y)
-    fences = outliers.fences(y, power)
+    power = target.evenest_power(y)
+    fences = target.fences(y, power)
     scale = Scale.fit(y.clip(*fences), power)
     targets = scale.forward(sample.y.clip(*fences))
     found = learn(sample, targets[:, None])
-    low, high = outliers.believed_range(sample, found, targets, fences)
+    low, high = target.believed_range(sample, found, targets, fences)
     if not (inside := (low <= sample.y) & (sample.y <= high)).all():
         sample = sample[inside]
         if inside.mean() < 1 - _DISTURBING:
             found = learn(sample, scale.forward(sample.y)[:, None])
 
     believed = y[(low <= y) & (y <= high)]
-    powers = amounts.usable_powers(believed) if power != 1 else [1.0]
+    powers = target.usable_powers(believed) if power != 1 else [1.0]
     scales = [Scale.fit(believed, power) for power in powers]
     targets = np.column_stack([scale.forward(sample.y) for scale in scales])
     splits = Splits.of(sample, len(sample) > _FEWEST_LEFT_OUT)
@@ -83,7 +83,7 @@ def choose_machine(sample: Sample, y: Floats, model: str, settings: dict[str, An
         rank, more = landmarks.choose_landmarks(sample, best.checked.trial, ideal, rank)
         sentences += more
     estimator, scale, error = best.ridge.set_params(rank=rank), best.scale, best.error
-    what = amounts.POWERS[scale.power]
+    what = target.POWERS[scale.power]
     if model == "svm":
         settings = settings | {"kernel": found.kernel, "rank": rank}
         estimator = SVR(C=box(found) * max(error, 0.01), epsilon=_TUBE * error, **settings)

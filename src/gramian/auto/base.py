@@ -17,16 +17,15 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import budget, cluster, division, memory, renewal, steps
-from gramian.auto.division import Divider
-from gramian.auto.drift import clock_of
+from gramian.auto import budget, cluster, refit, sample, split
 from gramian.auto.encoding import Encoder
-from gramian.auto.explained import typical_rows
-from gramian.auto.importance import importances
+from gramian.auto.explain import importances, typical_rows
+from gramian.auto.forecast import clock_of
+from gramian.auto.landmarks import choose_rank, sample_size
 from gramian.auto.order import warn_of_order
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.screening import screened
-from gramian.auto.sizing import choose_rank, sample_size
+from gramian.auto.split import Divider
 from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate, certify
 from gramian.bounds.overlap import merged, trained_on
@@ -129,17 +128,17 @@ class AutoModel(TableModel):
         check_is_fitted(self)
         model = copy.copy(self)
         with self._runtime() as runtime:
-            if division.on_cluster(X):
+            if split.on_cluster(X):
                 cluster.require_distributable(self.model, exact=self.estimator_.rank is None)
             else:
                 X = self.encoder_.read(X, *self._reading(), warn=False)
-            divide = self._divider(0, runtime, division.generator(0), self.encoder_)
+            divide = self._divider(0, runtime, split.generator(0), self.encoder_)
             _, shards, near, _, _ = divide(X, y, None, sample_weight, None)
-            renewal.warn_of_other_weights(self._weighted, near)
-            renewal.warn_of_new_levels(self.encoder_, near.rows)
-            model._latest = self._latest and renewal.latest(near.rows, *self._latest)
+            refit.warn_of_other_weights(self._weighted, near)
+            refit.warn_of_new_levels(self.encoder_, near.rows)
+            model._latest = self._latest and refit.latest(near.rows, *self._latest)
             model.choices_ += (f"Refitted on {shards.size:,} rows.",)
-            with memory.reserved(self.encoder_, near, 0, runtime):
+            with budget.reserved(self.encoder_, near, 0, runtime):
                 model._adapt(near, runtime)
                 model.estimator_ = clone(self._fitted_machine())
                 model._solve(shards, self.estimator_.function_)
@@ -160,14 +159,14 @@ class AutoModel(TableModel):
         """
         check_is_fitted(self)
         cleaned = self.encoder_.read(X, *self._reading())
-        held, places = division.labelled(cleaned, self._read_target(y), groups, sample_weight, None)
+        held, places = split.labelled(cleaned, self._read_target(y), groups, sample_weight, None)
         if count := trained_on(self, held.rows):
             raise ValueError(
                 f"The model was evidently trained on at least {count:,} of these rows, or chose "
                 "its threshold from them, so they cannot show how wrong it is. Recalibrate on rows "
                 "that it has never seen."
             )
-        renewal.warn_of_lost_groups(self.holdout_groups_ is not None, held)
+        refit.warn_of_lost_groups(self._holdout_groups is not None, held)
         model = copy.copy(self)
         model.holdout_rows_ = places
         model._certify(held)
@@ -190,26 +189,26 @@ class AutoModel(TableModel):
         probability("delta", self.delta)
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
-        if division.on_cluster(X):
+        if split.on_cluster(X):
             cluster.require_distributable(self.model, self.rank is None, groups, time)
-        rng = division.generator(self.random_state)
+        rng = split.generator(self.random_state)
         divide = self._divider(self.holdout, runtime, rng)
         self.encoder_, shards, near, held, self.holdout_rows_ = divide(
             X, y, groups, sample_weight, time
         )
         self._note_columns(X)
         self._note_targets(np.concatenate([near.y, held.y]))
-        self.timed_, self._weighted = time is not None, renewal.are_weighted(near)
-        if len(held) and not self.timed_:
+        self._timed, self._weighted = time is not None, refit.are_weighted(near)
+        if len(held) and not self._timed:
             amounts = None if is_classifier(self) else near.y
             warn_of_order(near.rows, self.encoder_.columns, amounts)
         with (
-            memory.reserved(self.encoder_, near, len(held), runtime),
+            budget.reserved(self.encoder_, near, len(held), runtime),
             contextlib.ExitStack() as scope,
         ):
             sample = self._learn(shards, near, rng, deadline, scope)
             clock = clock_of(sample)
-            self._latest = renewal.latest(near.rows, clock) if clock else None
+            self._latest = refit.latest(near.rows, clock) if clock else None
             self._calibrate(sample, *self._solve(shards))
             self._describe(sample)
             self._certify(held)
@@ -263,10 +262,10 @@ class AutoModel(TableModel):
 
     def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
         """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
-        self.training_digests_ = steps.smallest_digests(cleaned)
+        self.training_digests_ = sample.smallest_digests(cleaned)
         # The copy is what travels to a cluster's workers, while this model goes on changing.
-        hooks, unit = copy.copy(self), steps.mean_weight(cleaned)
-        shards = cleaned.mapped(steps.encoded, self.encoder_, hooks._targets, hooks._weights, unit)
+        hooks, unit = copy.copy(self), sample.mean_weight(cleaned)
+        shards = cleaned.mapped(sample.encoded, self.encoder_, hooks._targets, hooks._weights, unit)
         data: tuple[Any, Any, Any] = shards, None, None
         if not isinstance(shards, ClusterShards):
             data = shards.whole.rows, shards.whole.targets, shards.whole.weights
@@ -288,15 +287,15 @@ class AutoModel(TableModel):
         read = self.encoder_.read_by(self.kernel_)
         shares = importances(self._scores, read, sample)
         self.feature_importances_ = np.array([shares.get(name, 0.0) for name in self.columns_])
-        self.background_ = typical_rows(sample.rows)
+        self._background = typical_rows(sample.rows)
 
     def _certify(self, held: Labelled) -> None:
         """Set all that comes from held-out rows, of which there may be none."""
-        measured = "backtest" if self.timed_ else "certificate"
-        usable = len(held) and not (self._latest and renewal.go_back(held.rows, *self._latest))
+        measured = "backtest" if self._timed else "certificate"
+        usable = len(held) and not (self._latest and refit.go_back(held.rows, *self._latest))
         self.holdout_status_ = measured if usable else "estimate"
         self.certificate_ = self._certificate(held) if len(held) else None
-        self.holdout_groups_ = held.groups
+        self._holdout_groups = held.groups
 
     def _certificate(self, held: Labelled, **options: Any) -> Certificate:
         if held.weights is not None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gramian.auto import budget, landmarks, simple
 from gramian.auto.calibration import Calibration
-from gramian.auto.recipe import RIDGE_TOL, box, learn
+from gramian.auto.kernel import RIDGE_TOL, box, learn
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Splits, Trial, Validated, validate
 from gramian.data.table import Table

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import rules
+from gramian.auto import thresholds
 from gramian.auto.base import AutoModel
+from gramian.auto.calibration import CalibrationSet, least_probabilities, least_probability
 from gramian.auto.class_machine import choose_machine, decisions
 from gramian.auto.sample import Labelled, Sample
-from gramian.auto.unseen import Unseen, least_probabilities, least_probability
 from gramian.bounds import Certificate, claims, ranking
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
@@ -130,13 +130,13 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         """
         check_is_fitted(self)
         aims = {"recall": recall, "precision": precision, "cost": cost}
-        return rules.thresholded(self, aims, positive)
+        return thresholds.thresholded(self, aims, positive)
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         model = super().refit(X, y, sample_weight)
         if len(model._trained) > len(self._trained):
             # The classes that were only held out have joined, so no pair of columns is the whole.
-            model.auc_certificate_ = model.out_of_fold_ = None
+            model.auc_certificate_ = model._out_of_fold = None
         return model
 
     @property
@@ -155,16 +155,16 @@ class AutoClassifier(ScoredClassifier, AutoModel):
 
     def _least(self, coverage: float, per_class: bool) -> float | Floats:
         """The probability from which each class that was trained on is in a set."""
-        if per_class or not len(self.holdout_scores_):
+        if per_class or not len(self._holdout_scores):
             held = self._held_out("A set")
             labels = dict(zip(self._trained.tolist(), known_classes(self), strict=True))
-            return least_probabilities(self.holdout_scores_, held, labels, coverage)
-        return least_probability(self.holdout_scores_, self.holdout_groups_, coverage)
+            return least_probabilities(self._holdout_scores, held, labels, coverage)
+        return least_probability(self._holdout_scores, self._holdout_groups, coverage)
 
-    def _held_out(self, need: str) -> Unseen:
-        if self.holdout_ is not None:
-            return self.holdout_
-        if len(self.holdout_scores_):
+    def _held_out(self, need: str) -> CalibrationSet:
+        if self._calibration_set is not None:
+            return self._calibration_set
+        if len(self._holdout_scores):
             raise ValueError(
                 f"{need} needs the held-out rows' labels, which the release that saved this model "
                 "did not keep. Fit it again, or recalibrate it on new rows."
@@ -175,8 +175,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         )
 
     def _stated(self, found: Certificate, *notes: str) -> Certificate:
-        assert self.holdout_ is not None
-        return self._with_status(replace(found, notes=(*self.holdout_.notes, *notes)))
+        assert self._calibration_set is not None
+        return self._with_status(replace(found, notes=(*self._calibration_set.notes, *notes)))
 
     _read_target = staticmethod(inputs.read_labels)
 
@@ -186,7 +186,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
 
     def _fit(self, *args: Any, **options: Any) -> None:
         super()._fit(*args, **options)
-        rows = self.holdout_ or self.out_of_fold_
+        rows = self._calibration_set or self._out_of_fold
         if rows is None or rows.probabilities is None:
             return
         chosen = self._trained[(rows.probabilities * self.class_weight_[self._trained]).argmax(1)]
@@ -214,14 +214,14 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         # Of two that are equally common, the second is positive, as in scikit-learn.
         self.positive_ = trained.tolist()[int(counts[1] <= counts[0])] if len(counts) == 2 else None
         self.threshold_: float | None = None
-        self.threshold_aim_: tuple[str, float] | None = None
+        self._aim: tuple[str, float] | None = None
         chosen = choose_machine(sample, self.model, settings)
-        self.estimator_, self.calibration_ = chosen.estimator, chosen.calibration
+        self.estimator_, self._calibration = chosen.estimator, chosen.calibration
         self.choices_ += chosen.sentences
-        self.out_of_fold_ = None
+        self._out_of_fold = None
         if len(trained) == 2 == chosen.unseen.shape[1] and len(chosen.unseen):
             rows = sample[chosen.unseen_rows]
-            self.out_of_fold_ = Unseen(
+            self._out_of_fold = CalibrationSet(
                 self._targets(rows.y), chosen.unseen, rows.groups, rows.weights
             )
         return chosen.found
@@ -269,14 +269,14 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         return np.asarray(self.classes_.searchsorted(y))
 
     def _scores(self, rows: Table) -> Floats:
-        return self.calibration_(decisions(self._fitted_machine(), rows))
+        return self._calibration(decisions(self._fitted_machine(), rows))
 
     def _certify(self, held: Labelled) -> None:
         super()._certify(held)
         self.auc_certificate_: Certificate | None = None
         self.balanced_certificate_: Certificate | None = None
-        self.holdout_: Unseen | None = None
-        self.holdout_scores_: Floats = np.empty(0)
+        self._calibration_set: CalibrationSet | None = None
+        self._holdout_scores: Floats = np.empty(0)
         if self.certificate_ is None:
             return
         shares, trained, classes = self.predict_proba(held.rows), self._trained, known_classes(self)
@@ -284,11 +284,13 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         pair = shares[:, trained] if len(trained) == 2 else None
         notes = tuple(note for note in self.certificate_.notes if not note.startswith(NEVER_SEEN))
         digests = None if pair is None else row_digests(held.rows)[:DIGESTS_KEPT].copy()
-        self.holdout_ = Unseen(codes, pair, held.groups, held.weights, notes, digests)
-        self.holdout_scores_ = np.where(codes < 0, np.inf, -shares[np.arange(len(codes)), codes])
+        self._calibration_set = CalibrationSet(
+            codes, pair, held.groups, held.weights, notes, digests
+        )
+        self._holdout_scores = np.where(codes < 0, np.inf, -shares[np.arange(len(codes)), codes])
 
         members = {label: codes == code for label, code in zip(classes, trained, strict=True)}
-        wrong, counting = self._decided(shares) != codes, self.holdout_.counting()
+        wrong, counting = self._decided(shares) != codes, self._calibration_set.counting()
         left_out = never_seen(held.y[codes < 0].tolist())
         balanced = claims.balanced_error(wrong, members, self.delta, counting)
         self.balanced_certificate_ = self._stated(balanced, *left_out)
@@ -298,4 +300,4 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             found = ranking.auc(pair[:, 1], second, first, self.delta, alike)
             self.auc_certificate_ = self._stated(found, *left_out, *[_UNWEIGHTED] * weighted)
         if self.threshold_ is not None and pair is not None:
-            self.certificate_ = rules.measured(self)
+            self.certificate_ = thresholds.measured(self)

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.holdout import drawn_units
-from gramian.auto.sizing import MOST_EXACT_ROWS
 from gramian.distributed.shards import ClusterShards
 from gramian.runtime import Indices
 from gramian.solvers.shards import Batch
@@ -43,12 +41,14 @@ def require_few(held: int) -> None:
         )
 
 
-def sample_of(shards: ClusterShards, telling: Telling, rng: np.random.Generator) -> Batch:
-    """Random rows and the telling ones, in their order on the cluster."""
+def sample_of(
+    shards: ClusterShards, most: int, telling: Telling, rng: np.random.Generator
+) -> Batch:
+    """At most so many random rows and the telling ones, in their order on the cluster."""
     places, targets, sizes = zip(*shards.each(_telling_rows, telling), strict=True)
     starts = np.cumsum([0, *sizes[:-1]])
     positions = np.concatenate([own + start for own, start in zip(places, starts, strict=True)])
-    drawn = drawn_units(shards.size, min(shards.size, MOST_EXACT_ROWS), rng)
+    drawn = rng.choice(shards.size, min(shards.size, most), replace=False)
     return shards.take(np.union1d(drawn, positions[telling(np.concatenate(targets))]))
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from gramian.data.encoder import TableEncoder
 from gramian.data.features import STANDARD, STRINGS, Feature, View
-from gramian.data.frames import as_table as as_table  # Released programs find it here.
 from gramian.data.table import find_column
 from gramian.kernels import (
     RBF,

@@ -1,8 +1,10 @@
-"""Rows with what is known of each, and those from which an Auto model makes its choices."""
+"""Rows with what is known of each, and what is done to every one of them on the way to a solver."""
 
 from __future__ import annotations
 
 import copy
+import dataclasses
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from time import monotonic
@@ -12,9 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.auto.encoding import Encoder
+from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
+from gramian.data.columns import Column, read_columns
+from gramian.data.frames import as_table
+from gramian.data.hashing import Hashes
 from gramian.data.table import Table
 from gramian.kernels import Kernel
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.shards import Batch, Shards
 
 _LAST_SECONDS = 1.0
 
@@ -78,3 +85,45 @@ class Sample(Labelled):
     def late(self) -> bool:
         """Whether time is so short that the remaining steps should do the least that serves."""
         return self.deadline is not None and monotonic() > self.deadline - _LAST_SECONDS
+
+
+def first_times(times: Floats, groups: Indices) -> Floats:
+    starts = np.full(groups.max() + 1, np.inf)
+    np.minimum.at(starts, groups, times)
+    return starts
+
+
+def cleaned(batch: Batch, columns: Sequence[Column]) -> Batch:
+    return dataclasses.replace(batch, rows=read_columns(as_table(batch.rows), columns))
+
+
+def smallest_digests(shards: Shards) -> Hashes:
+    return np.sort(np.concatenate(shards.each(_digests)))[:DIGESTS_KEPT].copy()
+
+
+def _digests(batch: Batch) -> Hashes:
+    return row_digests(batch.rows)[:DIGESTS_KEPT].copy()
+
+
+def mean_weight(shards: Shards) -> float:
+    return float(sum(shards.each(_total_weight)) / shards.size)
+
+
+def _total_weight(batch: Batch) -> float:
+    return float(batch.weights.sum())
+
+
+def encoded(
+    batch: Batch,
+    encoder: Encoder,
+    targets: Callable[[NDArray[Any]], NDArray[Any]],
+    weigh: Callable[[NDArray[Any], Floats], Floats],
+    unit: float,
+) -> Batch:
+    """Cleaned rows as the last machine reads them. Those that `weigh` gives 0 are left out."""
+    batch = dataclasses.replace(batch, weights=weigh(batch.targets, batch.weights / unit))
+    if not batch.weights.all():
+        batch = batch[np.flatnonzero(batch.weights)]
+    return dataclasses.replace(
+        batch, rows=encoder.encode(batch.rows), targets=targets(batch.targets)
+    )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian.auto import budget
-from gramian.auto.drift import clock_of, trend_terms
+from gramian.auto.forecast import clock_of, trend_terms
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Splits, trial
 from gramian.data.features import STANDARD, STRINGS

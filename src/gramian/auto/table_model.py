@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import division
+from gramian.auto import split
 from gramian.auto.encoding import Encoder
-from gramian.auto.explained import AutoSubject
+from gramian.auto.explain import AutoSubject
 from gramian.data.table import Table
 from gramian.runtime import Floats, Runtime
 
@@ -39,7 +39,7 @@ class TableModel(BaseEstimator):
 
     def _note_columns(self, X: Any) -> None:
         self.n_features_in_ = len(self.encoder_.columns)
-        if division.has_names(X):
+        if split.has_names(X):
             self.feature_names_in_ = np.array([c.name for c in self.encoder_.columns], dtype=object)
 
     def _reading(self) -> tuple[bool, str]:

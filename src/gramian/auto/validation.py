@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from gramian.auto import budget
-from gramian.auto.holdout import first_times
-from gramian.auto.sample import Sample
+from gramian.auto.sample import Sample, first_times
 from gramian.data.table import Table
 from gramian.estimators.base import unwarned
 from gramian.fitting.solved import fit_solved

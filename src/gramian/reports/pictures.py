@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from gramian import plots
-from gramian.auto.explained import leading_curves
+from gramian.auto.explain import leading_curves
 from gramian.data.words import listed
 from gramian.explanation import EffectCurve
 from gramian.reports.answer import Picture

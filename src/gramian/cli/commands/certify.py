@@ -67,7 +67,7 @@ def certify(
         certificate = bounds.certify(
             model, X[known], y[known], method=method, **counting, **options
         )
-        renewed, timed = None, getattr(model, "timed_", False)
+        renewed, timed = None, getattr(model, "_timed", False)
         if out or timed or getattr(model, "positive_", None) is not None:
             model.set_params(delta=options["delta"])
             renewed = model.recalibrate(X, y, of_rows["groups"], of_rows["sample_weight"])

@@ -35,7 +35,7 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     values = function_values(replace(function, centers=centres), encoded(features, columns, inputs))
     if isinstance(model, AutoClassifier):
         return inputs, _of_classes(model, values)
-    return inputs, {"prediction": _amounts(model.scale_, values).reshape(-1)}
+    return inputs, {"prediction": _amounts(model._scale, values).reshape(-1)}
 
 
 def _amounts(scale: Any, scores: Any) -> Any:
@@ -50,7 +50,7 @@ def _amounts(scale: Any, scores: Any) -> Any:
 
 def _of_classes(model: Any, values: Value) -> dict[str, Value]:
     """As `decisions`, `Calibration` and `AutoClassifier.predict`."""
-    machine, curve = model.estimator_, model.calibration_
+    machine, curve = model.estimator_, model._calibration
     scores: Any = class_scores(machine, values)
     if isinstance(machine, KernelFDA):
         scores = (scores - row_sums(scores) / scores.shape[1]) / (1 + machine.fisher_ratios_.mean())

@@ -29,8 +29,8 @@ def auto_model(
         since,
         fitted="n_features_in_ feature_names_in_? encoder_ training_digests_ choices_ estimator_ "
         "kernel_ diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ "
-        "holdout_scores_ holdout_groups_ holdout_status_ timed_ background_? _weighted? _latest? "
-        + fitted,
+        "holdout_scores_:_holdout_scores holdout_groups_:_holdout_groups holdout_status_ "
+        "timed_:_timed background_:_background? _weighted? _latest? " + fitted,
     )
 
 

@@ -20,13 +20,16 @@ def _classes_from_1(fields: Fields) -> Fields:
 TYPES: dict[str, Record] = {
     "Calibration": Record("auto.calibration.Calibration", "knots slopes"),
     "Unseen": Record(
-        "auto.unseen.Unseen", "codes probabilities groups weights notes digests", since=2
+        "auto.calibration.CalibrationSet",
+        "codes probabilities groups weights notes digests",
+        since=2,
     ),
     "AutoClassifier": auto_model(
         "classifier.AutoClassifier",
         "class_weight",
-        "classes_ calibration_ class_weight_ positive_ threshold_ threshold_aim_ auc_certificate_ "
-        "balanced_certificate_ holdout_ out_of_fold_",
+        "classes_ calibration_:_calibration class_weight_ positive_ threshold_ threshold_aim_:_aim "
+        "auc_certificate_ balanced_certificate_ holdout_:_calibration_set "
+        "out_of_fold_:_out_of_fold",
         [
             when_fitted(2, _classes_from_1),
             add(2, positive_=None, threshold_=None, threshold_aim_=None),

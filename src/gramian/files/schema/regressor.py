@@ -22,20 +22,21 @@ def _intervals_from_1(fields: Fields) -> Fields:
 
 TYPES: dict[str, Record] = {
     "Scale": Record(
-        "auto.amounts.Scale",
+        "auto.target.Scale",
         "power centre spread reach correction floor",
         [add(2, floor=-math.inf)],
     ),
     "Spread": Record(
-        "auto.spread.Spread",
+        "auto.intervals.IntervalModel",
         "power floor variance alpha noise noise_range knots below above drift",
         since=2,
     ),
-    "Drift": Record("auto.drift.Drift", "clock start rate", since=2),
+    "Drift": Record("auto.forecast.Drift", "clock start rate", since=2),
     "AutoRegressor": auto_model(
         "regressor.AutoRegressor",
         "",
-        "believed_ scale_ spread_ left_out_scores_ std_factor_",
+        "believed_:_target_range scale_:_scale spread_:_intervals "
+        "left_out_scores_:_left_out_scores std_factor_:_std_factor",
         [when_fitted(2, _intervals_from_1)],
     ),
 }

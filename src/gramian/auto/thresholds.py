@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from gramian.auto.unseen import Unseen
+from gramian.auto.calibration import CalibrationSet
 from gramian.bounds import Certificate
 from gramian.bounds.overlap import merged
 from gramian.bounds.scoring import known_classes, some
@@ -26,7 +26,7 @@ def thresholded(model: Model, aims: dict[str, float | None], label: Any) -> Mode
     name, aim = given[0]
     aim = positive(name, aim) if name == "cost" else probability(name, aim)
     rule = copy.copy(model)
-    rule.positive_, rule.threshold_aim_ = _to_flag(model, label), (name, aim)
+    rule.positive_, rule._aim = _to_flag(model, label), (name, aim)
     # It was for other predictions, and the held-out rows can back only one claim about these.
     rule.balanced_certificate_ = None
     if name == "cost":
@@ -40,13 +40,13 @@ def thresholded(model: Model, aims: dict[str, float | None], label: Any) -> Mode
         rule.training_digests_ = merged(rule.training_digests_, rows.digests)
     if name == "recall":
         rule.threshold_, found = held.for_recall(aim, rule.delta)
-    elif rule.out_of_fold_ is None:
+    elif rule._out_of_fold is None:
         raise ValueError(
             "A threshold for a precision needs out-of-fold scores of both classes, which this "
             "model did not keep. Fit it again, or use recall= or cost=."
         )
     else:
-        pilot = _flagging(rule, rule.out_of_fold_)
+        pilot = _flagging(rule, rule._out_of_fold)
         rule.threshold_, found = held.for_precision(aim, rule.delta, pilot)
     rule.certificate_ = rule._stated(found)
     return rule
@@ -54,9 +54,9 @@ def thresholded(model: Model, aims: dict[str, float | None], label: Any) -> Mode
 
 def measured(rule: AutoClassifier) -> Certificate | None:
     """The certificate of a threshold that the held-out rows did not choose."""
-    if rule.holdout_ is None or rule.threshold_ is None or rule.threshold_aim_ is None:
+    if rule._calibration_set is None or rule.threshold_ is None or rule._aim is None:
         return None
-    held, (name, aim) = _flagging(rule, rule.holdout_), rule.threshold_aim_
+    held, (name, aim) = _flagging(rule, rule._calibration_set), rule._aim
     if name == "cost":
         return rule._stated(held.cost(rule.threshold_, aim, rule.delta))
     measure = held.recall if name == "recall" else held.precision
@@ -79,7 +79,7 @@ def _to_flag(model: AutoClassifier, label: Any) -> Any:
     return classes[classes.index(label)]
 
 
-def _flagging(rule: AutoClassifier, rows: Unseen) -> Flagging:
+def _flagging(rule: AutoClassifier, rows: CalibrationSet) -> Flagging:
     assert rows.probabilities is not None
     column = known_classes(rule).index(rule.positive_)
     wanted = rows.codes == rule._trained[column]

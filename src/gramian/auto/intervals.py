@@ -1,22 +1,28 @@
-"""Learning a `Spread` from the errors of models that had not seen the rows."""
+"""The shape of the conformal intervals: how far a row's target may lie from its prediction.
+
+The shape comes from the training rows alone, so held-out rows can size it with a valid guarantee.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
-from gramian.auto.amounts import Scale
+from gramian.auto.forecast import Drift
 from gramian.auto.sample import Sample
-from gramian.auto.spread import Spread
+from gramian.auto.target import Scale, lowered, raised
 from gramian.auto.validation import folds, trial
+from gramian.bounds import conformal_radius
 from gramian.data.features import STANDARD
 from gramian.data.table import Table
 from gramian.estimators import KernelRidge, KernelRidgeCV
 from gramian.fitting.solved import Solved
-from gramian.fitting.variance import RANK, low_rank_variance
+from gramian.fitting.variance import RANK, Variance, low_rank_variance
 from gramian.kernels import RBF, Kernel
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices, Runtime
@@ -38,6 +44,90 @@ _SYMMETRY, _EVENNESS = 100, 200
 _SHORTEST_SIDE = 0.1
 # Where this share of the targets lie on the floor, the intervals go down to it.
 _ON_FLOOR = 0.25
+# Beyond the largest score, errors are taken to fall off as Student's t with so many degrees does.
+_TAIL_FREEDOM = 4
+# A rule of thumb, from the coverage on eight tables of 25 to 300 rows and 4 to 110 features.
+_FOR_KERNEL, _FOR_SHAPE = 0.25, 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class IntervalModel:
+    """By default, one width for all rows.
+
+    An interval is an equation on the scale y ** power: it reaches radius * size / steepness to
+    either side of the prediction.
+
+    Attributes:
+        floor: No interval reaches below this.
+        variance: The Gaussian process's, which grows away from the training rows.
+        alpha: What a new observation adds to that.
+        noise: The logarithm of the factor by which the errors near a row exceed the process's.
+        noise_range: What that is kept to. An unbounded kernel would carry it anywhere.
+        knots: Predictions, between which the steepness is interpolated.
+        below: The steepness of the score below the prediction. With 0, the floor is reached.
+        above: That above it.
+        drift: For a forecast, what time adds to the size. A backtest's scores leave it out.
+    """
+
+    power: float = 1.0
+    floor: float = -np.inf
+    variance: Variance | None = None
+    alpha: float = 0.0
+    noise: Function | None = None
+    noise_range: tuple[float, float] = (0.0, 0.0)
+    knots: tuple[float, ...] = (0.0,)
+    below: tuple[float, ...] = (1.0,)
+    above: tuple[float, ...] = (1.0,)
+    drift: Drift | None = None
+
+    def sizes(self, rows: Table, runtime: Runtime) -> Floats:
+        """Of the errors to be expected at these encoded rows, but for a common factor."""
+        if self.variance is None:
+            return np.ones(len(rows))
+        sizes: Floats = np.sqrt(self.variance(rows, runtime) + self.alpha)
+        if self.noise is not None:
+            sizes *= np.exp(self.noise(rows, runtime).clip(*self.noise_range))
+        return sizes if self.drift is None else np.hypot(sizes, self.drift(rows))
+
+    def errors(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
+        """Signed, and in units of `sizes`. A target that no interval can reach gives -inf."""
+        with np.errstate(divide="ignore"):
+            gaps = raised(y.clip(self.floor), self.power) - raised(predicted, self.power)
+        return np.where(y < self.floor, -np.inf, gaps / sizes)
+
+    def scores(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
+        """The least radius at which each row's interval holds its target."""
+        errors = self.errors(y, predicted, sizes)
+        steepness = np.where(errors < 0, *self._steepness(predicted))
+        return np.asarray(np.abs(errors) * np.where(np.isinf(errors), 1, steepness))
+
+    def ends(self, predicted: Floats, sizes: Floats, radius: float) -> Floats:
+        """The lower and the upper, as two columns."""
+        if np.isinf(radius):
+            return np.tile([-np.inf, np.inf], (len(predicted), 1))
+        steepness = self._steepness(predicted)
+        reach = np.full(steepness.shape, np.inf)
+        np.divide(radius * sizes, steepness, out=reach, where=steepness > 0)
+        low, high = lowered(raised(predicted, self.power) + reach * [[-1], [1]], self.power)
+        # Rounding on the way to the power and back must not move an end past the prediction.
+        return np.column_stack([low.clip(self.floor, predicted), high.clip(predicted)])
+
+    def widths(self, predicted: Floats, sizes: Floats) -> Floats:
+        """In the target's units, of intervals that hold about nine rows in ten."""
+        return np.asarray(np.diff(self.ends(predicted, sizes, 1.0))[:, 0])
+
+    def std_factor(self, y: Floats, predicted: Floats, sizes: Floats) -> float:
+        """What turns `widths` into standard deviations, from rows that the model has not seen."""
+        widths = self.widths(predicted, sizes)
+        usable = np.isfinite(widths) & (widths > 0)
+        if not usable.any():
+            return 0.0
+        # Weighed by the width, so that neither the narrowest rows nor the widest decide it.
+        ratios = (y - predicted)[usable] / widths[usable]
+        return float(np.sqrt(np.average(ratios**2, weights=widths[usable])))
+
+    def _steepness(self, predicted: Floats) -> Floats:
+        return np.array([np.interp(predicted, self.knots, own) for own in (self.below, self.above)])
 
 
 class Trials(NamedTuple):
@@ -106,8 +196,8 @@ def _totals(batch: Batch, scale: Scale) -> tuple[float, float]:
 
 
 def shaped(
-    trials: Trials, scale: Scale, plain: Spread, kernel: Kernel, settings: dict[str, Any]
-) -> tuple[Spread, Floats]:
+    trials: Trials, scale: Scale, plain: IntervalModel, kernel: Kernel, settings: dict[str, Any]
+) -> tuple[IntervalModel, Floats]:
     """The spread, and the size that it would have given each row without having seen it.
 
     `plain` has the variance alone. The noise is a function in the space of `kernel`.
@@ -125,7 +215,7 @@ def shaped(
     logs = np.log(errors / typical + _CUSHION)
     noise, unseen = _regression(kernel, trials, logs, settings)
 
-    def stretched(power: float) -> tuple[Spread, Floats]:
+    def stretched(power: float) -> tuple[IntervalModel, Floats]:
         own = sizes * np.exp(power * unseen)
         signed = spread.errors(trials.y, predicted, own)
         knots, below, above = _sides(signed, predicted, trials.y == scale.floor)
@@ -133,7 +223,7 @@ def shaped(
         extremes = power * float(unseen.min()), power * float(unseen.max())
         return dataclasses.replace(sides, noise=noise * power, noise_range=extremes), own
 
-    def interval_score(candidate: tuple[Spread, Floats]) -> float:
+    def interval_score(candidate: tuple[IntervalModel, Floats]) -> float:
         low, high = candidate[0].ends(predicted, candidate[1], 1.0).T
         return float(np.mean(high - low + np.abs(trials.y - trials.y.clip(low, high)) / _TAIL))
 
@@ -185,3 +275,17 @@ def _sides(errors: Floats, predicted: Floats, on_floor: Any) -> list[tuple[float
         grounded = on_floor[rows].mean() >= _ON_FLOOR
         table[float(np.median(predicted[rows]))] = 0.0 if grounded else below, above
     return [tuple(table), *zip(*table.values(), strict=True)]
+
+
+def estimated_radius(scores: Floats, coverage: float) -> float:
+    """The conformal radius, extrapolated if the scores are too few for it."""
+    if np.isfinite(radius := conformal_radius(scores, coverage)):
+        return radius
+    reached = len(scores) / (len(scores) + 1)
+    wanted, known = stdtrit(_TAIL_FREEDOM, (1 + np.array([coverage, reached])) / 2)
+    return float(scores.max() * wanted / known)
+
+
+def optimism(rows: int, features: int) -> float:
+    """How much larger new errors are than left-out ones, which the kernel and shape have seen."""
+    return float(1 + _FOR_KERNEL * np.sqrt(min(features / rows, 1)) + _FOR_SHAPE / rows)

@@ -1,0 +1,258 @@
+"""From the arguments of `fit` to training rows and held-out rows, here or on a cluster."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from gramian.auto import budget, cluster, sample
+from gramian.auto.encoding import Encoder
+from gramian.auto.landmarks import MOST_EXACT_ROWS
+from gramian.auto.sample import Labelled, first_times
+from gramian.bounds.checks import group_codes
+from gramian.data.cautions import warn
+from gramian.data.frames import are_records, as_table
+from gramian.data.rows import column_labels, is_lazy, read_rows, require_filled
+from gramian.data.table import Table
+from gramian.data.target import read_times
+from gramian.distributed.inputs import read_shards
+from gramian.distributed.shards import ClusterShards
+from gramian.fitting import inputs
+from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.shards import Batch, Shards
+
+MOST_COLUMNS = 10_000
+_FEWEST_ROWS = 3
+# Sums of larger weights could overflow. Only their ratios matter.
+_HEAVIEST = 1e100
+_SHARE = 0.2
+# It takes 29 rows to bound 90% of the errors with 95% confidence. Past the most, rows add little.
+_ENOUGH, _MOST = 30, 10_000
+_FEWEST_TO_SPLIT = 30
+
+
+class Division(NamedTuple):
+    """Cleaned rows, divided.
+
+    Attributes:
+        encoder: Made from the training rows alone.
+        near: The training rows that are in this process: all, or a sample of a cluster's.
+        positions: Those of the held-out rows in X.
+    """
+
+    encoder: Encoder
+    training: Shards
+    near: Labelled
+    held: Labelled
+    positions: Indices
+
+
+def on_cluster(X: Any) -> bool:
+    return is_lazy(X) or isinstance(X, ClusterShards)
+
+
+def has_names(X: Any) -> bool:
+    """Whether words name the columns, so that later rows must have the same."""
+    if isinstance(X, ClusterShards):
+        X = X.take(np.zeros(1, np.intp)).rows
+    X = X[0] if are_records(X) else X
+    names = list(X) if isinstance(X, Mapping) else column_labels(X)
+    return bool(names) and all(isinstance(name, str) for name in names)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """The source of all of a fit's draws. The held-out rows are the first."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))
+
+
+def held_out_positions(
+    X: Any,
+    groups: Any = None,
+    sample_weight: Any = None,
+    time: Any = None,
+    *,
+    holdout: Any = "auto",
+    random_state: Any = 0,
+) -> Indices:
+    """The `holdout_rows_` that a fit will have, so that a caller can keep from looking at them."""
+    rng = generator(random_state)
+    if isinstance(X, ClusterShards):
+        return held_out_rows(X.size, holdout, None, rng)
+    table = as_table(X)
+    rows, places = labelled(table, np.zeros(len(table)), groups, sample_weight, time)
+    return places[held_out_rows(len(rows), holdout, rows.groups, rng, rows.times)]
+
+
+def labelled(
+    table: Table, y: NDArray[Any], groups: Any, sample_weight: Any, time: Any
+) -> tuple[Labelled, Indices]:
+    """The rows whose weight is not 0, checked, and their positions."""
+    inputs.require_length("y", len(y), len(table))
+    rows = Labelled(
+        table,
+        y,
+        None if groups is None else group_codes(groups, len(y)),
+        None if sample_weight is None else inputs.read_weights(sample_weight, len(y)),
+        None if time is None else read_times(table, time),
+    )
+    if rows.weights is not None and rows.weights.max() > _HEAVIEST:
+        rows.weights = rows.weights / rows.weights.max()
+    if rows.weights is None or rows.weights.all():
+        return rows, np.arange(len(y))
+    if not len(places := np.flatnonzero(rows.weights)):
+        raise ValueError("sample_weight is zero for every row: give at least one some weight.")
+    rows = rows[places]
+    rows.groups = None if rows.groups is None else group_codes(rows.groups, len(rows))
+    return rows, places
+
+
+@dataclass
+class Divider:
+    """`encoder` is that of a fitted model, if the rows are for it."""
+
+    holdout: Any
+    read_target: Callable[[Any], NDArray[Any]]
+    telling: cluster.Telling
+    runtime: Runtime
+    rng: np.random.Generator
+    encoder: Encoder | None = None
+
+    def __call__(self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any) -> Division:
+        if is_lazy(X):
+            X = read_shards(X, y, sample_weight, self.read_target, self.runtime)
+        if isinstance(X, ClusterShards):
+            return self._on_cluster(X)
+        table = self._table(X)
+        return self._here(*labelled(table, self.read_target(y), groups, sample_weight, time))
+
+    def _here(self, rows: Labelled, places: Indices) -> Division:
+        held = held_out_rows(len(rows), self.holdout, rows.groups, self.rng, rows.times)
+        kept = _trained_on(rows, held) if len(held) else None
+        _require_enough(len(rows if kept is None else kept))
+        encoder, rows.rows = self._read(rows.rows, kept)
+        near = rows if kept is None else rows[kept]
+        weights = np.ones(len(near)) if near.weights is None else near.weights
+        training = Shards(Batch(near.rows, near.y, weights, self.runtime))
+        return Division(encoder, training, near, rows[held], places[held])
+
+    def _on_cluster(self, shards: ClusterShards) -> Division:
+        cluster.require_few(held_out_size(self.holdout, shards.size, shards.size))
+        places = held_out_rows(shards.size, self.holdout, None, self.rng)
+        _require_enough(shards.size - len(places))
+        training = shards.without(places)
+        near = self._brought(cluster.sample_of(training, MOST_EXACT_ROWS, self.telling, self.rng))
+        encoder, near.rows = self._read(near.rows, None)
+        held = near[:0]
+        if len(places):
+            held = self._brought(shards.take(places))
+            held.rows = encoder.read(held.rows, warn=False)
+        training = training.mapped(sample.cleaned, encoder.columns)
+        return Division(encoder, training, near, held, places)
+
+    def _read(self, table: Table, training: Indices | None) -> tuple[Encoder, Table]:
+        if self.encoder is None:
+            return Encoder.fit_read(table, training)
+        return self.encoder, self.encoder.read(table)
+
+    def _brought(self, batch: Batch) -> Labelled:
+        weights = None if (batch.weights == 1).all() else batch.weights
+        return Labelled(self._table(batch.rows), batch.targets, weights=weights)
+
+    def _table(self, X: Any) -> Table:
+        rows = as_table(X) if are_records(X) or isinstance(X, Mapping) else read_rows(X)
+        require_filled(rows.shape)
+        if (width := (*rows.shape, 1)[1]) > MOST_COLUMNS:
+            raise ValueError(
+                f"X has {width:,} columns, and an Auto model learns a lengthscale for at most "
+                f"{MOST_COLUMNS:,}. Use SVC or KernelRidge, which take any number."
+            )
+        budget.require_readable(rows.shape[0], width, self.runtime)
+        return as_table(rows)
+
+
+def _trained_on(rows: Labelled, held: Indices) -> Indices:
+    """All other rows, but for those of earlier groups that go on into the backtest's time."""
+    others = np.delete(np.arange(len(rows)), held)
+    if rows.times is None:
+        return others
+    earlier = rows.times[others] < rows.times[held].min()
+    if count := int((~earlier).sum()):
+        warn(
+            f"{count:,} rows of the training groups went unused, since they are no earlier than "
+            "the first held-out group and would show the backtest its future. refit uses them. To "
+            "forecast for the same groups, leave out groups."
+        )
+    return np.asarray(others[earlier])
+
+
+def _require_enough(rows: int) -> None:
+    if rows < _FEWEST_ROWS:
+        raise ValueError(
+            f"There {'is 1 sample' if rows == 1 else 'are 2 samples'} to train on, and "
+            f"learning a kernel takes at least {_FEWEST_ROWS}."
+        )
+
+
+def held_out_rows(
+    count: int,
+    holdout: Any,
+    groups: Indices | None,
+    rng: np.random.Generator,
+    times: Floats | None = None,
+) -> Indices:
+    """Sorted positions, in whole groups: the latest, or else drawn at random.
+
+    Stratifying the draw would void the certificate.
+    """
+    units = count if groups is None else int(groups.max()) + 1
+    size = held_out_size(holdout, count, units)
+    if size and not size < units:
+        raise ValueError(
+            f"holdout={holdout!r} leaves nothing to train on: there "
+            f"{'is' if units == 1 else 'are'} {units:,} {'row' if groups is None else 'group'}"
+            f"{'s' * (units != 1)}."
+        )
+    drawn = _latest(times, groups, size) if times is not None else drawn_units(units, size, rng)
+    return drawn if groups is None else np.flatnonzero(np.isin(groups, drawn))
+
+
+def _latest(times: Floats, groups: Indices | None, size: int) -> Indices:
+    """About `size` rows, or groups by their first row. Those of one time stay together."""
+    if not size:
+        return np.empty(0, np.intp)
+    starts = times if groups is None else first_times(times, groups)
+    distinct, counts = np.unique(starts, return_counts=True)
+    if len(distinct) == 1:
+        raise ValueError(
+            "Every row has the same time, so none is later than the others. Leave out time."
+            if groups is None
+            else "Every group starts at the same time, so none is later than the others. Leave "
+            "out groups to forecast for these groups, or time to predict for new ones."
+        )
+    later = len(starts) - np.cumsum(counts[:-1])
+    return np.flatnonzero(starts > distinct[np.abs(later - size).argmin()])
+
+
+def drawn_units(count: int, size: int, rng: np.random.Generator) -> Indices:
+    """Sorted. The memory that a draw takes follows `size`, so `count` may be billions."""
+    return np.sort(rng.choice(count, size, replace=False))
+
+
+def held_out_size(holdout: Any, count: int, units: int) -> int:
+    if isinstance(holdout, str) and holdout == "auto":
+        share = max(round(_SHARE * units), _ENOUGH * (units >= 3 * _ENOUGH), 1)
+        return min(share, _MOST) if count >= _FEWEST_TO_SPLIT else 0
+    if isinstance(holdout, numbers.Real) and not isinstance(holdout, bool):
+        if 0 < float(holdout) < 1:
+            return max(1, round(float(holdout) * units))
+        if holdout == 0 or (isinstance(holdout, numbers.Integral) and int(holdout) > 0):
+            return int(float(holdout))
+    raise ValueError(
+        f'holdout must be "auto", a share below 1, a whole number or 0, not {holdout!r}.'
+    )
