@@ -132,7 +132,9 @@ def test_a_model_of_format_1_counts_parquet_durations_in_their_stored_unit(tmp_p
     waits = pd.Series(np.array([2000, "NaT"], "timedelta64[ms]"))
     waits.to_frame("x").to_parquet(path := tmp_path / "a.parquet")
     for stored, expected in [(True, 2000), (False, 2)]:
-        table = read_table(path, Reading(format_1=stored), columns=[Column("x", "number")])
+        table = read_table(
+            path, Reading(trained=ReadOptions(sql_cells=stored)), columns=[Column("x", "number")]
+        )
         assert_array_equal(table.columns["x"], [expected, NAN])
 
 
@@ -150,7 +152,9 @@ def test_a_model_of_format_1_counts_parquet_durations_in_their_stored_unit(tmp_p
 )
 def test_a_model_of_format_1_sees_parquet_cells_as_sql_spelt_them(tmp_path, cell, spelt):
     pd.DataFrame({"x": [cell]}).to_parquet(path := tmp_path / "a.parquet")
-    assert read_table(path, Reading(format_1=True)).columns["x"].tolist() == [spelt]
+    assert read_table(path, Reading(trained=ReadOptions(sql_cells=True))).columns["x"].tolist() == [
+        spelt
+    ]
 
 
 def test_a_folder_gives_each_row_once(tmp_path):

@@ -31,7 +31,7 @@ from gramian.runtime import Indices
 
 def read_options(run: Run, codes: Sequence[str | None] = ()) -> ReadOptions:
     """The reading flags, with `codes` as further columns that are text whatever they look like."""
-    given = {field.name: run.flags[field.name] for field in dataclasses.fields(ReadOptions)}
+    given = {field.name: run.flags.get(field.name) for field in dataclasses.fields(ReadOptions)}
     given["category"] = [*(given["category"] or ()), *filter(None, codes)]
     return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
@@ -191,9 +191,7 @@ class Predictor:
     def options(self, run: Run, codes: Sequence[str | None] = ()) -> Reading:
         """The reading flags, and for what they leave open, how the training file was read."""
         trained = getattr(getattr(self.model, "encoder_", None), "reading", None)
-        # Only the command of model format 1 left its notes and no record of the reading.
-        old = trained is None and {"target", "group", "rows", "warnings"} <= self.notes.keys()
-        return Reading(read_options(run, codes), trained or ReadOptions(), format_1=old)
+        return Reading(read_options(run, codes), trained or ReadOptions())
 
     @property
     def classifies(self) -> bool:

@@ -29,6 +29,8 @@ class ReadOptions:
     sheet: str | None = None
     category: Sequence[str] = ()
     """Columns that are categories whatever they look like."""
+    sql_cells: bool = False
+    """No flag, but a rule of old models: Parquet cells are read as SQL spells them."""
 
     def __post_init__(self) -> None:
         try:
@@ -53,13 +55,11 @@ class Reading:
 
     Attributes:
         columns: The names that a fitted model looks for.
-        format_1: Whether the model is from the command that wrote model format 1.
     """
 
     flags: ReadOptions = field(default_factory=ReadOptions)
     trained: ReadOptions = field(default_factory=ReadOptions)
     columns: Sequence[str] = ()
-    format_1: bool = False
 
     @property
     def encoding(self) -> str:

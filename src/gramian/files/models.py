@@ -14,6 +14,7 @@ from gramian.files.archive import Archive, write_archive
 from gramian.files.atomic import replacing
 from gramian.files.reading import Reader
 from gramian.files.schema import FORMAT
+from gramian.files.schema.data import reading_from_1
 from gramian.files.writing import Writer
 from gramian.kernels.base import Kernel
 
@@ -117,7 +118,11 @@ def _model(archive: Archive, functions: Mapping[str, Callable[..., Any]]) -> Any
             f"its kernel uses code that a model file cannot hold: {reprlib.repr(missing)}. In "
             f"Python, pass it by name: load(path, functions={{{missing[0][:40]!r}: ...}})."
         )
-    return Reader(archive, int(manifest["gramian_format"]), functions).decode(manifest["model"])
+    written_in = int(manifest["gramian_format"])
+    model = Reader(archive, written_in, functions).decode(manifest["model"])
+    if written_in < 3:
+        reading_from_1(model, manifest["notes"]["dict"][0])
+    return model
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ import numpy as np
 from gramian.data.cautions import warn
 from gramian.data.cells import fold
 from gramian.data.origin import Origin, Reading
-from gramian.data.readers.format_1 import old_cells
 from gramian.data.readers.limits import BYTES_IN_CELL, batch_rows, check_width
+from gramian.data.readers.sql_cells import sql_cells
 from gramian.data.table import Table, declared_category
 
 # pandas stores a period as a count of such units since 1970.
@@ -111,8 +111,8 @@ def _batches(
                 cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
                 columns.setdefault(name, np.full(len(part), cell, dtype=object))
             for name, values in columns.items():
-                if reading.format_1 and name in names:
-                    old = old_cells(part[name])
+                if reading.trained.sql_cells and name in names:
+                    old = sql_cells(part[name])
                     columns[name] = values if old is None else old
                 elif name in declared:
                     listed = values.dtype.kind in "mM"

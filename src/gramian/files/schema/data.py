@@ -2,8 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from gramian.data.origin import ReadOptions
 from gramian.files.schema.steps import add
 from gramian.files.schema.stored import Record
+
+
+def reading_from_1(model: Any, noted: Collection[str]) -> None:
+    """The step of a whole file. Format 1's command left these notes, and no `reading`."""
+    encoder = getattr(model, "encoder_", None)
+    by_command = all(note in noted for note in ("target", "group", "rows", "warnings"))
+    if by_command and encoder and encoder.reading is None:
+        model.encoder_ = replace(encoder, reading=ReadOptions(sql_cells=True))
+
 
 TYPES: dict[str, Record] = {
     "Column": Record(
@@ -20,7 +34,8 @@ TYPES: dict[str, Record] = {
     ),
     "ReadOptions": Record(
         "data.origin.ReadOptions",
-        "encoding separator decimal date_order na header_line skip_line sheet category",
+        "encoding separator decimal date_order na header_line skip_line sheet category sql_cells",
+        [add(3, sql_cells=False)],
         since=2,
     ),
 }

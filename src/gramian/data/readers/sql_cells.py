@@ -1,6 +1,6 @@
-"""Parquet cells as the command that wrote model format 1 saw them, which was through SQL.
+"""Parquet cells as SQL spells them, for the models that were trained on those.
 
-Its models know durations and periods as the whole numbers that the file stores, and lists, records,
+They know durations and periods as the whole numbers that the file stores, and lists, records,
 bytes and clock times as text.
 """
 
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 _NEEDS_QUOTES = re.compile(r"""(?i)[][(){},:='"]|^\s|\s$|^(null)?$""")
 
 
-def old_cells(column: Any) -> NDArray[Any] | None:
-    """Those of an Arrow column, or None if they are as they would be today."""
+def sql_cells(column: Any) -> NDArray[Any] | None:
+    """Those of an Arrow column, or None if SQL reads them as Arrow does."""
     import pyarrow as pa
 
     kind = getattr(column.type, "storage_type", column.type)
