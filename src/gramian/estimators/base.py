@@ -22,6 +22,7 @@ from gramian.data.cautions import warn
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy, read_rows
 from gramian.data.table import Table
+from gramian.data.weights import read_weights, require_length
 from gramian.distributed.inputs import read_shards
 from gramian.fitting import choice, inputs
 from gramian.fitting.footprint import SAMPLE, Footprint
@@ -186,10 +187,8 @@ class KernelEstimator(BaseEstimator):
             rows = inputs.matrix_rows(rows, fitting=True)
         targets = read_targets(y) if read_targets else None
         if targets is not None:
-            inputs.require_length("y", targets.shape[0], size)
-        weights = inputs.read_weights(sample_weight, size)
-        if not weights.any():
-            raise ValueError("sample_weight is zero for every row: give at least one some weight.")
+            require_length("y", targets.shape[0], size)
+        weights = read_weights(sample_weight, size)
         room = 0 if isinstance(X, np.memmap) else runtime.spare / (4 * size)
         batch = Batch(rows, targets, weights, runtime, room)
         kept = None if weights.all() else np.flatnonzero(weights)

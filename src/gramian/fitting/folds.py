@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, indexable
 
 from gramian.data.cautions import warn
 from gramian.data.rows import read_rows
+from gramian.data.weights import read_weights
 from gramian.fitting import inputs
 from gramian.fitting.training import Training
 from gramian.runtime import Floats, Indices
@@ -44,7 +45,7 @@ class Folds:
         cuttable = hasattr(X, "shape") or isinstance(X, Sequence)
         self._X, size = indexable(X)[0] if cuttable else read_rows(X), len(self._y)
         self._index = _safe_indexing if cuttable else lambda rows, chosen: rows[chosen]
-        self._given = None if sample_weight is None else inputs.read_weights(sample_weight, size)
+        self._given = None if sample_weight is None else read_weights(sample_weight, size)
         kept, everything = training.in_input(np.arange(training.shards.size)), np.arange(size)
         places = np.full(size, -1)
         places[kept] = np.arange(len(kept))

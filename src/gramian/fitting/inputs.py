@@ -14,6 +14,8 @@ from gramian.data.cautions import warn
 from gramian.data.frames import named_rows
 from gramian.data.rows import MatrixRows, Rows, dense_numbers, object_array, require_local
 from gramian.data.table import Table
+from gramian.data.weights import read_weights as read_weights
+from gramian.data.weights import require_length as require_length
 from gramian.runtime import Floats
 
 # Sums of the squares of larger targets would overflow.
@@ -56,31 +58,6 @@ def require_symmetric(matrix: Floats, name: str) -> None:
                     f"{name} is not symmetric: one pair of rows gives {matrix[i, j]:.6g} in one "
                     f"order and {matrix[j, i]:.6g} in the other. A kernel has k(x, z) = k(z, x)."
                 )
-
-
-def require_length(name: str, length: int, rows: int) -> None:
-    if length != rows:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has {rows:,} rows, but {name} has "
-            f"{length:,}."
-        )
-
-
-def read_weights(sample_weight: Any, rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(rows)
-    require_local(sample_weight)
-    try:
-        weights = np.array(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight is not numeric ({error}).") from None
-    if weights.ndim > 1:
-        raise ValueError(f"sample_weight has shape {weights.shape}. Give one number for each row.")
-    weights = weights if weights.ndim else np.full(rows, weights)
-    require_length("sample_weight", len(weights), rows)
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise ValueError("sample_weight must be finite and not negative.")
-    return weights
 
 
 def read_values(y: Any) -> Floats:
