@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from gramian.files.models import load, save
     from gramian.files.onnx import export_onnx
     from gramian.learning import learn_kernel
+    from gramian.reports.model import report
     from gramian.stats import check_psd
 
 __version__ = "0.2.0"
@@ -59,6 +60,7 @@ __all__ = [
     "export_onnx",
     "learn_kernel",
     "load",
+    "report",
     "save",
 ]
 
@@ -74,6 +76,7 @@ _HOMES = {
     "export_onnx": "files.onnx",
     "learn_kernel": "learning",
     "load": "files.models",
+    "report": "reports.model",
     "save": "files.models",
 }
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from command_line import plants
 
+import gramian as gm
 from gramian.auto.checks import warn_of_rows
 from gramian.data.columns import type_columns
 from gramian.data.frames import as_table
@@ -15,7 +16,7 @@ from gramian.data.frames import as_table
 def found(X, y):
     (columns, cleaned), y = type_columns(as_table(X)), np.asarray(y)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        warn_of_rows(cleaned, columns, y, classes=y.dtype == bool, grouped=False)
+        warn_of_rows(cleaned, columns, y, classes=y.dtype == bool, timed=True)
     return [str(warning.message) for warning in caught]
 
 
@@ -40,3 +41,9 @@ def test_a_column_gives_the_target_away_only_if_it_leaves_no_doubt_and_has_compa
     assert "gives away" in found({"x": x, "other": other}, x > 0.5)[0]
     assert not found({"x": x}, x > 0.5)
     assert not found({"x": x, "other": other}, (x > 0.5) ^ (draw < 0.28))
+
+
+def test_fit_makes_the_checks():
+    frame = plants(60).assign(grams=lambda frame: 1000 * frame["mass"])
+    with pytest.warns(UserWarning, match="'grams' alone all but gives away the target"):
+        gm.AutoRegressor("Linear()").fit(frame[["grams", "noise"]], frame["mass"])

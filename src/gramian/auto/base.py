@@ -18,11 +18,11 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import budget, cluster, refit, sample, split
+from gramian.auto.checks import warn_of_rows
 from gramian.auto.encoding import Encoder
 from gramian.auto.explain import importances, typical_rows
 from gramian.auto.forecast import clock_of
 from gramian.auto.landmarks import choose_rank, sample_size
-from gramian.auto.order import warn_of_order
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.screening import screened
 from gramian.auto.split import Divider
@@ -199,9 +199,10 @@ class AutoModel(TableModel):
         self._note_columns(X)
         self._note_targets(np.concatenate([near.y, held.y]))
         self._timed, self._weighted = time is not None, refit.are_weighted(near)
-        if len(held) and not self._timed:
-            amounts = None if is_classifier(self) else near.y
-            warn_of_order(near.rows, self.encoder_.columns, amounts)
+        if len(held):
+            kind = {"grouped": groups is not None, "timed": self._timed}
+            columns = self.encoder_.columns
+            warn_of_rows(near.rows, columns, near.y, classes=is_classifier(self), **kind)
         with (
             budget.reserved(self.encoder_, near, len(held), runtime),
             contextlib.ExitStack() as scope,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,20 +18,31 @@ from gramian.data.table import Table
 from gramian.data.words import flag, listed
 
 _MANY_REPEATS = 0.05
-# Neighbours' targets differ by less than this share of what two random rows' do.
-_GIVES_AWAY = 0.02
-_FEWEST_ROWS, _MOST_ROWS = 30, 50_000
+# Neighbours' targets differ by less than these shares of what two random rows' do.
+_GIVES_AWAY, _RUNS_ON = 0.02, 0.5
+_FEWEST_ROWS, _MOST_ROWS = 24, 50_000
+_TIME_NAME = re.compile(
+    r"(?i)(.*[\W_])?(date|time|timestamp|year|month|week|day|period|t)([\W_].*)?"
+)
 
 
 def warn_of_rows(
-    cleaned: Table, columns: Sequence[Column], y: NDArray[Any], classes: bool, grouped: bool
+    cleaned: Table,
+    columns: Sequence[Column],
+    y: NDArray[Any],
+    *,
+    classes: bool,
+    grouped: bool = False,
+    timed: bool = False,
 ) -> None:
-    """Warn of each sign, with its remedy. `classes` is whether y holds labels."""
+    """Warn of each sign, with its remedy, unless groups or times have been given that mend it."""
     if len(y) < _FEWEST_ROWS:
         return
     ranks = {name: _ranks(values) for name, values in cleaned.columns.items() if values.ndim == 1}
     y = _ranks(y) if classes else y
     found = [] if grouped else [*_repeats(cleaned, y), *_shared_identifiers(ranks, columns)]
+    if not timed:
+        found += _time_order(cleaned, columns, None if classes else y)
     for message in [*found, *_giveaways(ranks, y, classes)]:
         warn(message)
 
@@ -65,6 +77,29 @@ def _shared_identifiers(ranks: dict[str, NDArray[Any]], columns: Sequence[Column
                     f"rows will have new values there, pass it as groups= "
                     f"({flag('group', column.name)} on the command line)."
                 )
+
+
+def _time_order(cleaned: Table, columns: Sequence[Column], y: NDArray[Any] | None) -> list[str]:
+    """Rows that are held out at random would flatter a forecast. Classes give no `y`."""
+    remedy = (
+        "The certificate is for rows drawn at random from the same period, and does not cover "
+        "forecasts. For those, pass"
+    )
+    for column in columns:
+        named = column.kind == "number" and _TIME_NAME.fullmatch(column.name)
+        if (named or column.kind == "date") and _is_sorted(cleaned.columns[column.name]):
+            sign = f"The rows are in time order, by {column.name!r}."
+            return [f"{sign} {remedy} time={column.name!r} (--time on the command line)."]
+    if y is not None and not _is_sorted(y) and _roughness(rankdata(y)) < _RUNS_ON:
+        sign = "Neighbouring rows have like targets, as rows in time order do."
+        return [f"{sign} {remedy} each row's time as time= (--time on the command line)."]
+    return []
+
+
+def _is_sorted(values: NDArray[Any]) -> bool:
+    """Whether nearly every step goes one way. Several series may follow one another."""
+    steps = np.sign(np.diff(values[~np.isnan(values)]))
+    return bool(abs(steps.sum()) >= max(4, 0.9 * np.count_nonzero(steps)))
 
 
 def _roughness(y: NDArray[Any]) -> float:

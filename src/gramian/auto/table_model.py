@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gramian.auto import split
 from gramian.auto.encoding import Encoder
 from gramian.auto.explain import AutoSubject
+from gramian.bounds.record import FitRecord
 from gramian.data.table import Table
 from gramian.runtime import Floats, Runtime
 
@@ -46,10 +47,15 @@ class TableModel(BaseEstimator):
         """How the encoder finds the columns of new rows, and what it calls this model."""
         return hasattr(self, "feature_names_in_"), type(self).__name__
 
-    def __gramian_cleaned__(self, X: Any) -> Table:
-        """The columns as they were hashed in training, for `certify` to recognise rows by."""
+    def __gramian_record__(self) -> FitRecord:
         check_is_fitted(self)
-        return self.encoder_.read(X, *self._reading(), warn=False)
+        return FitRecord(
+            self.training_digests_,
+            # Cleaned columns are hashed, so that another spelling cannot hide a row.
+            read=lambda X: self.encoder_.read(X, *self._reading(), warn=False),
+            trained=getattr(self.estimator_, "classes_", slice(None)),
+            not_fixed="an Auto model learns its kernel and its scaling from the training rows",
+        )
 
     def _example(self) -> Table:
         """A row that the model can read: it has a gap in every column."""

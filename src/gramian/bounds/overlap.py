@@ -6,24 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gramian.bounds.record import record_of
+from gramian.bounds.record import row_digests as row_digests
 from gramian.data.hashing import Hashes
-from gramian.data.rows import as_rows, digests
 
 # A model keeps the smallest hashes of its training rows, repeats included, up to this many.
 DIGESTS_KEPT = 10_000
 # Repeats come in clumps, which the test below ignores, so its level is set well down.
 _EVIDENT = 1e-5
 _MOSTLY = 0.95
-# Where scikit-learn's own kernel models keep training rows.
-_KEPT_ROWS = ("X_fit_", "X_train_", "_fit_X", "support_vectors_")
-
-
-def row_digests(X: Any) -> Hashes:
-    """Sorted hashes of the rows; none for input that only the model itself can read."""
-    try:
-        return np.sort(digests(as_rows(X)))
-    except (TypeError, ValueError):
-        return np.empty(0, np.uint64)
 
 
 def merged(first: Hashes, second: Hashes) -> Hashes:
@@ -67,42 +58,28 @@ def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
 
 
 def _compared(model: Any, X: Any) -> tuple[Hashes, int, bool]:
-    """The rows' hashes, how many equal a training row, and whether chance cannot explain that."""
-    # An Auto model hashes its cleaned columns, so that another spelling cannot hide a row.
-    offered = row_digests(
-        model.__gramian_cleaned__(X) if hasattr(model, "__gramian_cleaned__") else X
-    )
-    seen, known = _as_trained(model, X, offered)
-    matches = int(np.isin(seen, known).sum())
-    return offered, matches, matches > 0 and _beyond_chance(matches, seen, known)
+    """The rows' hashes, how many equal a training row, and whether chance cannot explain that.
 
-
-def _as_trained(model: Any, X: Any, offered: Hashes) -> tuple[Hashes, Hashes]:
-    """Hashes of X and of training rows, at the first stage of the model that keeps any."""
+    The rows are compared at the first step of the model that has a record of any.
+    """
     model = getattr(model, "best_estimator_", model)
     # Importing `Pipeline` would import rich, which draws from the caller's `random`.
     steps = [step for _, step in model.steps] if hasattr(model, "named_steps") else [model]
-    for position, step in enumerate(steps):
-        if len(known := _records(step)):
-            seen = row_digests(model[:position].transform(X)) if position else offered
+    for position, record in enumerate(map(record_of, steps)):
+        if len(known := np.sort(record.digests)):
+            seen = row_digests(record.read(model[:position].transform(X) if position else X))
+            matches = int(np.isin(seen, known).sum())
             # An SVM tends to keep one copy of a row, so its support vectors hide how often rows
             # recur by nature. They are evidence only where the offered rows hardly recur.
-            partial = hasattr(step, "support_vectors_") and not hasattr(step, "training_digests_")
-            if partial and 10 * _copies(seen) > np.isin(seen, known).sum():
+            if record.partial and 10 * _copies(seen) > matches:
                 break
-            return seen, known
-    return offered, np.empty(0, np.uint64)
+            offered = row_digests(X) if position else seen
+            return offered, matches, matches > 0 and _beyond_chance(matches, seen, known)
+    return row_digests(X), 0, False
 
 
 def _copies(hashes: Hashes) -> int:
     return int((hashes[1:] == hashes[:-1]).sum())
-
-
-def _records(model: Any) -> Hashes:
-    if hasattr(model, "training_digests_"):
-        return np.sort(np.asarray(model.training_digests_, np.uint64))
-    kept = [getattr(model, name) for name in _KEPT_ROWS if hasattr(model, name)]
-    return row_digests(kept[0]) if kept else np.empty(0, np.uint64)
 
 
 def _beyond_chance(matches: int, offered: Hashes, known: Hashes) -> bool:

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from gramian.bounds.checks import labels
+from gramian.bounds.record import record_of
 from gramian.runtime import Floats, Indices
 
 NEVER_SEEN = "The model has never seen the label of"
@@ -50,7 +51,7 @@ def aligned(predictions: NDArray[Any], truth: NDArray[Any]) -> tuple[NDArray[Any
 def known_classes(model: Any) -> list[Any]:
     """The classes that it was trained on. An Auto model also lists those that it held out."""
     classes = np.asarray(model.classes_).ravel()
-    return list(classes[getattr(model, "_trained", slice(None))].tolist())
+    return list(classes[record_of(model).trained].tolist())
 
 
 def positions_among(classes: list[Any], truth: NDArray[Any]) -> Indices:
@@ -92,7 +93,7 @@ def ranking_scores(model: Any, X: Any) -> Floats:
         scores = np.asarray(model.decision_function(X), dtype=np.float64)
     elif hasattr(model, "predict_proba"):
         scores = np.asarray(model.predict_proba(X), dtype=np.float64)
-        scores = scores[:, getattr(model, "_trained", slice(None))]
+        scores = scores[:, record_of(model).trained]
     else:
         raise ValueError("method='auc' needs a model with decision_function or predict_proba.")
     if np.isnan(scores).any():
@@ -110,19 +111,19 @@ def uncovered(model: Any, X: Any, y: Any, coverage: float) -> NDArray[np.bool_]:
     if not hasattr(model, "predict_interval"):
         raise ValueError("method='coverage' needs a model with predict_set or predict_interval.")
     ends = np.asarray(model.predict_interval(X, coverage))
-    truth = aligned(ends[:, 0], _amounts(y))[1][:, 0]
+    truth = aligned(ends[:, 0], _numbers(y))[1][:, 0]
     return np.asarray(~((ends[:, 0] <= truth) & (truth <= ends[:, 1])))
 
 
 def absolute_errors(model: Any, X: Any, y: Any) -> Floats:
     """Rows by targets."""
-    predictions, truth = aligned(np.asarray(model.predict(X), dtype=np.float64), _amounts(y))
+    predictions, truth = aligned(np.asarray(model.predict(X), dtype=np.float64), _numbers(y))
     if not np.isfinite(predictions).all():
         raise ValueError("The model predicts NaN or infinity for some rows, so it has no bound.")
     return np.asarray(np.abs(predictions - truth))
 
 
-def _amounts(y: Any) -> Floats:
+def _numbers(y: Any) -> Floats:
     try:
         truth = np.asarray(y, dtype=np.float64)
     except (TypeError, ValueError) as error:

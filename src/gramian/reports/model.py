@@ -63,7 +63,12 @@ def report(
         verdict = Verdict(model, model, rows[places], held, Targets(*columns))
         answer = answer_of(verdict, str(getattr(y, "name", None) or "the target"))
         warn_of_rows(
-            rows, model.encoder_.columns, targets, is_classifier(model), groups is not None
+            rows,
+            model.encoder_.columns,
+            targets,
+            classes=is_classifier(model),
+            grouped=groups is not None,
+            timed=model.holdout_status_ != "certificate",
         )
     cautions = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
     read = {"Read": f"{counted(len(rows), 'row')}: {kinds_of(model.columns_)}"}
@@ -80,7 +85,7 @@ def _held_out(model: Any, rows: Table) -> Any:
         return places
     if places.max() < len(rows) and model.holdout_status_ != "estimate":
         # Rows that chose a threshold count as trained on, so they are told by their hashes.
-        own = getattr(getattr(model, "holdout_", None), "digests", None)
+        own = getattr(getattr(model, "_calibration_set", None), "digests", None)
         same = own is not None and are_training_rows(row_digests(rows[places]), own)
         if same or not trained_on(model, rows[places]):
             return places

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gramian.auto import AutoClassifier, AutoRegressor
-from gramian.auto.checks import warn_of_rows
 from gramian.auto.classifier import FlagsNobodyWarning
 from gramian.cli import inputs
 from gramian.cli.examples import Examples, Roles, on_cluster
@@ -87,9 +86,6 @@ def _fit(
     verdict = Verdict(model, final, rows, held, examples.targets(), positive)
     answer = _answer(source, examples, verdict, wishes.out)
 
-    columns, grouped = model.encoder_.columns, roles.group is not None
-    cleaned = read_columns(examples.X, columns)
-    warn_of_rows(cleaned, columns, target.values, family is AutoClassifier, grouped)
     for caution in verdict.cautions():
         warnings.warn(caution, stacklevel=2)
     if model_file:

@@ -1,0 +1,67 @@
+"""What certificates need to know of a fit, beyond a model's public methods and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from gramian.data.hashing import Hashes
+from gramian.data.rows import as_rows, digests
+from gramian.runtime import Indices
+
+# Where scikit-learn's own kernel models keep training rows.
+_KEPT_ROWS = ("X_fit_", "X_train_", "_fit_X", "support_vectors_")
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    """A model's own account of its fit. The defaults are those of a model that gives none.
+
+    Attributes:
+        digests: The smallest hashes of the training rows, repeats included.
+        partial: Whether they are only those of the support vectors.
+        read: Brings rows into the form in which the training rows were hashed.
+        trained: The positions in `classes_` of the classes that had a training row.
+        not_fixed: Why the kernel cannot be taken as fixed before the rows were seen. With None,
+            the model predicts from its `function_`, in the space of its `kernel_`.
+        not_compressed: Why the support vectors may not determine the model. With None, it is the
+            optimum of an SVM to within its `tol`.
+    """
+
+    digests: Hashes
+    partial: bool = False
+    read: Callable[[Any], Any] = lambda X: X
+    trained: Indices | slice = field(default_factory=lambda: slice(None))
+    not_fixed: str | None = (
+        "it needs one of Gramian's own classifiers. Steps and searches fitted on the training rows "
+        "would void it"
+    )
+    not_compressed: str | None = "only SVC is determined by its support vectors alone"
+
+
+@runtime_checkable
+class Recorded(Protocol):
+    """Every model of Gramian's is one."""
+
+    def __gramian_record__(self) -> FitRecord: ...
+
+
+def record_of(model: Any) -> FitRecord:
+    if isinstance(model, Recorded):
+        return model.__gramian_record__()
+    if hasattr(model, "training_digests_"):
+        return FitRecord(model.training_digests_)
+    kept = next((name for name in _KEPT_ROWS if hasattr(model, name)), None)
+    hashes = row_digests(getattr(model, kept)) if kept else np.empty(0, np.uint64)
+    return FitRecord(hashes, partial=kept == "support_vectors_")
+
+
+def row_digests(X: Any) -> Hashes:
+    """Sorted hashes of the rows; none for input that only the model itself can read."""
+    try:
+        return np.sort(digests(as_rows(X)))
+    except (TypeError, ValueError):
+        return np.empty(0, np.uint64)
