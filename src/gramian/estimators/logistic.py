@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
@@ -17,18 +16,15 @@ from gramian.distributed.predictions import ScoredClassifier, lazily
 from gramian.estimators.ridge import RidgeModel
 from gramian.fitting import inputs
 from gramian.fitting.labels import best_class, class_factors, classes_of, encode_classes
-from gramian.fitting.least_squares import combined
+from gramian.fitting.least_squares import problem
+from gramian.fitting.risk import Minimum, minimise
 from gramian.fitting.solved import Solved
 from gramian.fitting.training import Training
 from gramian.rkhs import Function
-from gramian.runtime import Floats, Indices
-from gramian.runtime.arguments import positive, whole
-from gramian.solvers import newton as logistic
-from gramian.solvers.ridge.system import RidgeSystem
-from gramian.solvers.shards import Batch
-
-# Below this tolerance, the rounding of float32 tiles would show.
-_SINGLE_TOL = 1e-5
+from gramian.runtime import Floats
+from gramian.runtime.arguments import positive
+from gramian.solvers.losses import Logistic, Softmax
+from gramian.solvers.newton import BYTES_EACH
 
 
 @dataclass(repr=False, eq=False)
@@ -63,50 +59,30 @@ class KernelLogisticRegression(ScoredClassifier, RidgeModel):
     tol: float = 1e-4
     max_iter: int = 1000
 
-    _row_bytes: ClassVar[int] = 2 * logistic.BYTES_EACH
+    _row_bytes: ClassVar[int] = 2 * BYTES_EACH
+    _distributed: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
         self._fit(X, y, sample_weight, None)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> SolvedLogistic:
-        alpha, tol, _ = self._settings()
+    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Minimum:
         with self._fitting(X, y, sample_weight, inputs.read_labels, self.fit_intercept) as training:
-            self.classes_, totals = classes_of(training.shards, logistic.BYTES_EACH)
+            self.classes_, totals = classes_of(training.shards, BYTES_EACH)
             factors = class_factors(self.class_weight, self.classes_, totals)
-            training = training.mapped(encode_classes, self.classes_, np.eye(len(totals)), factors)
-            batch = training.shards.whole
-            loss = logistic.Loss(batch.targets, batch.weights)
-            training = training.mapped(_with_outputs, len(totals) - 1)
-            intercept, single = bool(self.fit_intercept), tol >= _SINGLE_TOL
-            system = training.system(alpha, intercept, steps=True, single=single)
-            if start is None:
-                return self._minimise(training, system, loss, None)
-            back = _mixing(loss).reshape(len(totals) - 1, -1).T
-            begun = training.coefficients(start, intercept) @ back, np.ravel(start.intercept) @ back
-            return self._minimise(training, system, loss, begun)
+            indicators = np.eye(len(totals))[:, int(len(totals) == 2) :]
+            training = training.mapped(encode_classes, self.classes_, indicators, factors)
+            return self._minimise(training, start)
 
-    def _settings(self) -> tuple[float, float, int]:
+    def _minimise(self, training: Training, start: Function | Minimum | None) -> Minimum:
         alpha = 0.0 if isinstance(self.C, float) and np.inf == self.C else 1 / positive("C", self.C)
-        return alpha, positive("tol", self.tol), whole("max_iter", self.max_iter, 1, 2**62)
-
-    def _minimise(
-        self,
-        training: Training,
-        system: RidgeSystem,
-        loss: logistic.Loss,
-        start: tuple[Floats, Floats] | None,
-    ) -> SolvedLogistic:
-        (alpha, tol, steps), basis = self._settings(), training.basis()
-        size = basis.size if basis else training.shards.size
-        found = logistic.minimise(system, loss, alpha, size, start, tol, steps)
-        of_rows = found.forces / alpha if alpha and found.plan.converged else None
-        function = training.function(found.point.coef, found.point.intercept, of_rows)
-        self.function_ = combined(function, _mixing(loss))
-        self.n_iter_ = found.plan.iterations
-        self._record(training.plan(found.plan), "Lower C, or raise max_iter or tol.")
-        return SolvedLogistic(training, found.system, found, loss)
+        loss = Logistic() if len(self.classes_) == 2 else Softmax(len(self.classes_))
+        settings = problem(alpha, self.fit_intercept, self.tol, self.max_iter)
+        found = minimise(training, loss, settings, start=start)
+        self.function_, self.n_iter_ = found.function, found.plan.iterations
+        self._record(found.plan, "Lower C, or raise max_iter or tol.")
+        return found
 
     @property
     def coef_(self) -> Floats:
@@ -140,17 +116,6 @@ class KernelLogisticRegression(ScoredClassifier, RidgeModel):
         return best_class(self._values(X), self.classes_)
 
 
-@dataclass
-class SolvedLogistic(Solved):
-    """Its left-out scores are approximate: one Newton step from the fit to all rows."""
-
-    optimum: logistic.Optimum
-    loss: logistic.Loss
-
-    def _left_out(self, positions: Indices) -> Floats:
-        return self.optimum.left_out(positions) @ _mixing(self.loss)
-
-
 def penalty_path(
     model: KernelLogisticRegression, X: Any, y: Any, Cs: Iterable[float], sample_weight: Any = None
 ) -> Iterator[tuple[KernelLogisticRegression, Solved]]:
@@ -161,17 +126,7 @@ def penalty_path(
             model = clone(model).set_params(C=C)
             solved = model._fit(X, y, sample_weight, None)
         else:
-            model, start = copy.copy(model).set_params(C=C), solved.optimum.point[:2]
+            model = copy.copy(model).set_params(C=C)
             with solved.system.runtime:
-                solved = model._minimise(solved.training, solved.system, solved.loss, start)
+                solved = model._minimise(solved.training, solved)
         yield model, solved
-
-
-def _mixing(loss: logistic.Loss) -> Floats:
-    """From the solver's outputs to the model's scores."""
-    return loss.contrasts if len(loss.contrasts) > 1 else np.ones(1)
-
-
-def _with_outputs(batch: Batch, count: int) -> Batch:
-    """Each step brings its own targets. These only show the system how many there will be."""
-    return dataclasses.replace(batch, targets=batch.targets[:, :count])

@@ -1,4 +1,4 @@
-"""Kernel ridge regression, for amounts and for classes."""
+"""Kernel ridge regression, for regression targets and for classes."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from gramian.estimators.base import KernelEstimator
 from gramian.fitting import inputs
 from gramian.fitting.labels import best_class, class_factors, classes_of, encode_classes
 from gramian.fitting.least_squares import Problem, as_fit, combined, in_units, problem
+from gramian.fitting.risk import minimise
 from gramian.fitting.solved import Solved, SolvedRidge
 from gramian.fitting.training import Training
 from gramian.rkhs import Function
 from gramian.runtime import Floats
 from gramian.runtime.arguments import positive
+from gramian.solvers.losses import LOSSES, Loss, RobustLoss, Squared
 from gramian.solvers.plan import Plan
 from gramian.solvers.ridge.system import left_out
 from gramian.solvers.shards import Batch
@@ -74,7 +76,8 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
         loss: "squared", or "huber" for targets with outliers.
         epsilon: The Huber loss turns linear at this many robust standard deviations of residuals.
         tol: The relative error at which iterating stops: by default 1e-6, or 1e-3 with `rank`.
-        max_iter: The most passes over the rows.
+            With the Huber loss, the last step as a share of its threshold: by default 1e-2.
+        max_iter: The most passes over the rows. With another loss, the most Newton steps.
         fit_intercept: Whether there is a b.
         kernel_params: Further arguments of the kernel, as in scikit-learn.
 
@@ -100,17 +103,18 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Solved | None:
         """Only a fit with one penalty and the squared loss has one system to return."""
-        if self.loss not in ("squared", "huber"):
-            raise ValueError(f"loss must be 'squared' or 'huber', not {self.loss!r}.")
+        loss = self._loss()
         positive("epsilon", self.epsilon)
         with self._fitting(X, y, sample_weight, inputs.read_values, self.fit_intercept) as training:
             shape = training.shards.each(_target_shape)[0]
             count, alphas = (*shape, 1)[0], np.ravel(self.alpha).tolist()
             if len(alphas) not in (1, count):
                 raise ValueError(f"alpha has {len(alphas)} values, but y has {count} targets.")
-            training, units = in_units(training.mapped(_target_columns, slice(None)))
+            training, units = training.mapped(_target_columns, slice(None)), np.ones(count)
+            if isinstance(loss, Squared | RobustLoss):  # Their fits scale with the targets.
+                training, units = in_units(training)
             ridges = [problem(a, self.fit_intercept, self.tol, self.max_iter) for a in alphas]
-            if len(alphas) == 1 and self.loss == "squared":
+            if len(alphas) == 1 and isinstance(loss, Squared):
                 fit = ridges[0].solve(training, start, units)
                 function, plan = fit.function, fit.plan
                 solved = SolvedRidge(training, fit.system, fit.solution, units, not shape)
@@ -120,6 +124,11 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
             self._keep(function, plan, units, not shape)
         return solved
 
+    def _loss(self) -> Loss:
+        if not (isinstance(self.loss, str) and self.loss in LOSSES):
+            raise ValueError(f"loss must be {' or '.join(map(repr, LOSSES))}, not {self.loss!r}.")
+        return LOSSES[self.loss]
+
     def _one_by_one(
         self, training: Training, ridges: list[Problem], count: int
     ) -> tuple[Function, Plan]:
@@ -127,22 +136,25 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
 
         def solve(k: int) -> tuple[Function, Plan]:
             ridge, own = ridges[k % len(ridges)], training.mapped(_target_columns, [k])
-            fit = ridge.solve_huber(own, self.epsilon) if self.loss == "huber" else ridge.solve(own)
-            return fit.function, fit.plan
+            if isinstance(loss := self._loss(), Squared):
+                return ridge.solve(own)[:2]
+            found = minimise(own, loss, ridge, epsilon=self.epsilon)
+            return found.function, found.plan
 
         functions, plans = zip(*map(solve, range(count)), strict=True)
         stacked: dict[str, Any] = {
-            name: np.hstack([getattr(function, name) for function in functions])
-            for name in ("coef", "intercept", "weights")
+            name: np.column_stack([getattr(function, name) for function in functions])
+            for name in ("coef", "weights")
             if getattr(functions[0], name) is not None
         }
         worst = max(plans, key=lambda plan: (not plan.converged, plan.iterations))
-        return dataclasses.replace(functions[0], **stacked), worst
+        intercept = np.hstack([function.intercept for function in functions])
+        return dataclasses.replace(functions[0], intercept=intercept, **stacked), worst
 
     @lazily
     def predict(self, X: Any) -> Floats:
-        """f(x) + b for each row."""
-        return self._values(X)
+        """f(x) + b for each row, through the inverse of the loss's link if it has one."""
+        return np.asarray(self._loss().inverse_link(self._values(X)))
 
 
 @dataclass(repr=False, eq=False)
@@ -195,7 +207,7 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, RidgeModel):
             self.alphas_, self.loo_errors_ = alphas, means * unit**2
             self.alpha_, self.best_score_ = float(alphas[best]), -float(self.loo_errors_[best])
             self.loo_residuals_ = errors(best)[:, 0 if flat else slice(None)] * unit
-            fit = as_fit(training, system.reweighted(weights, self.alpha_), path.solutions[best])
+            fit = as_fit(training, system.over(system.shards, self.alpha_), path.solutions[best])
             self._keep(fit.function, fit.plan, units, flat)
         return self
 

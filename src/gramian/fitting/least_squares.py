@@ -1,4 +1,4 @@
-"""Ridge regression by the route that suits the training rows, with squared or Huber loss."""
+"""Ridge regression by the route that suits the training rows."""
 
 from __future__ import annotations
 
@@ -16,14 +16,6 @@ from gramian.solvers.plan import Plan
 from gramian.solvers.ridge.system import Limits, RidgeSystem, Solution
 from gramian.solvers.shards import Batch
 
-# The median absolute value of a standard normal variable.
-_NORMAL_MEDIAN = 0.6745
-_HUBER_ROUNDS = 100
-# Reweighting ends when the fitted values move by this share of the threshold.
-_HUBER_TOL = 1e-2
-# A residual pulls equally hard at any distance, so it is cut to so many thresholds. The solver's
-# relative tolerance then refers to the ordinary targets, not to the outliers.
-_HUBER_REACH = 100.0
 # Targets within 2 to this power of 1 are solved for as they are.
 _ORDINARY_EXPONENT = 20
 
@@ -56,33 +48,6 @@ class Problem:
                 f"the smallest least-squares solution. Raise alpha, or rescale {training.kernel}."
             )
         return as_fit(training, system, solution)
-
-    def solve_huber(self, training: Training, epsilon: float) -> Fit:
-        """By reweighting. The loss turns linear at `epsilon` robust standard deviations."""
-        sample = training.sample
-        centre = _median(sample.targets[:, 0], sample.weights)
-        function = Function(training.kernel, sample.rows[:1], [[0.0]], [centre])
-        fitted = np.full(len(sample), centre)
-        # Where most targets are equal, their median deviation is 0 and says nothing.
-        deviations = np.abs(sample.targets[:, 0] - centre)
-        apart = deviations > 0
-        floor = 1e-3 * _median(deviations[apart], sample.weights[apart]) if apart.any() else 1.0
-        with training.runtime.progress("Reweighting") as report:
-            for rounds in range(1, _HUBER_ROUNDS + 1):  # noqa: B007
-                spread = _median(np.abs(sample.targets[:, 0] - fitted), sample.weights)
-                threshold = epsilon * max(spread / _NORMAL_MEDIAN, floor)
-                fit = None  # Frees the last round's factor.
-                fit = self.solve(training.mapped(_reweighted, function, threshold))
-                function, before = fit.function, fitted
-                fitted = function(sample.rows, sample.runtime)[:, 0]
-                moved = np.sqrt(np.average((fitted - before) ** 2, weights=sample.weights))
-                report(_HUBER_TOL * threshold / (moved or 1e-300))
-                if settled := bool(moved <= _HUBER_TOL * threshold):
-                    break
-        assert fit is not None
-        solver = f"{fit.plan.solver}, reweighted"
-        plan = Plan(solver, fit.plan.precision, settled and fit.plan.converged, rounds)
-        return fit._replace(plan=training.plan(plan))
 
 
 def problem(alpha: Any, intercept: bool, tol: Any, max_iter: Any) -> Problem:
@@ -129,15 +94,3 @@ def combined(function: Function, mixing: Floats, shift: Floats | float = 0.0) ->
     return dataclasses.replace(
         function, coef=function.coef @ mixing, intercept=intercept, weights=weights
     )
-
-
-def _reweighted(batch: Batch, function: Function, threshold: float) -> Batch:
-    fitted = function(batch.rows, batch.runtime)
-    reach = _HUBER_REACH * threshold
-    residuals = np.clip(batch.targets - fitted, -reach, reach)
-    weights = batch.weights * threshold / np.maximum(np.abs(residuals[:, 0]), threshold)
-    return dataclasses.replace(batch, targets=fitted + residuals, weights=weights)
-
-
-def _median(values: Floats, weights: Floats) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

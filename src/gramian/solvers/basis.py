@@ -62,7 +62,9 @@ class Basis:
 
     def unwhitened(self) -> Basis:
         """A copy that only gives `values`, and so is small enough to send with every pass."""
-        return Basis(self.kernel, self.size, self.landmarks)
+        light = Basis(self.kernel, self.size, self.landmarks)
+        light._prepared = self._prepared
+        return light
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_prepared": {}}

@@ -28,7 +28,7 @@ def moments(
     shards: Shards, basis: Basis, other: Basis | None = None, centred: bool = True
 ) -> Moments:
     """With `other`, the targets are a second view, and y is their features in that basis."""
-    origin = _target_mean(shards) * centred if other is None else np.zeros(1)
+    origin = target_mean(shards) * centred if other is None else np.zeros(1)
     weight, x, y, xx, xy, yy = shards.total(_raw_moments, basis, other, origin)
     x, y = x * (centred / weight), y * (centred / weight)
     xx -= np.outer(weight * x, x)
@@ -37,7 +37,7 @@ def moments(
     return Moments(weight, x, y + origin, xx, xy, yy)
 
 
-def _target_mean(shards: Shards) -> Floats:
+def target_mean(shards: Shards) -> Floats:
     """Taken off before products are summed, since a large mean would swamp their digits."""
     weight, sums = shards.total(_target_sums)
     return np.asarray(sums / weight)
@@ -92,7 +92,7 @@ class Scatter:
 
     def __init__(self, shards: Shards, basis: Basis, centred: bool, single: bool) -> None:
         self._shards, self._basis, self.single = shards, basis.unwhitened(), single
-        self.target_mean = _target_mean(shards) * centred
+        self.target_mean = target_mean(shards) * centred
         self._weight, pulled = shards.total(_pull_targets, self._basis, single, self.target_mean)
         self.mean = pulled[:, 0] * (centred / self._weight)
         self.pulled = pulled[:, 1:]

@@ -1,212 +1,266 @@
-"""Multinomial logistic regression by damped Newton steps, each a rough solve of a `RidgeSystem`.
+"""Damped, inexact Newton steps for any `Loss`. Each step is a rough solve of a `RidgeSystem`.
 
-It minimises sum w_i (log sum_c exp(s_ic) - s_iy) + alpha ||f||^2 / 2. The scores of the classes
-are s = (f + b) @ contrasts(count), so f has one output fewer than there are classes.
+It minimises sum w_i loss(y_i, f(x_i) + b + offset_i) + alpha ||f||^2 / 2 by iteratively reweighted
+least squares (Green, 1984), with the inexact steps of Dembo, Eisenstat and Steihaug (1982). The
+curvatures may be stale or only close, so the line search also moves along the last few steps, which
+converges as conjugate gradients do (subspace optimisation; Narkiss and Zibulevsky, 2005).
 
-All outputs share one system, whose weight for a row is that row's typical curvature. With two
-classes that is Newton's method. With more it is only close, so the line search also moves along
-the last few steps, which converges as conjugate gradients do.
+All that is known of each row stays beside it in its shard, and only sums and coefficients travel.
 """
 
 from __future__ import annotations
 
-import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from gramian.compiler.spans import spans
 from gramian.runtime import Floats, Indices
 from gramian.solvers.conjugate import share_done
+from gramian.solvers.losses import Loss
+from gramian.solvers.moments import target_mean
 from gramian.solvers.plan import Plan
 from gramian.solvers.ridge.system import RidgeSystem
+from gramian.solvers.shards import Batch, added
 
-# For each row and class: the steps that are kept, and the arrays of one step.
+# For each row and score: the steps that are kept, and the arrays of one step.
 BYTES_EACH = 200
 _STEPS_KEPT = 5
 # The share of its error that a step's linear solve may leave.
 _FORCING = 0.3
-# The system is made anew when the weights have moved by this share of their sum.
+# The system is made anew when the curvatures have moved by this share of their sum.
 _STALE = 0.15
-# A row's weight is at least its slope over this, so that no row asks for a longer step.
-_REACH = 50.0
-_LEAST_CURVATURE = 1e-8
 _SEARCH_STEPS, _HALVINGS = 10, 40
 _CELLS_AT_ONCE = 2**15
 
-
-def contrasts(count: int) -> Floats:
-    """A row for each output. They are orthonormal, except that two classes have the log odds."""
-    return np.array([[-0.5, 0.5]]) if count == 2 else np.asarray(scipy.linalg.helmert(count))
+# A value for each row, or a function that finds them from the rows of a shard.
+Offset = Floats | float | Callable[[Batch], Floats]
 
 
-class Point(NamedTuple):
-    """A model, or a step between two. `scores` is f + b, and ||f||^2 = coef' dual."""
+class _Point(NamedTuple):
+    """A model, or a step between two. ||f||^2 = coef' dual."""
 
     coef: Floats
     intercept: Floats
-    scores: Floats
     dual: Floats
 
-    @classmethod
-    def of(cls, system: RidgeSystem, coef: Floats, intercept: Floats) -> Point:
-        values, dual = system.values(coef)
-        return cls(coef, intercept, values + intercept, dual)
+
+class State(NamedTuple):
+    """What a shard holds in place of its targets. The derivatives include the rows' weights.
+
+    Attributes:
+        moves: How the scores change along each of the steps that are kept.
+        factored: The curvatures that the system was made with.
+    """
+
+    y: Floats
+    scores: Floats
+    moves: tuple[Floats, ...] = ()
+    gradient: Any = None
+    curvature: Any = None
+    factored: Any = 0.0
 
 
-class Optimum(NamedTuple):
-    """`forces` is minus the loss's derivative by the scores. `system` is the last step's."""
+class Newton:
+    """It starts from a constant. `system` brings the rows, targets, weights and alpha.
 
-    point: Point
-    forces: Floats
-    system: RidgeSystem
-    plan: Plan
+    Attributes:
+        point: The `coef` and the `intercept` so far, with a column for each score.
+        shards: The rows, each with its `State`.
+        system: That of the last step.
+    """
+
+    def __init__(self, system: RidgeSystem, loss: Loss, offset: Offset = 0.0) -> None:
+        self.system, self.loss = system, loss
+        constant = self._constant() if system.intercept else np.zeros(len(loss.mixing))
+        zeros = np.zeros((system.size, len(constant)))
+        self.point, self._steps = _Point(zeros, constant, zeros), list[_Point]()
+        self.shards = system.shards.mapped(_begun, constant, offset)
+        if system.intercept and (callable(offset) or np.any(offset)):
+            self._propose(zeros, np.ones_like(constant))
+            self._search(0)
+
+    def _constant(self) -> Floats:
+        return self.loss.link(target_mean(self.system.shards))
+
+    def approach(self, coef: Floats, intercept: Floats) -> None:
+        """A warm start: move towards this model, as far as that helps."""
+        self._propose(coef - self.point.coef, intercept - self.point.intercept)
+        self._search(0)
+
+    def minimise(self, tol: float, max_steps: int) -> Plan:
+        """Until a step's length in the norm of the Hessian is `tol` times the objective's root."""
+        with self.system.runtime.progress("Solving") as report:
+            for count in range(1, max_steps + 1):  # noqa: B007
+                objective, stale = self._differentiate()
+                self.shards = self.shards.mapped(_refactored) if stale else self.shards
+                working = self.shards.mapped(_working_residuals)
+                self.system = self.system.over(working) if stale else self.system
+                change = self.system.step(working, self.point.coef, _FORCING)
+                step = self._propose(change.coef, change.intercept)
+                energy = sum(self.shards.each(_energy)) + abs(self._inner(step, step))
+                length = np.sqrt(energy / (objective + 1e-300))
+                report(share_done(length, tol))
+                if converged := bool(length <= tol):
+                    self._advance(np.eye(len(self._steps))[0], 1)
+                    break
+                self._search(_STEPS_KEPT if len(step.intercept) > 1 else 1)
+        solver = f"Newton's method with {change.plan.solver}"
+        return Plan(solver, change.plan.precision, converged, count)
+
+    @property
+    def scores(self) -> Floats:
+        """f + b + offset at each row. This and the next two need the rows in this process."""
+        return np.asarray(self.shards.whole.targets.scores)
+
+    @property
+    def negative_gradient(self) -> Floats:
+        """By each row's scores, linearised along the last step.
+
+        After convergence it balances the penalty exactly: it is alpha times f's dual coefficients.
+        """
+        state: State = self.shards.whole.targets
+        return np.asarray(-state.gradient - state.factored[:, None] * state.moves[0])
 
     def left_out(self, positions: Indices) -> Floats:
         """The scores less each row's own pull on them: one Newton step towards a fit without it."""
         unexplained = self.system.unexplained(positions).clip(1e-12, 1)
         variances = (1 - unexplained) / (unexplained * self.system.shards.whole.weights[positions])
-        scores: Floats = self.point.scores[positions] - variances[:, None] * self.forces[positions]
-        return scores
+        return self.scores[positions] - variances[:, None] * self.negative_gradient[positions]
 
+    def laplace(self) -> RidgeSystem:
+        """The system weighted by the present curvatures: the Laplace approximation's posterior."""
+        return self.system.over(self.shards.mapped(_curved, self.loss))
 
-@dataclasses.dataclass
-class Loss:
-    """`indicators` has a column for each class."""
+    def _differentiate(self) -> tuple[float, bool]:
+        """The objective, and whether the system is stale."""
+        self.shards = self.shards.mapped(_differentiated, self.loss)
+        value, moved, total = added(self.shards.each(_totals, self.loss))
+        # After a perfect fit, the objective and the steps are both rounding.
+        rounding = 1e-18 * total
+        penalty = abs(self._inner(self.point, self.point)) / 2
+        return abs(value) + penalty + rounding, bool(moved > _STALE * total)
 
-    indicators: Floats
-    weights: Floats
+    def _inner(self, a: _Point, b: _Point) -> float:
+        return self.system.alpha * float(np.vdot(a.coef, b.dual))
 
-    def __post_init__(self) -> None:
-        self.contrasts = contrasts(self.indicators.shape[1])
-        self._spans = spans(len(self.weights), max(1, _CELLS_AT_ONCE // self.indicators.shape[1]))
+    def _propose(self, coef: Floats, intercept: Floats) -> _Point:
+        """Put this step before those that are kept."""
+        values, dual = self.system.values(coef)
+        self.shards = self.shards.mapped(_with_move, values, intercept)
+        self._steps = [_Point(coef, intercept, dual), *self._steps]
+        return self._steps[0]
 
-    def constant(self) -> Floats:
-        """The best scores that are the same for all rows."""
-        return np.asarray(np.log(self.weights @ self.indicators) @ np.linalg.pinv(self.contrasts))
+    def _advance(self, lengths: Floats, keep: int) -> None:
+        """Move along all steps at once. That move takes the place of the one proposed."""
+        parts = zip(*self._steps, strict=True)
+        taken = _Point._make(sum(map(np.multiply, lengths, own)) for own in parts)
+        self.point = _Point(*map(np.add, self.point, taken))
+        self._steps = [taken, *self._steps[1:]][:keep]
+        self.shards = self.shards.mapped(_advanced, lengths, keep)
 
-    def _softmax(self, scores: Floats, rows: slice) -> tuple[float, Floats]:
-        """The loss of these rows, and their probabilities with a row for each class."""
-        shares = self.contrasts.T @ scores.T
-        shares -= shares.max(0)
-        own = np.einsum("ci,ic->i", shares, self.indicators[rows])
-        totals = np.exp(shares, out=shares).sum(0)
-        return float(self.weights[rows] @ (np.log(totals) - own)), shares / totals
+    def _search(self, keep: int) -> None:
+        """Advance to the best point that the steps reach, by Newton's method on their lengths."""
+        linear = np.array([self._inner(step, self.point) for step in self._steps])
+        square = np.array([[self._inner(a, b) for a in self._steps] for b in self._steps])
+        square = (square + square.T) / 2
 
-    def slopes(self, scores: Floats) -> tuple[float, Floats, Floats]:
-        """The loss, the forces, and each row's curvature."""
-        value, p = self._softmax(scores, slice(None))
-        errors = self.indicators.T - p
-        # The Hessian is H = diag(p) - pp'. tr(H^2) / tr(H) is its one eigenvalue if two classes
-        # share the row, and also if all share it equally.
-        squares = p * p
-        total, variances = squares.sum(0), p - squares
-        trace_of_square = (variances**2).sum(0) + (squares * (total - squares)).sum(0)
-        curvatures = trace_of_square / (variances.sum(0) + _LEAST_CURVATURE)
-        curvatures = np.maximum(curvatures, np.abs(errors).max(0) / _REACH) + _LEAST_CURVATURE
-        curvatures *= self.weights * (self.contrasts[0] @ self.contrasts[0])
-        return value, (self.contrasts @ errors * self.weights).T, curvatures
+        def objective(lengths: Floats) -> tuple[float, Floats, Floats]:
+            value, gradient, hessian = added(self.shards.each(_along, self.loss, lengths))
+            penalty = lengths @ (linear + square @ lengths / 2)
+            return value + penalty, gradient + linear + square @ lengths, hessian + square
 
-    def along(
-        self, scores: Floats, steps: list[Floats], lengths: Floats
-    ) -> tuple[float, Floats, Floats]:
-        """The loss at scores + lengths @ steps, with its gradient and Hessian by the lengths."""
-        value, gradient, hessian = 0.0, np.zeros(len(steps)), np.zeros((len(steps),) * 2)
-        for rows in self._spans:
-            moves, weights = np.stack([step[rows] for step in steps]), self.weights[rows]
-            own, p = self._softmax(scores[rows] + np.tensordot(lengths, moves, 1), rows)
-            moves = self.contrasts.T @ moves.transpose(0, 2, 1)
-            moves -= np.einsum("kci,ci->ki", moves, p)[:, None]
-            moves = moves.reshape(len(steps), -1)
-            value += own
-            gradient -= moves @ (self.indicators[rows].T * weights).ravel()
-            hessian += moves * (p * weights).ravel() @ moves.T
-        return value, gradient, hessian
-
-
-def minimise(
-    system: RidgeSystem,
-    loss: Loss,
-    alpha: float,
-    size: int,
-    start: tuple[Floats, Floats] | None,
-    tol: float,
-    max_steps: int,
-) -> Optimum:
-    """The system has `size` coefficients. `start` has some, and an intercept, to try first.
-
-    It stops after a step whose length, in the norm of the Hessian, is `tol` times the root of the
-    objective.
-    """
-    constant = loss.constant() * system.intercept
-    zeros, scores = np.zeros((size, len(constant))), np.tile(constant, (len(loss.weights), 1))
-    point = Point(zeros, constant, scores, zeros)
-    steps: list[Point] = []
-    if start is not None:
-        point, _ = _search(loss, alpha, point, [Point.of(system, start[0], start[1] - constant)])
-    length = np.inf
-    with system.runtime.progress("Solving") as report:
-        for count in range(1, max_steps + 1):
-            value, forces, curvatures = loss.slopes(point.scores)
-            weights = system.shards.whole.weights
-            if count == 1 or np.abs(curvatures - weights).sum() > _STALE * curvatures.sum():
-                system, weights = system.reweighted(curvatures, alpha), curvatures
-            change = system.step(forces / weights[:, None], point.coef, _FORCING)
-            step = Point.of(system, change.coef, change.intercept)
-            energy = weights @ np.square(step.scores).sum(1) + alpha * abs(_inner(step, step))
-            length = np.sqrt(energy / (value + alpha * abs(_inner(point, point)) / 2 + 1e-300))
-            report(share_done(length, tol))
-            if length <= tol:
-                # After a whole step, the linearised forces balance the penalty exactly. So over
-                # explicit features, they are the rows' coefficients of the very same function.
-                point = Point(*map(np.add, point, step))
-                forces -= weights[:, None] * step.scores
+        lengths, gained = np.zeros(len(linear)), 0.0
+        value, gradient, hessian = objective(lengths)
+        units = 1 / np.sqrt(np.abs(hessian.diagonal()) + np.abs(square.diagonal()) + 1e-300)
+        scale = np.outer(units, units)
+        convex = np.linalg.eigvalsh(square * scale)[0] > -1e-3
+        if not convex:  # An indefinite kernel has no minimum. Short steps find a stationary point.
+            lengths[0] = 1 / max(1, *self.shards.each(_largest_move))
+        for _ in range(_SEARCH_STEPS * bool(convex)):
+            values, axes = np.linalg.eigh(hessian * scale)
+            axes = axes[:, values > 1e-6 * values[-1]] * units[:, None]
+            move = -axes @ (axes.T @ gradient / values[len(values) - axes.shape[1] :])
+            if (gain := -gradient @ move) <= 1e-3 * gained:
                 break
-            point, taken = _search(loss, alpha, point, [step, *steps])
-            steps = [taken, *steps][: _STEPS_KEPT if len(constant) > 1 else 1]
-        else:
-            forces = loss.slopes(point.scores)[1]
-    solver = f"Newton's method with {change.plan.solver}"
-    plan = Plan(solver, change.plan.precision, bool(length <= tol), count)
-    return Optimum(point, forces, system, plan)
+            gained += gain
+            for _ in range(_HALVINGS):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    tried = objective(lengths + move)
+                # The last steps gain less than the objective's rounding.
+                if tried[0] <= value + 0.1 * (gradient @ move) + 1e-12 * abs(value):
+                    lengths, (value, gradient, hessian) = lengths + move, tried
+                    break
+                move /= 2
+        self._advance(lengths, keep)
 
 
-def _inner(a: Point, b: Point) -> float:
-    return float(np.vdot(a.coef, b.dual))
+def _changed(batch: Batch, **changes: Any) -> Batch:
+    return replace(batch, targets=batch.targets._replace(**changes))
 
 
-def _search(loss: Loss, alpha: float, point: Point, steps: list[Point]) -> tuple[Point, Point]:
-    """The best point that these steps reach, and the step to it."""
-    linear = alpha * np.array([_inner(step, point) for step in steps])
-    square = alpha * np.array([[_inner(a, b) for a in steps] for b in steps])
-    square, moves = (square + square.T) / 2, [step.scores for step in steps]
+def _begun(batch: Batch, constant: Floats, offset: Offset) -> Batch:
+    offsets = np.asarray(offset(batch) if callable(offset) else offset)
+    scores = np.tile(constant, (len(batch), 1)) + offsets.reshape(len(np.atleast_1d(offsets)), -1)
+    return replace(batch, targets=State(batch.targets, scores))
 
-    def objective(lengths: Floats) -> tuple[float, Floats, Floats]:
-        value, gradient, hessian = loss.along(point.scores, moves, lengths)
-        penalty = lengths @ (linear + square @ lengths / 2)
-        return value + penalty, gradient + linear + square @ lengths, hessian + square
 
-    lengths, gained = np.zeros(len(steps)), 0.0
-    value, gradient, hessian = objective(lengths)
-    units = 1 / np.sqrt(np.abs(hessian.diagonal()) + np.abs(square.diagonal()) + 1e-300)
-    scale = np.outer(units, units)
-    convex = np.linalg.eigvalsh(square * scale)[0] > -1e-3
-    if not convex:  # An indefinite kernel has no minimum, but short steps find a stationary point.
-        lengths[0] = 1 / max(1, np.abs(moves[0]).max())
-    for _ in range(_SEARCH_STEPS * bool(convex)):
-        values, axes = np.linalg.eigh(hessian * scale)
-        axes = axes[:, values > 1e-6 * values[-1]] * units[:, None]
-        move = -axes @ (axes.T @ gradient / values[len(values) - axes.shape[1] :])
-        if (gain := -gradient @ move) <= 1e-3 * gained:
-            break
-        gained += gain
-        for _ in range(_HALVINGS):
-            tried = objective(lengths + move)
-            # The last steps gain less than the objective's rounding.
-            if tried[0] <= value + 0.1 * (gradient @ move) + 1e-12 * abs(value):
-                lengths, (value, gradient, hessian) = lengths + move, tried
-                break
-            move /= 2
-    taken = Point._make(sum(map(np.multiply, lengths, own)) for own in zip(*steps, strict=True))
-    return Point(*map(np.add, point, taken)), taken
+def _differentiated(batch: Batch, loss: Loss) -> Batch:
+    y, scores = batch.targets[:2]
+    gradient = loss.gradient(y, scores)
+    curvature = np.maximum(loss.curvature(y, scores)[:, 0], np.abs(gradient).max(1) / loss.max_step)
+    curvature = np.maximum(curvature, 1e-12 * curvature.mean() + 1e-100) * batch.weights
+    return _changed(batch, gradient=gradient * batch.weights[:, None], curvature=curvature)
+
+
+def _totals(batch: Batch, loss: Loss) -> tuple[float, float, float]:
+    state: State = batch.targets
+    value = float(batch.weights @ loss.value(state.y, state.scores)[:, 0])
+    return value, np.abs(state.curvature - state.factored).sum(), state.curvature.sum()
+
+
+def _refactored(batch: Batch) -> Batch:
+    return _changed(batch, factored=batch.targets.curvature)
+
+
+def _working_residuals(batch: Batch) -> Batch:
+    """The weighted least-squares problem whose solution is the step."""
+    state: State = batch.targets
+    return replace(batch, targets=-state.gradient / state.factored[:, None], weights=state.factored)
+
+
+def _curved(batch: Batch, loss: Loss) -> Batch:
+    y, scores = batch.targets[:2]
+    return replace(batch, targets=scores, weights=batch.weights * loss.curvature(y, scores)[:, 0])
+
+
+def _with_move(batch: Batch, values: Callable[[Batch], Floats], intercept: Floats) -> Batch:
+    move = values(replace(batch, targets=None)) + intercept
+    return _changed(batch, moves=(move, *batch.targets.moves))
+
+
+def _energy(batch: Batch) -> float:
+    return float(batch.targets.factored @ np.square(batch.targets.moves[0]).sum(1))
+
+
+def _largest_move(batch: Batch) -> float:
+    return float(np.abs(batch.targets.moves[0]).max())
+
+
+def _along(batch: Batch, loss: Loss, lengths: Floats) -> list[Any]:
+    state: State = batch.targets
+
+    def part(rows: slice) -> tuple[float, Floats, Floats]:
+        moves = np.stack([move[rows] for move in state.moves])
+        scores = state.scores[rows] + np.tensordot(lengths, moves, 1)
+        return loss.along(state.y[rows], scores, batch.weights[rows], moves)
+
+    return added(map(part, spans(len(batch), max(1, _CELLS_AT_ONCE // state.y.shape[1]))))
+
+
+def _advanced(batch: Batch, lengths: Floats, keep: int) -> Batch:
+    state: State = batch.targets
+    taken = sum(map(np.multiply, lengths, state.moves))
+    return _changed(batch, scores=state.scores + taken, moves=(taken, *state.moves[1:])[:keep])

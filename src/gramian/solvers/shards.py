@@ -6,7 +6,7 @@ A step is a module-level function of a `Batch` and of small arguments, so it can
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -82,3 +82,8 @@ class Shards:
     def take(self, positions: Indices) -> Batch:
         """These rows, in this order and in this process."""
         return self._whole[positions]
+
+
+def added(results: Iterable[Sequence[Any]]) -> list[Any]:
+    """Their sums, term by term."""
+    return [sum(terms) for terms in zip(*results, strict=True)]

@@ -7,7 +7,6 @@ and sum(a) = 0. Scaled by the root weights s, that is (sKs + alpha I) u = s (y -
 from __future__ import annotations
 
 import copy
-import dataclasses
 from collections.abc import Callable
 from typing import Self, TypeVar
 
@@ -24,7 +23,7 @@ from gramian.solvers.plan import Plan, precision
 from gramian.solvers.ridge import preconditioner
 from gramian.solvers.ridge.inverses import CholeskyInverse, Inverse, SpectralInverse
 from gramian.solvers.ridge.system import DEFAULTS, Limits, Path, RidgeSystem, Solution, norms
-from gramian.solvers.shards import Shards
+from gramian.solvers.shards import Batch, Shards
 
 Result = TypeVar("Result")
 
@@ -69,7 +68,8 @@ class DualSystem(RidgeSystem):
         factorised_rows: int = FACTORISED_ROWS,
     ) -> None:
         super().__init__(shards, alpha, intercept)
-        size, targets = shards.size, shards.whole.targets
+        self.size = size = shards.size
+        targets = shards.whole.targets
         room = self.runtime.spare - _BYTES_PER_TARGET * (size if targets is None else targets.size)
         self._gram, self._fits = gram, _matrix_bytes(size) <= room
         self._iterating = not self._fits or size > factorised_rows
@@ -86,10 +86,9 @@ class DualSystem(RidgeSystem):
         self._inverse: Inverse | None = None
         self._pull: Floats | None = None
 
-    def reweighted(self, weights: Floats, alpha: float) -> Self:
+    def over(self, shards: Shards, alpha: float | None = None) -> Self:
         system = copy.copy(self)
-        system.shards = Shards(dataclasses.replace(self.shards.whole, weights=weights))
-        system.alpha = alpha
+        system.shards, system.alpha = shards, self.alpha if alpha is None else alpha
         system._weigh()
         return system
 
@@ -99,9 +98,9 @@ class DualSystem(RidgeSystem):
         targets = self.shards.whole.targets if targets is None else targets
         return self._solve(targets, start, limits, checked=True)
 
-    def step(self, residuals: Floats, coef: Floats, tol: float) -> Solution:
+    def step(self, residuals: Shards, coef: Floats, tol: float) -> Solution:
         pulls = self.alpha * coef / self.shards.whole.weights[:, None]
-        return self._solve(residuals - pulls, None, Limits(tol), checked=False)
+        return self._solve(residuals.whole.targets - pulls, None, Limits(tol), checked=False)
 
     def _solve(
         self, targets: Floats, start: Floats | None, limits: Limits, checked: bool
@@ -123,22 +122,20 @@ class DualSystem(RidgeSystem):
 
     def path(self, alphas: Floats) -> Path:
         spectrum = SpectralInverse(self._matrix(0.0), self._unit, self.runtime)
-        (means, right), every = (
-            self._centred(self.shards.whole.targets),
-            np.arange(self.shards.size),
-        )
+        means, right = self._centred(self.shards.whole.targets)
+        every = np.arange(self.size)
         fits = []
         for alpha in alphas:
-            system = self.reweighted(self.shards.whole.weights, alpha)
+            system = self.over(self.shards, alpha)
             system._inverse = spectrum.plus(alpha)
             fit = system._directly(system._inverse, means, right)._replace(singular=False)
             fits.append((fit, system.residuals(fit, every), system.unexplained(every)))
         solutions, residuals, unexplained = zip(*fits, strict=True)
         return Path(list(solutions), np.stack(residuals, -1), np.stack(unexplained, -1))
 
-    def values(self, coef: Floats) -> tuple[Floats, Floats]:
+    def values(self, coef: Floats) -> tuple[Callable[[Batch], Floats], Floats]:
         values = self._tiles.matmul(coef)
-        return values, values
+        return lambda _: values, values
 
     def residuals(self, solution: Solution, positions: Indices) -> Floats:
         weights = self.shards.whole.weights[positions, None]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,10 +69,11 @@ class PrimalSystem(RidgeSystem):
         super().__init__(shards, alpha, intercept)
         self.basis, self._sampled = basis, sampled[: ROWS_EACH * basis.size]
         self._iterating, self._single = not forms_products(shards, basis), single
+        self.size = basis.size
         self._known_penalty: Floats | None = None
 
-    def reweighted(self, weights: Floats, alpha: float) -> Self:
-        shards = Shards(dataclasses.replace(self.shards.whole, weights=weights))
+    def over(self, shards: Shards, alpha: float | None = None) -> Self:
+        alpha = self.alpha if alpha is None else alpha
         system = type(self)(shards, self.basis, self._sampled, alpha, self.intercept, self._single)
         system._known_penalty = self._known_penalty
         return system
@@ -82,7 +84,9 @@ class PrimalSystem(RidgeSystem):
         if targets is None and not self._iterating:
             sums, root = self._formed
             return self._solution(sums, root @ (root.T @ sums.xy), Plan("normal equations"))
-        shards = self._with(targets)
+        shards = self.shards
+        if targets is not None:
+            shards = Shards(dataclasses.replace(shards.whole, targets=targets))
         if self._iterating and self._single:
             checked = shards.take(self._sampled[:_ROWS_CHECKED])
             single = self.basis.columns(self.runtime, True).arrays.single
@@ -92,8 +96,8 @@ class PrimalSystem(RidgeSystem):
                     return fit
         return self._solve(Scatter(shards, self.basis, self.intercept, False), start, limits)
 
-    def step(self, residuals: Floats, coef: Floats, tol: float) -> Solution:
-        scatter = Scatter(self._with(residuals), self.basis, self.intercept, False)
+    def step(self, residuals: Shards, coef: Floats, tol: float) -> Solution:
+        scatter = Scatter(residuals, self.basis, self.intercept, False)
         scatter.pulled -= self.alpha * (self._penalty() @ coef)
         return self._solve(scatter, None, Limits(tol))
 
@@ -117,8 +121,10 @@ class PrimalSystem(RidgeSystem):
         self.runtime.run(fill, spans(size, _ROWS_AT_ONCE))
         return Path(fits, residuals, np.subtract(1, leverages, out=leverages))
 
-    def values(self, coef: Floats) -> tuple[Floats, Floats]:
-        return values_in(self.basis, self.shards.whole, coef), self._penalty() @ coef
+    def values(self, coef: Floats) -> tuple[Callable[[Batch], Floats], Floats]:
+        return functools.partial(
+            values_in, self.basis.unwhitened(), coef=coef
+        ), self._penalty() @ coef
 
     def residuals(self, solution: Solution, positions: Indices) -> Floats:
         batch = self.shards.take(positions)
@@ -193,11 +199,6 @@ class PrimalSystem(RidgeSystem):
     def _solution(self, sums: Moments, whitened: Floats, plan: Plan) -> Solution:
         intercept = sums.y - sums.x @ whitened
         return Solution(self.basis.whitening @ whitened, intercept, sums.xy.T @ whitened, plan)
-
-    def _with(self, targets: Floats | None) -> Shards:
-        if targets is None:
-            return self.shards
-        return Shards(dataclasses.replace(self.shards.whole, targets=targets))
 
     def _solve(self, scatter: Scatter, start: Floats | None, limits: Limits) -> Solution:
         if self._iterating:

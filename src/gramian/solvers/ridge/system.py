@@ -1,12 +1,13 @@
 """The linear system of ridge regression, as an object that keeps what is dear to make.
 
 With weights W, it minimises sum w_i (y_i - f(x_i) - b)^2 + alpha ||f||^2, with b unpenalised. The
-same system gives a Gaussian process its variance, and logistic regression each Newton step.
+same system gives a Gaussian process its variance, and any other loss each Newton step.
 `DualSystem` has a coefficient for each row, and `PrimalSystem` one for each function of a basis.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from gramian.data.rows import Rows
 from gramian.runtime import Floats, Indices
 from gramian.solvers.plan import Plan
-from gramian.solvers.shards import Shards
+from gramian.solvers.shards import Batch, Shards
 
 
 class Solution(NamedTuple):
@@ -51,7 +52,13 @@ class Path(NamedTuple):
 
 
 class RidgeSystem:
-    """K + alpha / W on the rows of `shards`. Its factor or preconditioner is made once."""
+    """K + alpha / W on the rows of `shards`. Its factor or preconditioner is made once.
+
+    Attributes:
+        size: The number of coefficients.
+    """
+
+    size: int
 
     def __init__(self, shards: Shards, alpha: float, intercept: bool) -> None:
         self.shards, self.alpha, self.intercept = shards, alpha, intercept
@@ -63,8 +70,8 @@ class RidgeSystem:
         """The fit to these targets, or to the rows' own. Iterating begins at the `start` coef."""
         raise NotImplementedError
 
-    def step(self, residuals: Floats, coef: Floats, tol: float) -> Solution:
-        """The change from `coef`, whose fit leaves these residuals, to the solution.
+    def step(self, residuals: Shards, coef: Floats, tol: float) -> Solution:
+        """The change from `coef` to the solution. The shards' targets are what its fit leaves.
 
         It is for an outer iteration that mends what it leaves, so `tol` is a share of the error
         at `coef`, and may be missed.
@@ -75,12 +82,12 @@ class RidgeSystem:
         """The fits to the rows' targets for other penalties, from one eigendecomposition."""
         raise NotImplementedError
 
-    def reweighted(self, weights: Floats, alpha: float) -> Self:
-        """The system of the same rows and kernel, sharing all that depends on them alone."""
+    def over(self, shards: Shards, alpha: float | None = None) -> Self:
+        """For the same rows with other targets and weights. It shares all that needs no change."""
         raise NotImplementedError
 
-    def values(self, coef: Floats) -> tuple[Floats, Floats]:
-        """f at each row, without b, and the G for which ||f||^2 = coef' G."""
+    def values(self, coef: Floats) -> tuple[Callable[[Batch], Floats], Floats]:
+        """A step that gives f at a shard's rows, without b; and the G with ||f||^2 = coef' G."""
         raise NotImplementedError
 
     def residuals(self, solution: Solution, positions: Indices) -> Floats:
