@@ -1,4 +1,4 @@
-"""Kernel canonical correlation analysis."""
+"""Kernel canonical correlation analysis (Bach and Jordan, 2002)."""
 
 from __future__ import annotations
 

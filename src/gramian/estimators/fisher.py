@@ -1,4 +1,4 @@
-"""The kernel Fisher discriminant."""
+"""The kernel Fisher discriminant (Mika et al., 1999), by optimal scoring (Hastie et al., 1994)."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import null_space
-from scipy.special import softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gramian.distributed.predictions import ScoredClassifier, lazily
+from gramian.distributed.predictions import lazily
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.scores import SoftmaxClassifier
 from gramian.fitting import inputs
-from gramian.fitting.labels import best_class, classes_of, encode_classes
+from gramian.fitting.labels import classes_of, encode_classes
 from gramian.fitting.least_squares import combined, problem
 from gramian.fitting.signs import leading_signs
 from gramian.runtime import Floats
@@ -28,7 +27,7 @@ _NEGLIGIBLE, _ROUNDING = 1e-10, 1e-14
 
 @dataclass(repr=False, eq=False)
 class KernelFDA(
-    ClassNamePrefixFeaturesOutMixin, ScoredClassifier, TransformerMixin, KernelEstimator
+    ClassNamePrefixFeaturesOutMixin, SoftmaxClassifier, TransformerMixin, KernelEstimator
 ):
     """The directions w that maximise w'Bw / w'(W + alpha I)w in the kernel's feature space.
 
@@ -110,21 +109,3 @@ class KernelFDA(
         scores = self._values(X) - self._offsets
         projections: Floats = scores.reshape(len(scores), -1) @ self._projection
         return projections
-
-    @lazily
-    def decision_function(self, X: Any) -> Floats:
-        """Each class's log probability, up to a constant. For two: the log odds of the second."""
-        return self._values(X)
-
-    @lazily
-    def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class."""
-        scores = self._values(X)
-        scores = scores if scores.ndim == 2 else np.column_stack([0 * scores, scores])
-        probabilities: Floats = softmax(scores, axis=1)
-        return probabilities
-
-    @lazily
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class."""
-        return best_class(self._values(X), self.classes_)

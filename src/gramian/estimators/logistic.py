@@ -1,4 +1,4 @@
-"""Kernel logistic regression."""
+"""Kernel logistic regression (Zhu and Hastie, 2005)."""
 
 from __future__ import annotations
 
@@ -8,14 +8,12 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import log_softmax
 from sklearn.base import clone
 
-from gramian.distributed.predictions import ScoredClassifier, lazily
 from gramian.estimators.ridge import RidgeModel
+from gramian.estimators.scores import SoftmaxClassifier
 from gramian.fitting import inputs
-from gramian.fitting.labels import best_class, class_factors, classes_of, encode_classes
+from gramian.fitting.labels import class_factors, classes_of, encode_classes
 from gramian.fitting.least_squares import problem
 from gramian.fitting.risk import Minimum, minimise
 from gramian.fitting.solved import Solved
@@ -28,7 +26,7 @@ from gramian.solvers.newton import BYTES_EACH
 
 
 @dataclass(repr=False, eq=False)
-class KernelLogisticRegression(ScoredClassifier, RidgeModel):
+class KernelLogisticRegression(SoftmaxClassifier, RidgeModel):
     """Class probabilities from a kernel: minimises C sum w_i log_loss_i + ||f||^2 / 2.
 
     The intercept is not penalised. More than two classes share one multinomial model. With
@@ -92,28 +90,6 @@ class KernelLogisticRegression(ScoredClassifier, RidgeModel):
     @property
     def intercept_(self) -> Floats:
         return np.atleast_1d(self._intercept())
-
-    @lazily
-    def decision_function(self, X: Any) -> Floats:
-        """Each class's log probability, up to a constant. For two: the log odds of the second."""
-        return self._values(X)
-
-    @lazily
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of each class's probability."""
-        scores = self._values(X)
-        scores = scores if scores.ndim == 2 else np.column_stack([0 * scores, scores])
-        return np.asarray(log_softmax(scores, axis=1))
-
-    @lazily
-    def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class."""
-        return np.exp(self.predict_log_proba(X))
-
-    @lazily
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class."""
-        return best_class(self._values(X), self.classes_)
 
 
 def penalty_path(

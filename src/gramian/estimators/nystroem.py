@@ -1,4 +1,4 @@
-"""Approximate features for any kernel, for use with any linear model."""
+"""Approximate features for any kernel, for any linear model (Williams and Seeger, 2001)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Kernel principal component analysis."""
+"""Kernel principal component analysis (Schoelkopf, Smola and Mueller, 1998)."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ from gramian.solvers.basis import Basis
 from gramian.solvers.moments import Scatter, moments
 from gramian.solvers.plan import Plan, precision
 from gramian.solvers.ridge import primal
+from gramian.solvers.ridge.system import Limits
 from gramian.solvers.shards import Batch
 
 # Up to this many rows, float64 tiles are quick enough.
@@ -114,9 +115,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             self._record(training.plan(plan))
         return self
 
-    def _limits(self) -> dict[str, Any]:
-        steps = None if self.max_iter is None else whole("max_iter", self.max_iter, 1, 2**62)
-        return {"tol": real("tol", self.tol, 0) or None, "max_iterations": steps}
+    def _limits(self, default_tol: float | None = None) -> Limits:
+        return Limits.checked(real("tol", self.tol, 0) or default_tol, self.max_iter)
 
     def _kept(self, spectrum: eigen.Eigenpairs, count: int, trace: float) -> tuple[Floats, Floats]:
         """The eigenpairs that the model gives, with zeros for those that have no variance."""
@@ -130,7 +130,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         rows, runtime, size = training.shards.whole.rows, training.runtime, training.shards.size
         training.require(eigen.bytes_needed(size, count, runtime), f"Finding {count:,} components")
         gram = KernelGram(training.kernel, rows, None, runtime, size > _DOUBLE_ROWS)
-        spectrum = eigen.leading_eigenpairs(gram, count, centred=True, **self._limits())
+        spectrum = eigen.leading_eigenpairs(gram, count, centred=True, limits=self._limits())
         mean_coef, trace = np.full(size, 1 / size), float(gram.diag().sum())
         means = spectrum.means
         assert means is not None
@@ -148,16 +148,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             mean, spectrum = sums.x, eigen.of_matrix(sums.xx, count, runtime)
         else:
             scatter = Scatter(shards, basis, centred=True, single=False)
-            mean, limits = whitening.T @ scatter.mean, self._limits()
-            # Whitening magnifies rounding, and the landmarks err by far more than this anyway.
-            limits["tol"] = limits["tol"] or 1e-6
+            mean = whitening.T @ scatter.mean
             spectrum = eigen.of_operator(
                 lambda vectors: whitening.T @ scatter(whitening @ vectors),
                 basis.size,
                 count,
                 runtime,
                 norm=trace,
-                **limits,
+                # Whitening magnifies rounding, and the landmarks err by far more than this anyway.
+                limits=self._limits(1e-6),
             )
         values, vectors = self._kept(spectrum, count, trace)
         seen = shards.take(training.sampled).rows if training.landmarks else shards.whole.rows

@@ -8,14 +8,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
 
 from gramian.data.rows import Rows
-from gramian.distributed.predictions import ScoredClassifier, ScoredRegressor, lazily
+from gramian.distributed.predictions import ScoredRegressor, lazily
 from gramian.estimators.base import KernelEstimator
+from gramian.estimators.scores import ScoreClassifier
 from gramian.fitting import inputs
-from gramian.fitting.labels import best_class, class_factors, classes_of, encode_classes
+from gramian.fitting.labels import class_factors, classes_of, encode_classes
 from gramian.fitting.least_squares import Problem, as_fit, combined, in_units, problem
 from gramian.fitting.risk import minimise
 from gramian.fitting.solved import Solved, SolvedRidge
@@ -227,7 +227,7 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, RidgeModel):
 
 
 @dataclass(repr=False, eq=False)
-class KernelRidgeClassifier(ScoredClassifier, RidgeModel):
+class KernelRidgeClassifier(ScoreClassifier, RidgeModel):
     """`KernelRidge` on targets that are +1 for a row's class and -1 for the others.
 
     Args:
@@ -263,16 +263,6 @@ class KernelRidgeClassifier(ScoredClassifier, RidgeModel):
             self.n_iter_ = max(1, fit.plan.iterations)
             self._keep(fit.function, fit.plan, units, binary)
         return SolvedRidge(training, fit.system, fit.solution, units, binary)
-
-    @lazily
-    def decision_function(self, X: Any) -> Floats:
-        """A score for each class. For two classes it is one score, positive for the second."""
-        return self._values(X)
-
-    @lazily
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The class with the highest score."""
-        return best_class(self._values(X), self.classes_)
 
 
 def _target_shape(batch: Batch) -> tuple[int, ...]:

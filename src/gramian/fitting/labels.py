@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from gramian.runtime import Floats
 from gramian.solvers.shards import Batch, Shards
 
-# More classes are taken for a mistake, such as a column of identifiers or amounts.
+# More classes are taken for a mistake, such as a column of identifiers or prices.
 MOST_CLASSES = 1000
 
 
@@ -32,7 +32,7 @@ def classes_of(shards: Shards, row_bytes: int = 8) -> tuple[NDArray[Any], Floats
     if len(classes) > MOST_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. If these are "
-            "amounts, use a regressor."
+            "quantities, use a regressor."
         )
     if type(shards) is Shards:
         job = f"A fit to {len(classes):,} classes on {shards.size:,} rows"

@@ -11,7 +11,7 @@ from gramian.data.cautions import warn
 from gramian.fitting.training import Training
 from gramian.rkhs import Function
 from gramian.runtime import Floats
-from gramian.runtime.arguments import positive, real, whole
+from gramian.runtime.arguments import real
 from gramian.solvers.plan import Plan
 from gramian.solvers.ridge.system import Limits, RidgeSystem, Solution
 from gramian.solvers.shards import Batch
@@ -41,7 +41,7 @@ class Problem:
         """`start` is an earlier fit with the same kernel, to `units` times these targets."""
         system = training.system(self.alpha, self.intercept)
         coef = None if start is None else training.coefficients(start, self.intercept) / units
-        solution = system.solve(None, coef, self.limits)
+        solution = system.solve(coef, self.limits)
         if solution.singular and training.kernel.psd == "proven":
             warn(
                 f"The Gram matrix is singular and alpha is too small to mend that, so the fit is "
@@ -51,11 +51,7 @@ class Problem:
 
 
 def problem(alpha: Any, intercept: bool, tol: Any, max_iter: Any) -> Problem:
-    limits = Limits(
-        None if tol is None else positive("tol", tol),
-        None if max_iter is None else whole("max_iter", max_iter, 1, 2**62),
-    )
-    return Problem(real("alpha", alpha, 0), bool(intercept), limits)
+    return Problem(real("alpha", alpha, 0), bool(intercept), Limits.checked(tol, max_iter))
 
 
 def as_fit(training: Training, system: RidgeSystem, solution: Solution) -> Fit:

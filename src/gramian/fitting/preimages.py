@@ -84,10 +84,10 @@ class _Search:
         return beside.diag() - 2 * terms.sum(1), terms
 
     def _direction(self, x: Floats, coef: Floats, distances: Floats, terms: Floats) -> Floats:
-        if isinstance(self._gram.kernel, RBF):  # The fixed-point step of Mika and others.
+        if isinstance(self._gram.kernel, RBF):  # The fixed-point step of Mika et al. (1998).
             totals = terms.sum(1, keepdims=True)
-            pull: Floats = (terms @ self._points - totals * x) / (np.abs(totals) + 1e-300)
-            return pull
+            shift: Floats = (terms @ self._points - totals * x) / (np.abs(totals) + 1e-300)
+            return shift
         nudged = [self._distances(x + nudge, coef)[0] for nudge in np.diag(_NUDGE * self._spread)]
         slopes = np.column_stack(nudged) - distances[:, None]
         unit: Floats = slopes / (np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300)

@@ -23,7 +23,7 @@ def extreme_spread(rows: Rows) -> float | None:
         columns = rows.columns.values() if isinstance(rows, Table) else [rows]
         floats = [values for values in columns if getattr(values, "dtype", None) == np.float64]
         with np.errstate(over="ignore", invalid="ignore"):
-            # Gaps and infinities have messages of their own.
+            # Missing values and infinities have messages of their own.
             spreads = [
                 np.ptp(values, axis=0).max() for values in floats if np.isfinite(values).all()
             ]

@@ -31,8 +31,9 @@ class Solved:
             return self._left_out(self._chosen(positions))
 
     def leverage(self, positions: Indices | None = None) -> Floats:
+        """How far each row's fitted value follows its own target, from 0 to 1."""
         with self.system.runtime:
-            return self.system.leverage(self._chosen(positions))
+            return 1 - self.system.unexplained(self._chosen(positions))
 
     def variance(self, rank: int = RANK) -> Variance:
         system = self.system
@@ -64,7 +65,7 @@ class SolvedRidge(Solved):
 def fit_solved(
     model: Any, X: Any, y: Any, sample_weight: Any = None, start: Function | None = None
 ) -> Solved:
-    """Fit a `KernelRidge`, `KernelRidgeClassifier` or `KernelLogisticRegression` as `fit` does.
+    """Fit an estimator that solves a `RidgeSystem`, as its `fit` does.
 
     `start` is the `function_` of an earlier fit with the same kernel and targets of the same kind,
     on any rows. It only saves iterations.

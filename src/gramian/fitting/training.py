@@ -148,6 +148,6 @@ def function_in(
     if of_rows is None:
         sums = moments(Shards(dataclasses.replace(whole, targets=None)), basis)
         root = whitener(sums.xx, 0.0, whole.runtime)
-        pull = root @ (root.T @ coef)
-        of_rows = (whole.weights * (values_in(basis, whole, pull) - sums.x @ pull).T).T
+        solved = root @ (root.T @ coef)
+        of_rows = (whole.weights * (values_in(basis, whole, solved) - sums.x @ solved).T).T
     return Function(basis.kernel, whole.rows, of_rows, intercept, weights=coef)

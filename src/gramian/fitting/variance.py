@@ -54,13 +54,13 @@ class Variance:
         assert basis.lower is not None
         # In orthonormal features z, the variance is k - z'z + (z - m)' S (z - m) + alpha / weight.
         root, mean = basis.lower.T @ posterior.root, posterior.mean @ basis.whitening
-        spread = alpha * (root @ root.T)
-        pull = spread @ mean
+        covariance = alpha * (root @ root.T)
+        cross = covariance @ mean
         # Completing the square in the intercept's terms leaves a form that is a sum of squares.
-        constant = np.sqrt(mean @ pull + alpha / posterior.weight)
-        pull /= constant or 1.0
-        values, axes = system.runtime.eigh(np.eye(len(mean)) - spread + np.outer(pull, pull))
-        coef = basis.whitening @ np.column_stack([axes * np.sqrt(values.clip(0)), -pull])
+        constant = np.sqrt(mean @ cross + alpha / posterior.weight)
+        cross /= constant or 1.0
+        values, axes = system.runtime.eigh(np.eye(len(mean)) - covariance + np.outer(cross, cross))
+        coef = basis.whitening @ np.column_stack([axes * np.sqrt(values.clip(0)), -cross])
         intercept = np.r_[np.zeros(len(mean)), constant]
         return cls(Function(basis.kernel, basis.landmarks, coef, intercept))
 

@@ -28,8 +28,8 @@ def mean_embedding(kernel: Any, X: Any, sample_weight: Any = None) -> Function:
 
     Examples:
         >>> from gramian.kernels import RBF
-        >>> gap = mean_embedding(RBF(1), [0, 1, 2]) - mean_embedding(RBF(1), [1, 2, 3])
-        >>> round(gap.norm(), 4)
+        >>> difference = mean_embedding(RBF(1), [0, 1, 2]) - mean_embedding(RBF(1), [1, 2, 3])
+        >>> round(difference.norm(), 4)
         0.4688
     """
     return Function(*_weighted_sample(kernel, X, sample_weight))

@@ -1,4 +1,7 @@
-"""A few functions in whose span a model is sought: k(landmark, .), or a kernel's own features."""
+"""A few functions in whose span a model is sought: k(landmark, .), or a kernel's own features.
+
+With landmarks, that is the Nystroem method (Williams and Seeger, 2001).
+"""
 
 from __future__ import annotations
 

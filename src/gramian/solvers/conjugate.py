@@ -1,4 +1,7 @@
-"""Conjugate gradients for several right-hand sides, which share their search directions."""
+"""Block conjugate gradients (O'Leary, 1980): several right-hand sides share their directions.
+
+Directions that become dependent are dropped, as in the breakdown-free form of Ji and Li (2017).
+"""
 
 from __future__ import annotations
 

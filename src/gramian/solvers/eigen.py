@@ -1,4 +1,8 @@
-"""The leading eigenpairs of a symmetric matrix, mostly without forming it."""
+"""The leading eigenpairs of a symmetric matrix, mostly without forming it.
+
+It is block Lanczos with thick restarts (Wu and Simon, 2000). A low-rank approximation of the matrix
+gives the first block, and preconditions later ones as in Davidson's method (1975).
+"""
 
 from __future__ import annotations
 
@@ -13,12 +17,13 @@ from gramian.gram.dense import remembering
 from gramian.runtime import Floats, Runtime
 from gramian.solvers.conjugate import Operator, orthonormal, share_done
 from gramian.solvers.pivoting import Indefinite, pivoted_cholesky
+from gramian.solvers.ridge.system import DEFAULTS, Limits
 
 _DENSE_SIZE = 600
 _DEFAULT_ITERATIONS = 200
 # The search space is cut back to two blocks when it would exceed this many.
 _BLOCKS = 8
-# A likeness helps while relative residuals are below the first, and shrink by the second.
+# An approximation helps while relative residuals are below the first, and shrink by the second.
 _CLOSE, _PROGRESS = 0.06, 0.2
 # The default residual of an eigenpair relative to its value, and the noise in a product relative
 # to the norm of the matrix; for float64 and for float32 tiles.
@@ -43,7 +48,7 @@ class Eigenpairs(NamedTuple):
     means: Floats | None = None
 
 
-class _Likeness(NamedTuple):
+class _Approximation(NamedTuple):
     """A thin factor F whose F @ F.T is close to the matrix, and the eigenpairs of F.T @ F."""
 
     factor: Floats
@@ -79,8 +84,7 @@ def leading_eigenpairs(
     *,
     centred: bool = False,
     rng: np.random.Generator | None = None,
-    tol: float | None = None,
-    max_iterations: int | None = None,
+    limits: Limits = DEFAULTS,
 ) -> Eigenpairs:
     """Those of a symmetric Gram, or of it with the mean of the features removed."""
     size, runtime = gram.shape[0], gram.runtime
@@ -117,20 +121,13 @@ def leading_eigenpairs(
             runtime,
             norm=norm,
             single=single,
-            likeness=_likeness(gram, _block(count), centred),
+            approximation=_approximation(gram, _block(count), centred),
             rng=rng,
-            tol=tol,
-            max_iterations=max_iterations,
+            limits=limits,
         )
-    if single and not resolved_in_single(spectrum, norm, tol):
-        return leading_eigenpairs(
-            gram.in_double(),
-            count,
-            centred=centred,
-            rng=rng,
-            tol=tol,
-            max_iterations=max_iterations,
-        )
+    # Float32 rounding must be small beside every eigenvalue found.
+    if single and not _NOISE[True] * norm <= (limits.tol or 1e-3) * spectrum.values[-1]:
+        return leading_eigenpairs(gram.in_double(), count, centred=centred, rng=rng, limits=limits)
     return spectrum._replace(means=means[0] if centred else None)
 
 
@@ -143,7 +140,7 @@ def _of_whole(matrix: Floats, count: int, centred: bool, runtime: Runtime) -> Ei
     return of_matrix(matrix, count, runtime)._replace(means=means)
 
 
-def _likeness(gram: Gram, count: int, centred: bool) -> _Likeness | None:
+def _approximation(gram: Gram, count: int, centred: bool) -> _Approximation | None:
     """It costs less than one product with the matrix, and saves several."""
     width = min(_BLOCKS * 2 * count, gram.shape[0] // 40)
     if width < 2 * count:
@@ -156,12 +153,7 @@ def _likeness(gram: Gram, count: int, centred: bool) -> _Likeness | None:
     (products,) = gram.runtime.total(
         lambda rows: [features[rows].T @ features[rows]], spans(len(features), 2048)
     )
-    return _Likeness(features, *gram.runtime.eigh(products))
-
-
-def resolved_in_single(spectrum: Eigenpairs, norm: float, tol: float | None) -> bool:
-    """Whether float32 rounding is small beside every eigenvalue found."""
-    return bool(_NOISE[True] * norm <= (tol or 1e-3) * spectrum.values[-1])
+    return _Approximation(features, *gram.runtime.eigh(products))
 
 
 def of_matrix(matrix: Floats, count: int, runtime: Runtime) -> Eigenpairs:
@@ -177,20 +169,16 @@ def of_operator(
     *,
     norm: float,
     single: bool = False,
-    likeness: _Likeness | None = None,
+    approximation: _Approximation | None = None,
     rng: np.random.Generator | None = None,
-    tol: float | None = None,
-    max_iterations: int | None = None,
+    limits: Limits = DEFAULTS,
 ) -> Eigenpairs:
-    """Block Lanczos with thick restarts, which a likeness of the matrix starts and preconditions.
-
-    `norm` bounds the matrix, and so its rounding.
-    """
-    block, tol = _block(count), tol or _TOLERANCE[single]
+    """`norm` bounds the matrix, and so its rounding."""
+    block, tol = _block(count), limits.tol or _TOLERANCE[single]
     fresh: Floats = (rng or np.random.default_rng(0)).standard_normal((size, block))
-    if likeness is not None:
+    if approximation is not None:
         # A little of the random block stays, so that no direction is absent from the search.
-        guess = orthonormal(likeness.vectors(block))
+        guess = orthonormal(approximation.vectors(block))
         fresh[:, : guess.shape[1]] *= 1e-3 / np.sqrt(size)
         fresh[:, : guess.shape[1]] += guess
     fresh = orthonormal(fresh)
@@ -198,7 +186,7 @@ def of_operator(
     projected, lowest, excess = np.empty((0, 0)), np.inf, np.inf
     report: Callable[[float], None]
     with runtime.progress("Finding components") as report:
-        for iteration in range(1, (max_iterations or _DEFAULT_ITERATIONS) + 1):  # noqa: B007
+        for iteration in range(1, (limits.max_iterations or _DEFAULT_ITERATIONS) + 1):  # noqa: B007
             applied = apply(fresh)
             border = space.T @ applied
             projected = np.block([[projected, border], [border.T, fresh.T @ applied]])
@@ -216,12 +204,12 @@ def of_operator(
             report(share_done(excess * tol, tol))
             if excess <= 1:
                 break
-            # Where eigenvalues crowd, a likeness is poor, and the plain steps of a full block win.
+            # Where eigenvalues crowd, the approximation is poor, and plain steps of a block win.
             if (errors > _CLOSE * abs(values[:count])).any() or excess > _PROGRESS * before:
-                likeness = None
-            if likeness is not None:
+                approximation = None
+            if approximation is not None:
                 live = np.flatnonzero(excesses > 0.5)
-                residuals = likeness.corrections(residuals[:, live], values[live], block)
+                residuals = approximation.corrections(residuals[:, live], values[live], block)
                 residuals -= space @ (space.T @ residuals)
             fresh = orthonormal(residuals)
             fresh = orthonormal(fresh - space @ (space.T @ fresh))

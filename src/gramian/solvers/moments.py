@@ -87,15 +87,17 @@ class Scatter:
     Attributes:
         mean: Of each function over the rows; 0 unless centred.
         target_mean: Likewise of the targets.
-        pulled: C'W (targets - target_mean).
+        projected: C'W (targets - target_mean).
     """
 
     def __init__(self, shards: Shards, basis: Basis, centred: bool, single: bool) -> None:
         self._shards, self._basis, self.single = shards, basis.unwhitened(), single
         self.target_mean = target_mean(shards) * centred
-        self._weight, pulled = shards.total(_pull_targets, self._basis, single, self.target_mean)
-        self.mean = pulled[:, 0] * (centred / self._weight)
-        self.pulled = pulled[:, 1:]
+        self._weight, projected = shards.total(
+            _project_targets, self._basis, single, self.target_mean
+        )
+        self.mean = projected[:, 0] * (centred / self._weight)
+        self.projected = projected[:, 1:]
 
     def __call__(self, vectors: Floats) -> Floats:
         product: Floats = self._shards.total(_normal, self._basis, self.single, vectors)[0]
@@ -103,7 +105,7 @@ class Scatter:
         return product
 
 
-def _pull_targets(batch: Batch, basis: Basis, single: bool, origin: Floats) -> list[Any]:
+def _project_targets(batch: Batch, basis: Basis, single: bool, origin: Floats) -> list[Any]:
     batch.kept.clear()
     weighted = np.column_stack([batch.weights, batch.weights[:, None] * (_targets(batch) - origin)])
     values = basis.values(batch.rows, batch.runtime, single)

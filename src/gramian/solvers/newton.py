@@ -125,7 +125,7 @@ class Newton:
         return np.asarray(-state.gradient - state.factored[:, None] * state.moves[0])
 
     def left_out(self, positions: Indices) -> Floats:
-        """The scores less each row's own pull on them: one Newton step towards a fit without it."""
+        """The scores less each row's own influence: one Newton step towards a fit without it."""
         unexplained = self.system.unexplained(positions).clip(1e-12, 1)
         variances = (1 - unexplained) / (unexplained * self.system.shards.whole.weights[positions])
         return self.scores[positions] - variances[:, None] * self.negative_gradient[positions]

@@ -1,4 +1,7 @@
-"""Randomly pivoted Cholesky: a thin factor F with F @ F.T close to a Gram matrix."""
+"""Randomly pivoted Cholesky: a thin factor F with F @ F.T close to a Gram matrix.
+
+It is the blocked form of Chen, Epperly, Tropp and Webber, "Randomly pivoted Cholesky" (2022).
+"""
 
 from __future__ import annotations
 

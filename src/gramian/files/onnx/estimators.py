@@ -22,7 +22,7 @@ def outputs(model: Any, X: Value) -> dict[str, Value]:
     if is_outlier_detector(model):
         return {"prediction": where(flat < 0, -1, 1).astype(np.int64), "scores": flat}
     if not is_classifier(model):
-        return {"prediction": flat}
+        return {"prediction": model._loss().inverse_link(flat) if hasattr(model, "_loss") else flat}
     scores = class_scores(model, values)
     found = {"prediction": labels(model.classes_, scores.argmax())}
     if hasattr(model, "predict_proba"):

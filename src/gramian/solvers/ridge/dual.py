@@ -2,6 +2,8 @@
 
 With weights W, the coefficients a and the unpenalised intercept b solve (K + alpha / W) a + b = y
 and sum(a) = 0. Scaled by the root weights s, that is (sKs + alpha I) u = s (y - b) with a = s u.
+It is solved by a Cholesky factor (Rasmussen and Williams, 2006, algorithm 2.1), or by
+preconditioned conjugate gradients with iterative refinement of float32 products.
 """
 
 from __future__ import annotations
@@ -84,7 +86,7 @@ class DualSystem(RidgeSystem):
         self._length = np.linalg.norm(self._roots)
         self._unit = self._roots / self._length * self.intercept
         self._inverse: Inverse | None = None
-        self._pull: Floats | None = None
+        self._with_mean: Floats | None = None
 
     def over(self, shards: Shards, alpha: float | None = None) -> Self:
         system = copy.copy(self)
@@ -92,15 +94,12 @@ class DualSystem(RidgeSystem):
         system._weigh()
         return system
 
-    def solve(
-        self, targets: Floats | None = None, start: Floats | None = None, limits: Limits = DEFAULTS
-    ) -> Solution:
-        targets = self.shards.whole.targets if targets is None else targets
-        return self._solve(targets, start, limits, checked=True)
+    def solve(self, start: Floats | None = None, limits: Limits = DEFAULTS) -> Solution:
+        return self._solve(self.shards.whole.targets, start, limits, checked=True)
 
     def step(self, residuals: Shards, coef: Floats, tol: float) -> Solution:
-        pulls = self.alpha * coef / self.shards.whole.weights[:, None]
-        return self._solve(residuals.whole.targets - pulls, None, Limits(tol), checked=False)
+        shrinkage = self.alpha * coef / self.shards.whole.weights[:, None]
+        return self._solve(residuals.whole.targets - shrinkage, None, Limits(tol), checked=False)
 
     def _solve(
         self, targets: Floats, start: Floats | None, limits: Limits, checked: bool
@@ -162,17 +161,17 @@ class DualSystem(RidgeSystem):
         # the rows and, less half its own variance, with the new ones. The fit to what is left of
         # each new row's covariances gives the rest.
         mixture = self._unit**2
-        if self._pull is None:
-            self._pull = gram.matmul(mixture) if self.intercept else mixture
-        pull = self._pull
-        own = mixture @ pull + self.alpha * self.intercept / self._length**2
+        if self._with_mean is None:
+            self._with_mean = gram.matmul(mixture) if self.intercept else mixture
+        with_mean = self._with_mean
+        own = mixture @ with_mean + self.alpha * self.intercept / self._length**2
 
         def explain(span: slice) -> Result:
             cross = gram.beside(rows[span]).block().T
             offsets, ones = mixture @ cross - own / 2, np.ones(cross.shape[1])
-            cross -= pull[:, None]
+            cross -= with_mean[:, None]
             if self._iterating:
-                left, right = cross, self.solve(cross).coef
+                left, right = cross, self._solve(cross, None, DEFAULTS, checked=True).coef
             else:
                 left, right = self._kept_inverse().halves(self._centred(cross)[1])
             return use(np.vstack([left, offsets, ones]), np.vstack([right, ones, offsets]))

@@ -2,6 +2,7 @@
 
 For ridge regression A is K + alpha I, and `unit` is the direction of the intercept, or 0 without
 one. P = inv(A) - inv(A) unit unit' inv(A) / (unit' inv(A) unit), and the coefficients are P y.
+That is the projection of restricted maximum likelihood (Patterson and Thompson, 1971).
 """
 
 from __future__ import annotations

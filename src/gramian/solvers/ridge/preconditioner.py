@@ -2,7 +2,8 @@
 
 A thin factor F catches the smooth part of K. What it leaves is large only between rows that are
 close. So the rows are put in clusters, and each cluster is regressed on its neighbours among the
-earlier ones (Vecchia's approximation), which serves rough kernels too.
+earlier ones (Vecchia, 1988), which serves rough kernels too. The two parts together are a
+full-scale approximation (Sang and Huang, 2012).
 """
 
 from __future__ import annotations
@@ -57,12 +58,12 @@ class Layout:
         # A good neighbour is much like some member, and has variance that the factor leaves.
         left = (self.diagonal - np.einsum("ij,ij->i", features, features)).clip(0) * roots**2
         scale = np.where(self.diagonal > 0, self.diagonal, 1.0)
-        appeal = ((left / scale) ** (1 / 8) / np.sqrt(scale))[order]
+        relevance = ((left / scale) ** (1 / 8) / np.sqrt(scale))[order]
         ordered = gram.take(order)
 
         def group(index: int) -> tuple[Indices, Indices]:
             own = slice(ends[index] - len(members[index]), ends[index])
-            return order[_neighbours(ordered, own, appeal, width // 2)], members[index]
+            return order[_neighbours(ordered, own, relevance, width // 2)], members[index]
 
         self.groups = gram.runtime.map(group, range(len(members)))
 
@@ -132,8 +133,8 @@ class Preconditioner(Inverse):
             whitened: list[Floats] = [part.whitener @ vectors[part.rows] for part in job]
             return whitened, np.sum([p.factor.T @ w for p, w in zip(job, whitened, strict=True)], 0)
 
-        whitened, pulled = zip(*self._runtime.map(forward, self._jobs), strict=True)
-        total = np.sum(pulled, 0, np.float64)
+        whitened, projected = zip(*self._runtime.map(forward, self._jobs), strict=True)
+        total = np.sum(projected, 0, np.float64)
         smooth: Floats = (self._core.T @ (self._core @ total)).astype(self._dtype)
 
         def backward(index: int) -> list[Floats]:
@@ -148,14 +149,14 @@ class Preconditioner(Inverse):
         return out * (sizes / self._alpha)
 
 
-def _neighbours(gram: Gram, own: slice, appeal: Floats, count: int) -> Indices:
-    """The earlier rows whose appeal, times their largest kernel value with `own`, is greatest."""
+def _neighbours(gram: Gram, own: slice, relevance: Floats, count: int) -> Indices:
+    """The earlier rows with the most relevance times their largest kernel value with `own`."""
     if own.start <= count:
         return np.arange(own.start)
     runs = spans(own.start, 4 * gram.arrays.tile_side)
     strips = (gram.take(own, run).strip(slice(0, own.stop - own.start)) for run in runs)
-    likeness = np.concatenate([_column_maxima(strip, gram) for strip in strips])
-    return np.argpartition(likeness * appeal[: own.start], -count)[-count:]
+    similarity = np.concatenate([_column_maxima(strip, gram) for strip in strips])
+    return np.argpartition(similarity * relevance[: own.start], -count)[-count:]
 
 
 def _column_maxima(strip: Array, gram: Gram) -> Floats:

@@ -1,8 +1,11 @@
-"""Ridge regression with one coefficient for each function of a basis, streaming the rows."""
+"""Ridge regression with one coefficient for each function of a basis, streaming the rows.
+
+Large fits use conjugate gradients with a preconditioner from a sample of the rows, as FALKON does
+(Rudi, Carratino and Rosasco, 2017).
+"""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -78,16 +81,12 @@ class PrimalSystem(RidgeSystem):
         system._known_penalty = self._known_penalty
         return system
 
-    def solve(
-        self, targets: Floats | None = None, start: Floats | None = None, limits: Limits = DEFAULTS
-    ) -> Solution:
-        if targets is None and not self._iterating:
+    def solve(self, start: Floats | None = None, limits: Limits = DEFAULTS) -> Solution:
+        if not self._iterating:
             sums, root = self._formed
             return self._solution(sums, root @ (root.T @ sums.xy), Plan("normal equations"))
         shards = self.shards
-        if targets is not None:
-            shards = Shards(dataclasses.replace(shards.whole, targets=targets))
-        if self._iterating and self._single:
+        if self._single:
             checked = shards.take(self._sampled[:_ROWS_CHECKED])
             single = self.basis.columns(self.runtime, True).arrays.single
             if single and checked.targets.shape[1] <= _SINGLE_TARGETS:
@@ -98,7 +97,7 @@ class PrimalSystem(RidgeSystem):
 
     def step(self, residuals: Shards, coef: Floats, tol: float) -> Solution:
         scatter = Scatter(residuals, self.basis, self.intercept, False)
-        scatter.pulled -= self.alpha * (self._penalty() @ coef)
+        scatter.projected -= self.alpha * (self._penalty() @ coef)
         return self._solve(scatter, None, Limits(tol))
 
     def path(self, alphas: Floats) -> Path:
@@ -205,17 +204,17 @@ class PrimalSystem(RidgeSystem):
             coef, plan = self._iterate(scatter, start, limits)
         else:
             root, whitening = self._formed[1], self.basis.whitening
-            coef = whitening @ (root @ (root.T @ (whitening.T @ scatter.pulled)))
+            coef = whitening @ (root @ (root.T @ (whitening.T @ scatter.projected)))
             plan = Plan("normal equations")
         intercept = scatter.target_mean - scatter.mean @ coef
-        return Solution(coef, intercept, scatter.pulled.T @ coef, plan)
+        return Solution(coef, intercept, scatter.projected.T @ coef, plan)
 
     def _iterate(
         self, scatter: Scatter, start: Floats | None, limits: Limits
     ) -> tuple[Floats, Plan]:
         """In coordinates where the normal matrix is near I, so residuals measure fitted values."""
         root, tol = self._estimated_posterior.root, limits.tol or _DEFAULT_TOL
-        right = root.T @ scatter.pulled
+        right = root.T @ scatter.projected
         coef, residual, scale = np.zeros_like(right), right, norms(right)
 
         def image(coef: Floats) -> Floats:

@@ -8,12 +8,13 @@ same system gives a Gaussian process its variance, and any other loss each Newto
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gramian.data.rows import Rows
 from gramian.runtime import Floats, Indices
+from gramian.runtime.arguments import positive, whole
 from gramian.solvers.plan import Plan
 from gramian.solvers.shards import Batch, Shards
 
@@ -38,6 +39,14 @@ class Limits(NamedTuple):
 
     tol: float | None = None
     max_iterations: int | None = None
+
+    @classmethod
+    def checked(cls, tol: Any, max_iter: Any) -> Limits:
+        """From an estimator's arguments."""
+        return cls(
+            None if tol is None else positive("tol", tol),
+            None if max_iter is None else whole("max_iter", max_iter, 1, 2**62),
+        )
 
 
 DEFAULTS = Limits()
@@ -64,10 +73,8 @@ class RidgeSystem:
         self.shards, self.alpha, self.intercept = shards, alpha, intercept
         self.runtime = shards.runtime
 
-    def solve(
-        self, targets: Floats | None = None, start: Floats | None = None, limits: Limits = DEFAULTS
-    ) -> Solution:
-        """The fit to these targets, or to the rows' own. Iterating begins at the `start` coef."""
+    def solve(self, start: Floats | None = None, limits: Limits = DEFAULTS) -> Solution:
+        """The fit to the rows' targets. Iterating begins at the coefficients `start`."""
         raise NotImplementedError
 
     def step(self, residuals: Shards, coef: Floats, tol: float) -> Solution:
@@ -105,10 +112,6 @@ class RidgeSystem:
     def covariance(self, rows: Rows) -> Floats:
         """The matrix whose diagonal that is."""
         raise NotImplementedError
-
-    def leverage(self, positions: Indices) -> Floats:
-        """How far each row's fitted value follows its own target, from 0 to 1."""
-        return 1 - self.unexplained(positions)
 
 
 def left_out(residuals: Floats, unexplained: Floats, copies: Floats | float = 1.0) -> Floats:
