@@ -1,4 +1,4 @@
-"""Whatever the held-out rows hold, the predictor is the same, or the fit is refused."""
+"""Whatever the held-out rows hold, the predictor is the same. An unreadable cell is refused."""
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,26 @@ import gramian as gm
 from gramian.auto.split import held_out_positions
 
 ROWS = 60
-# What a held-out cell may become. The first ones can be read in any column.
-CELLS = [None, 2.5, -7, 1e9, "1,5", "unheard of", "13/12/2020"]
+# A column, and what its held-out cells become. Any column takes a missing value, a category takes
+# any level, and a column that is constant in the training rows is not read.
+READABLE = [
+    ("dose", None),
+    ("dose", 1e9),
+    ("visits", 2.5),
+    ("site", "unheard of"),
+    ("seen", "13/12/2020"),
+    ("batch", "unheard of"),
+    ("y", -7),
+    ("y", 10**9),
+]
+# With the words of the refusal, from Python and from the command.
+UNREADABLE = [
+    ("dose", "unheard of", "'dose': 'unheard of' is not a number"),
+    ("visits", "13/12/2020", "'visits': '13/12/2020' is not a number"),
+    ("seen", 2.5, "'seen': '2.5' is not a date"),
+    ("y", "unheard of", "holds int and str|y is not numeric|'y': 'unheard of' is not a number"),
+    ("y", "1,5", "holds int and str|y is not numeric|'y': '1,5' is "),
+]
 
 
 def table(task):
@@ -28,14 +46,9 @@ def table(task):
     return pd.DataFrame(columns).astype(object)
 
 
-def spoiled(frame, held, rng):
-    """One column, which is the target every other time, has other cells in held-out rows."""
+def spoiled(frame, rows, name, cells):
     frame = frame.copy()
-    name = rng.choice(["y", rng.choice(frame.columns[:-1])])
-    # An empty target is no held-out row: the command drops it, and so draws from other rows.
-    cell = CELLS[rng.integers(name == "y", len(CELLS))]
-    rows = held[: rng.choice([1, len(held)])]
-    frame.loc[rows, name] = 100 + np.arange(len(rows)) if rng.random() < 0.2 else cell
+    frame.loc[rows, name] = cells
     return frame
 
 
@@ -46,19 +59,18 @@ def predictor(model, X):
     return type(model), model.columns_, str(model.kernel_), model.choices_, answers
 
 
-def in_python(frame, task, folder, **options):
+def in_python(frame, task, folder):
     kind = gm.AutoClassifier if task == "classes" else gm.AutoRegressor
-    try:
-        return kind(**options).fit(frame.drop(columns="y"), frame["y"].tolist())
-    except ValueError:
-        return None
+    return kind().fit(frame.drop(columns="y"), frame["y"].tolist())
 
 
 def by_command(frame, task, folder):
     source, out = saved(frame, folder / "rows.csv"), folder / "model.gram"
-    status = gramian("fit", source, "--target", "y", "--out", out).status
-    assert status in (0, 1)
-    return None if status else gm.load(out)
+    result = gramian("fit", source, "--target", "y", "--out", out)
+    if result.status == 1:
+        raise ValueError(result.err)
+    assert result.status == 0, result.err
+    return gm.load(out)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -67,16 +79,38 @@ def by_command(frame, task, folder):
 def test_held_out_rows_have_no_say_in_the_model(fit, task, tmp_path):
     frame = table(task)
     X, first = frame.drop(columns="y"), fit(frame, task, tmp_path)
-    held, rng = first.holdout_rows_, np.random.default_rng([len(task), len(fit.__name__)])
+    held = first.holdout_rows_
     assert (held == held_out_positions(X)).all()
-    fraction, everything = frame.copy(), frame.copy()
-    fraction.loc[held[0], "y"] = 2.5
-    everything.loc[held] = [1e6, None, "east", "01/01/1999", 2, 0]
-    changed = [everything, fraction, *(spoiled(frame, held, rng) for _ in range(3))]
-    models = [fit(other, task, tmp_path) for other in changed]
-    assert models[0] is not None
-    for model in filter(None, models):
-        assert predictor(model, X) == predictor(first, X)
+    changed = [spoiled(frame, held, frame.columns, [1e6, None, "east", "01/01/1999", 2, 0])]
+    changed.append(spoiled(frame, held, "y", 100 + np.arange(len(held))))
+    # Each cell goes into a row of its own, so that one fit tries them all.
+    mixed = frame
+    for row, (name, cell) in zip(held[: len(READABLE)], READABLE, strict=True):
+        mixed = spoiled(mixed, row, name, cell)
+    changed.append(mixed)
+    if task == "amounts":
+        changed.append(spoiled(frame, held[0], "y", 2.5))
+    if fit is in_python:
+        changed.append(spoiled(frame, held[0], "dose", "1,5"))
+    for other in changed:
+        assert predictor(fit(other, task, tmp_path), X) == predictor(first, X)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("task", ["classes", "amounts"])
+@pytest.mark.parametrize("fit", [in_python, by_command])
+def test_a_held_out_cell_that_the_model_could_not_read_is_refused(fit, task, tmp_path):
+    frame = table(task)
+    held = held_out_positions(frame.drop(columns="y"))
+    cases = list(UNREADABLE)
+    if task == "classes":
+        cases.append(("y", 2.5, "holds fractions|a fraction among whole classes"))
+    if fit is by_command:  # A file has one decimal mark.
+        cases.append(("dose", "1,5", "'dose': '1,5' is not a number with the decimal mark"))
+    for name, cell, words in cases:
+        for rows in (held[:1], held):
+            with pytest.raises(ValueError, match=words):
+                fit(spoiled(frame, rows, name, cell), task, tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

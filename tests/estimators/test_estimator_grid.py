@@ -21,10 +21,11 @@ from estimator_cases import (
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge, RidgeClassifier, RidgeCV
 
 import gramian as gm
-from gramian.kernels import RBF, Linear, Polynomial, Spectrum, WeisfeilerLehman
+from gramian.kernels import RBF, Constant, Linear, Polynomial, Spectrum, WeisfeilerLehman
 
 ROWS = 36
 SIGNAL = np.random.default_rng(1).normal(size=ROWS)
@@ -35,6 +36,8 @@ FAMILIES = {
 }
 # Its values are all equal in float64, so rounding alone would decide the fit.
 del FAMILIES[1e50 + RBF(1)]
+# With one or two features at most, these leave NuSVC no margin between some two classes.
+NO_MARGIN = [Constant(2.5), Polynomial(0), Spectrum(20), WeisfeilerLehman(0)]
 
 
 def compare_with_matrix(name, kernel, X, X_new, K, K_new, rank=None):
@@ -45,12 +48,12 @@ def compare_with_matrix(name, kernel, X, X_new, K, K_new, rank=None):
         repeatable(name, kernel=k, rank=rank, **options.get(name, {}))
         for k in (kernel, "precomputed")
     )
-    on_matrix.fit(K, y)
-    on_rows.fit(X, y)
-    assert on_rows.plan_.converged == on_matrix.plan_.converged
-    if not on_matrix.plan_.converged:
-        assert name == "NuSVC"
+    if name == "NuSVC" and kernel in NO_MARGIN:
+        for model, rows in ((on_matrix, K), (on_rows, X)):
+            with pytest.warns(ConvergenceWarning, match="NuSVC did not converge"):
+                assert not model.fit(rows, y).plan_.converged
         return
+    assert on_matrix.fit(K, y).plan_.converged and on_rows.fit(X, y).plan_.converged
     if "SVC" in name:  # Votes jump where a score is 0.
         for model in (on_rows, on_matrix):
             model.set_params(decision_function_shape="ovo")
@@ -69,7 +72,7 @@ def rows_and_matrices(kernel):
     return X, X_new, cases.matrix(formula, X, X), cases.matrix(formula, X_new, X)
 
 
-@pytest.mark.filterwarnings("ignore:.*indefinite", "ignore:NuSVC did not converge")
+@pytest.mark.filterwarnings("ignore:.*indefinite")
 @pytest.mark.parametrize("kernel", FAMILIES, ids=str)
 @pytest.mark.parametrize("name", MACHINES)
 def test_every_kernel_gives_what_its_matrix_gives(name, kernel):
