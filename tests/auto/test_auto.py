@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 from scipy.stats import beta
+from search_length import search_steps
 
 import gramian as gm
 from gramian.auto import landmarks
@@ -65,13 +66,15 @@ def numbers(rows, seed=0):
 
 @pytest.fixture(scope="module")
 def regressor():
-    return gm.AutoRegressor(holdout=400).fit(*numbers(700)[:2])
+    with search_steps(None):
+        return gm.AutoRegressor(holdout=400).fit(*numbers(700)[:2])
 
 
 @pytest.fixture(scope="module")
 def classifier():
     X, _, labels = numbers(1300)
-    return gm.AutoClassifier(holdout=500).fit(X, labels)
+    with search_steps(None):
+        return gm.AutoClassifier(holdout=500).fit(X, labels)
 
 
 @pytest.mark.parametrize(
@@ -145,6 +148,7 @@ def test_columns_are_found_by_integer_names_and_losses_are_warned_of():
     assert warnings.filters == filters
 
 
+@pytest.mark.full_search
 def test_a_fit_repeats_for_any_frame_library_and_thread_count(classifier):
     X, _, labels = numbers(1300)
     again = gm.AutoClassifier(holdout=500, n_jobs=1).fit(pl.DataFrame(X.to_dict("list")), labels)
@@ -168,6 +172,7 @@ def test_outliers_cost_little(where):
     assert gm.AutoRegressor(holdout=0).fit(X, y).score(*numbers(500, seed=1)[:2]) > 0.93
 
 
+@pytest.mark.full_search
 def test_a_heavy_tail_that_the_columns_explain_is_kept():
     X, y, _ = numbers(300)
     y = np.exp(2 * X["age"].to_numpy() + y / 20)
@@ -176,6 +181,7 @@ def test_a_heavy_tail_that_the_columns_explain_is_kept():
     assert model.predict(X).max() > 0.7 * y.max()
 
 
+@pytest.mark.full_search
 def test_a_direction_between_the_columns_is_learned():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (1250, 6))
@@ -185,6 +191,7 @@ def test_a_direction_between_the_columns_is_learned():
     assert model.score(X[250:], y[250:]) > 0.97
 
 
+@pytest.mark.full_search
 def test_a_faint_interaction_among_idle_columns_is_found():
     rng = np.random.default_rng(1)
     X = rng.uniform(-1, 1, (1250, 40))
@@ -193,6 +200,7 @@ def test_a_faint_interaction_among_idle_columns_is_found():
     assert model.score(X[250:], y[250:]) > 0.95
 
 
+@pytest.mark.full_search
 def test_a_given_kernel_is_the_start():
     t = np.arange(150.0) + np.random.default_rng(0).random(150)
     X, y = pd.DataFrame({"t": t}), np.sin(2 * np.pi * t / 7)

@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import gramian as gm
-from gramian.auto import kernel as recipe
 from gramian.auto import landmarks, simple, validation
 from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Sample
@@ -19,15 +18,11 @@ from gramian.learning.search import Found
 from gramian.runtime import Runtime
 
 
-@pytest.fixture
-def short_search(monkeypatch):
-    monkeypatch.setattr(recipe, "_STEPS", (20,) * 4)
-
-
 def parts(model, kind):
     return [node for node in model.kernel_._walk() if isinstance(node, kind)]
 
 
+@pytest.mark.full_search
 def test_a_category_of_many_levels_interacts_with_a_number_and_a_category():
     rng = np.random.default_rng(0)
     shop, x, side = rng.integers(60, size=1500), rng.normal(size=1500), rng.integers(2, size=1500)
@@ -41,7 +36,7 @@ def test_a_category_of_many_levels_interacts_with_a_number_and_a_category():
     assert model.score(X[900:], y[900:]) > 0.9
 
 
-def test_a_band_with_few_rows_borrows_from_its_neighbours(short_search):
+def test_a_band_with_few_rows_borrows_from_its_neighbours():
     rng = np.random.default_rng(0)
     bands = np.array([f"{10 * k + 1} - {10 * k + 10}%" for k in range(9)])
     codes = np.r_[7, rng.choice([0, 1, 2, 3, 4, 5, 6, 8], 149)]
@@ -52,6 +47,7 @@ def test_a_band_with_few_rows_borrows_from_its_neighbours(short_search):
     assert model.predict(pd.DataFrame({"share": bands[7:8]}))[0] > 5.5
 
 
+@pytest.mark.full_search
 def test_a_weak_linear_signal_gets_a_linear_model(tmp_path):
     rng = np.random.default_rng(4)
     X = rng.normal(size=(3350, 8))
@@ -70,14 +66,14 @@ def test_a_weak_linear_signal_gets_a_linear_model(tmp_path):
 
 
 @pytest.mark.parametrize("curved", [False, True])
-def test_the_linear_model_wins_only_where_it_is_as_good(curved, short_search):
+def test_the_linear_model_wins_only_where_it_is_as_good(curved):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))
     y = X.sum(axis=1) + curved * X[:, 0] * X[:, 1] + rng.normal(size=200)
     assert (simple.LINEAR in gm.AutoRegressor(holdout=0).fit(X, y).choices_) != curved
 
 
-def test_a_few_classes_end_with_logistic_regression(short_search):
+def test_a_few_classes_end_with_logistic_regression():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 2))
     truth = softmax(np.column_stack([2 * X[:, 0], 2 - 2 * X[:, 1] ** 2, 0 * X[:, 0]]), axis=1)
@@ -87,7 +83,7 @@ def test_a_few_classes_end_with_logistic_regression(short_search):
     assert np.abs(model.predict_proba(X) - truth).mean() < 0.06
 
 
-def test_words_tell_apart_what_characters_cannot(short_search):
+def test_words_tell_apart_what_characters_cannot():
     rng = np.random.default_rng(0)
     y = np.arange(260) % 2
     # The two orders have the same runs of three characters.
@@ -101,7 +97,7 @@ def test_words_tell_apart_what_characters_cannot(short_search):
     assert model.score(texts[160:], y[160:]) == 1
 
 
-def test_characters_serve_where_texts_share_no_word(short_search):
+def test_characters_serve_where_texts_share_no_word():
     texts = [f"{'up' if k % 2 else 'down'}{k}x one{k} two{k} three{k} four{k}" for k in range(60)]
     X, y = pd.DataFrame({"note": texts}), np.arange(60) % 2
     model = gm.AutoClassifier(holdout=0).fit(X[:40], y[:40])
@@ -125,7 +121,7 @@ def test_a_new_text_is_scaled_as_if_it_had_been_a_training_text():
 
 
 @pytest.mark.parametrize("as_columns", [False, True])
-def test_a_vector_is_one_block_with_one_lengthscale(as_columns, short_search):
+def test_a_vector_is_one_block_with_one_lengthscale(as_columns):
     rng = np.random.default_rng(0)
     latent = rng.normal(size=(400, 2))
     angles = rng.uniform(0, 7, 120)
@@ -137,6 +133,7 @@ def test_a_vector_is_one_block_with_one_lengthscale(as_columns, short_search):
     assert model.score(X[250:], y[250:]) > 0.9
 
 
+@pytest.mark.full_search
 def test_the_search_heeds_the_rows_that_weigh_most():
     rng = np.random.default_rng(0)
     X, heavy = rng.normal(size=(250, 2)), np.arange(250) < 50
@@ -147,7 +144,7 @@ def test_the_search_heeds_the_rows_that_weigh_most():
 
 
 @pytest.mark.parametrize("noisy", [True, False])
-def test_landmarks_are_taken_only_where_they_lose_nothing(noisy, monkeypatch, short_search):
+def test_landmarks_are_taken_only_where_they_lose_nothing(noisy, monkeypatch):
     monkeypatch.setattr(landmarks, "_FEWEST_ROWS", 400)
     monkeypatch.setattr(landmarks, "_FEWEST", 32)
     monkeypatch.setattr(validation, "_FEWEST_SEEN", 600)
@@ -190,7 +187,7 @@ def test_without_time_for_a_wide_table_its_telling_columns_are_kept(kind, tmp_pa
         gm.explanation.effect_curve(model, f"x{idle[0]}")
 
 
-def test_with_ample_time_nothing_is_given_up(short_search):
+def test_with_ample_time_nothing_is_given_up():
     X = np.random.default_rng(0).normal(size=(120, 2))
     limited, free = (gm.AutoRegressor(time_limit=t).fit(X, X[:, 0] ** 2) for t in (1e6, None))
     assert limited.choices_ == free.choices_

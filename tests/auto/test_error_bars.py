@@ -110,6 +110,7 @@ def test_without_held_out_rows_intervals_are_estimates_that_cover(new):
 
 
 @pytest.mark.filterwarnings("ignore:No rows were held out")
+@pytest.mark.full_search
 def test_estimates_allow_for_a_kernel_that_was_learned_from_the_same_few_rows():
     rng, shares = np.random.default_rng(0), []
     for _ in range(6):

@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from search_length import search_steps
 
 import gramian as gm
 from benchmarks import memory
-from gramian.auto import kernel as recipe
 
 TABLES = {
     "wide": (memory.numbers, 100, 400),
@@ -32,12 +32,12 @@ def fitted(X, limit):
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_a_fit_is_refused_or_stays_within_its_limit(name, monkeypatch):
-    monkeypatch.setattr(recipe, "_STEPS", (2, 2, 2, 2))
+def test_a_fit_is_refused_or_stays_within_its_limit(name):
     make, *sizes = TABLES[name]
     X = make(np.random.default_rng(0), *sizes)
-    limit, _ = memory.accepted(lambda limit: fitted(X, limit), 5)
-    assert limit / 4 < peak(lambda: fitted(X, limit)) < limit
+    with search_steps(2):
+        limit, _ = memory.accepted(lambda limit: fitted(X, limit), 5)
+        assert limit / 4 < peak(lambda: fitted(X, limit)) < limit
 
 
 def test_predict_reads_in_batches_and_skips_unused_columns():

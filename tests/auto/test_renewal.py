@@ -134,6 +134,7 @@ def test_after_a_refit_the_bound_is_an_estimate_until_new_rows_renew_it(model, t
     assert refitted.recalibrate(*drawn(kind, 100, seed=1)).certificate_.status == "certificate"
 
 
+@pytest.mark.full_search
 def test_a_refit_believes_larger_targets_and_refuses_those_off_its_scale():
     X, y = drawn(gm.AutoRegressor, 200, noise=0.1)
     y, small = np.exp(y), X["dose"] < 0.3
