@@ -110,7 +110,8 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
             count, alphas = (*shape, 1)[0], np.ravel(self.alpha).tolist()
             if len(alphas) not in (1, count):
                 raise ValueError(f"alpha has {len(alphas)} values, but y has {count} targets.")
-            training, units = training.mapped(_target_columns, slice(None)), np.ones(count)
+            training = training.mapped(_target_columns, slice(None))
+            units: Floats = np.ones(count)
             if isinstance(loss, Squared | RobustLoss):  # Their fits scale with the targets.
                 training, units = in_units(training)
             ridges = [problem(a, self.fit_intercept, self.tol, self.max_iter) for a in alphas]

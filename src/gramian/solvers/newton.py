@@ -128,7 +128,8 @@ class Newton:
         """The scores less each row's own influence: one Newton step towards a fit without it."""
         unexplained = self.system.unexplained(positions).clip(1e-12, 1)
         variances = (1 - unexplained) / (unexplained * self.system.shards.whole.weights[positions])
-        return self.scores[positions] - variances[:, None] * self.negative_gradient[positions]
+        influence: Floats = variances[:, None] * self.negative_gradient[positions]
+        return np.asarray(self.scores[positions] - influence)
 
     def laplace(self) -> RidgeSystem:
         """The system weighted by the present curvatures: the Laplace approximation's posterior."""
