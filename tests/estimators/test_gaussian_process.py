@@ -18,9 +18,8 @@ from sklearn.gaussian_process import kernels as theirs
 
 import gramian as gm
 from gramian import GaussianProcessRegressor as Process
-from gramian.kernels import RBF, Constant, Linear, Matern, Periodic, Spectrum, WeisfeilerLehman
-from gramian.learning import likelihood
-from gramian.runtime import Runtime
+from gramian.kernels import RBF, Constant, Linear, Matern, Spectrum, WeisfeilerLehman
+from gramian.learning import search
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, Y, X_NEW = cloud(60)
@@ -112,18 +111,6 @@ def test_far_from_the_data_landmarks_leave_the_priors_variance():
     assert_allclose(model.predict(X_NEW + 50, return_std=True)[1], 1)
 
 
-@pytest.mark.parametrize("noisy", [True, False])
-@pytest.mark.parametrize("kernel", [RBF([1, 2, 3]), Linear() + RBF(2) * Periodic(3)], ids=str)
-def test_the_gradient_is_the_slope(kernel, noisy):
-    block = likelihood.Observed(X, TWO / TWO.std(0), VARIANCES)
-    family = likelihood.OwnCovariances(kernel, (), noisy, block, Runtime())
-    theta = family.restart(np.random.RandomState(0)) / 2
-    for function in (likelihood.Likelihood(family, [block], True, Runtime()), family.log_prior):
-        steps = 1e-5 * np.eye(len(theta))
-        slopes = [(function(theta + step)[0] - function(theta - step)[0]) / 2e-5 for step in steps]
-        assert_allclose(function(theta)[1], slopes, rtol=1e-5, atol=1e-5)
-
-
 def drawn(count, seed):
     """From a process with the lengthscales 0.7 and 2, a signal of 3 and noise of 0.5."""
     rng = np.random.default_rng(seed)
@@ -148,7 +135,7 @@ def test_a_known_process_is_recovered_and_its_intervals_cover(count, rank):
 def test_the_quick_search_for_many_rows_ends_at_the_optimum(size, monkeypatch):
     rows, y, _ = drawn(320, 1)
     quick = Process(size * Matern([2, 2, 2])).fit(rows, y)
-    monkeypatch.setattr(likelihood, "_EXACT_ROWS", 1000)
+    monkeypatch.setattr(search, "_EXACT_ROWS", 1000)
     careful = Process(Matern([2, 2, 2])).fit(rows, y)
     assert quick.log_marginal_likelihood() > careful.log_marginal_likelihood() - 0.3
 

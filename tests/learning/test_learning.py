@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import null_space
 from scipy.optimize import approx_fprime, minimize, minimize_scalar
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
@@ -15,9 +16,8 @@ from gramian.kernels import RBF, Laplacian, Linear, Mahalanobis, Matern, Periodi
 from gramian.learning import diagnose
 from gramian.learning.batches import Minibatch, Neighbourhoods
 from gramian.learning.descent import adam
-from gramian.learning.families import AnyKernel
-from gramian.learning.objectives import BatchRidge
-from gramian.learning.parameters import Parameters
+from gramian.learning.families import KernelFamily
+from gramian.learning.objectives import BatchRidge, Objective
 from gramian.learning.prior import Cause, Prior
 from gramian.learning.search import KernelSearch
 from gramian.runtime import Runtime
@@ -139,22 +139,46 @@ def test_the_gradient_matches_finite_differences(objective, columns, grouped, ro
     X, y = wave(rows)
     groups = np.arange(rows) // 3 if grouped else None
     mixed = Mahalanobis([[1, 0, -1], [0, 2, 1]], 2)
-    start = Parameters(Matern([1, 2, 3]) + Laplacian(2) * Periodic(3).on(0) + Linear() + mixed)
+    start = Matern([1, 2, 3]) + Laplacian(2) * Periodic(3).on(0) + Linear() + mixed
+    family = KernelFamily(start, X, Runtime())
     prior = Prior(
-        [[Cause("all", 2), Cause(place, 0.5, pool=place % 2)] for place in range(start.size)]
+        [[Cause("all", 2), Cause(place, 0.5, pool=place % 2)] for place in range(family.size)]
     )
     targets = np.column_stack([y, X[:, 1]])
     if objective == "brier":
         targets = np.eye(3, dtype=bool)[np.digitize(y, [-0.4, 0.4]), :columns]
-    rng, family = np.random.default_rng(0), AnyKernel(start, X, Runtime())
+    rng = np.random.default_rng(0)
     weights = rng.uniform(0.3, 2, rows) if usual else None
-    search = KernelSearch(family, prior, targets, [objective], Runtime(), None, groups, weights)
+    search = KernelSearch(family, prior, Objective(targets, [objective], groups, weights))
     batch = Minibatch(np.arange(40), 40 if rows == 40 else 20)
     theta, draw = rng.normal(size=prior.size + 1) / 3, rng.normal(size=prior.pooled)
     expected = approx_fprime(
         theta, lambda at: search.evaluate(at, batch, draw, None, usual)[0], 1e-7
     )
     assert search.evaluate(theta, batch, draw, None, usual)[1] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("noise", [None, 0.3])
+def test_a_gaussian_process_has_the_density_of_its_variances_and_its_slope(noise, intercept):
+    X, y = wave(40)
+    targets, weights = np.c_[y, X[:, 1]], np.linspace(0.5, 2, 40)
+    family, batch = KernelFamily(RBF([1, 2, 3]) + Linear(), X, Runtime()), Minibatch(np.arange(40))
+    objective = Objective(targets, weights=weights, intercept=intercept, noise=noise)
+    search = KernelSearch(family, Prior.independent(family.size, np.inf), objective)
+    axes = null_space(np.ones((1, 40))) if intercept else np.eye(40)
+
+    def cost(theta):
+        _, alpha, signal = search.variances(theta, batch)
+        assert noise is None or signal * alpha == pytest.approx(noise)
+        covariance = signal * (family.kernel(theta[:-1])(X) + np.diag(alpha / weights))
+        density = multivariate_normal(cov=axes.T @ covariance @ axes).logpdf(targets.T @ axes)
+        return -density.mean() / axes.shape[1]
+
+    a, b = np.random.default_rng(0).normal(size=(2, family.size + 1)) / 3
+    (value, slope, _), other = search.evaluate(a, batch), search.evaluate(b, batch)[0]
+    assert value - other == pytest.approx(cost(a) - cost(b))
+    assert slope == pytest.approx(approx_fprime(a, cost, 1e-7), abs=1e-5)
 
 
 def test_a_pool_finds_the_exact_posterior_of_noisy_readings():

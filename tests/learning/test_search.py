@@ -1,36 +1,34 @@
-"""The Auto models' search: its one-pass family, its minibatches, its weights and its deadline."""
+"""The Auto models' search: its family of kernels, its minibatches, its weights and its deadline."""
 
 import itertools
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.optimize import approx_fprime
 
 import gramian as gm
 from gramian.data.table import Table
 from gramian.gram import KernelGram
-from gramian.kernels import RBF, Hamming, Laplacian, Linear, Mahalanobis
+from gramian.kernels import RBF, Hamming, Laplacian, Linear, Mahalanobis, Matern, Periodic
 from gramian.learning import search
 from gramian.learning.batches import Minibatch, Neighbourhoods, latest
 from gramian.learning.buffers import Buffers
-from gramian.learning.exponentials import Decay, ExponentialSum, Summand
-from gramian.learning.objectives import BatchRidge
+from gramian.learning.families import KernelFamily
+from gramian.learning.objectives import BatchRidge, Objective
 from gramian.learning.prior import Prior
 from gramian.runtime import Runtime
 
-TERMS = [
-    Summand(
-        [
-            Decay(Mahalanobis, ["a", "b"], 2),
-            Decay(RBF, ["c", "flag"], 1.5),
-            Decay(Hamming, ["shop", "ward"], 3),
-        ]
-    ),
-    Summand([Decay(Laplacian, ["a", "flag", "c", "sign"], 4), Decay(Hamming, ["ward"], 2)]),
-    Summand([Decay(RBF, ["a", "b", "c"], 1, tied=True)], weight=0.5),
-    Summand(fixed=Linear().on(["b"]), weight=0.1),
-    Summand([Decay(Hamming, ["shop"], 0.5, tied=True)]),
-]
+START = (
+    Mahalanobis(np.eye(2), [2, 2]).on(["a", "b"])
+    * RBF([1.5, 1.5]).on(["c", "flag"])
+    * Hamming([3, 3]).on(["shop", "ward"])
+    + 0.1 * Linear().on(["b"])
+    + Laplacian([4] * 4).on(["a", "flag", "c", "sign"]) * Hamming([2]).on(["ward"])
+    + (Matern(1) + 0.5).on(["a", "b", "c"])
+    + Periodic(3).on("a")
+    + Hamming(0.5).on("shop")
+)
 
 
 def table(rows=150, seed=0):
@@ -45,40 +43,37 @@ def table(rows=150, seed=0):
 @pytest.mark.parametrize("stretch", [0, -3])
 def test_one_pass_gives_the_matrix_and_the_gradient_of_the_kernel(single, error, stretch):
     rows, rng, buffers = table(), np.random.default_rng(1), Buffers()
-    family = ExponentialSum(TERMS, rows, Runtime(), single)
+    family = KernelFamily(START, rows, Runtime())
     moves = rng.normal(size=family.size) / 3
     moves[5:7] += stretch
     # The second minibatch finds the buffers as the first left them.
     for batch in (rng.permutation(150)[:70] for _ in range(2)):
         W = rng.normal(size=(70, 70))
-        matrix, gradient = family.gram(moves, batch, buffers)
-        assert np.tril(matrix) == pytest.approx(
-            np.tril(family.kernel(moves)(rows[batch])), abs=error
-        )
+        matrix, gradient = family.gram(moves, batch, single, buffers)
+        assert matrix == pytest.approx(family.kernel(moves)(rows[batch]), abs=error)
         found = gradient(W)
     expected = approx_fprime(moves, lambda at: np.vdot(W, family.kernel(at)(rows[batch])), 1e-7)
     assert found == pytest.approx(expected, abs=2e-3 if single else 5e-5)
 
 
-@pytest.mark.parametrize("move", [-4, -9, -20])
-def test_a_label_that_parts_rows_entirely_costs_the_others_no_digits(move):
-    rows, W = table(), np.random.default_rng(1).normal(size=(150, 150))
-    factors = [Decay(RBF, ["flag", "a"], 1.5), Decay(Hamming, ["ward"], 3)]
-    family = ExponentialSum([Summand(factors)], rows, Runtime(), single=True)
-    moves = np.array([0.0, move, 0, 2 * move])
-    matrix, gradient = family.gram(moves, np.arange(150), Buffers())
-    flag, a, ward = (np.subtract.outer(*[rows.column(name)] * 2) for name in ("flag", "a", "ward"))
-    expected = (flag == 0) * (ward == 0) * np.exp(-((a / 1.5) ** 2) / 2)
-    assert np.tril(matrix) == pytest.approx(np.tril(expected), abs=2e-5)
-    slopes = [np.vdot(W, expected), 0, np.vdot(W, expected * (a / 1.5) ** 2), 0]
-    assert gradient(W) == pytest.approx(slopes, abs=1e-2)
+@pytest.mark.parametrize("kernel", [RBF, Laplacian])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_rows_that_are_mostly_zeros_are_rescaled_too(kernel, form):
+    rng = np.random.default_rng(0)
+    X, W = 1.0 * (rng.random((60, 600)) < 0.02), rng.normal(size=(40, 40))
+    family = KernelFamily(kernel([4.0] * 600), form(X), Runtime())
+    moves, direction = rng.normal(size=(2, 600)) / 3
+    matrix, gradient = family.gram(moves, np.arange(10, 50))
+    assert matrix == pytest.approx(family.kernel(moves)(X[10:50]))
+    change = family.kernel(moves + 1e-7 * direction)(X[10:50]) - matrix
+    assert gradient(W) @ direction == pytest.approx(np.vdot(W, change) / 1e-7, rel=1e-4)
 
 
 @pytest.mark.parametrize("single", [False, True])
 def test_rounding_never_brings_copies_closer_than_a_row_is_to_itself(single):
     rows = table(50)[np.arange(150) % 50]
-    family = ExponentialSum([Summand([Decay(RBF, ["a", "b", "c"], 0.5)])], rows, Runtime(), single)
-    matrix = family.gram(np.array([0.0, -20, -20, -20]), np.arange(150), Buffers()).matrix
+    family = KernelFamily(RBF([0.5] * 3).on(["a", "b", "c"]), rows, Runtime())
+    matrix = family.gram(np.full(3, -20.0), np.arange(150), single).matrix
     assert matrix.max() == 1
 
 
@@ -118,16 +113,16 @@ def test_with_times_the_scored_rows_are_later_than_those_that_predict_them():
 
 
 def a_search(rows):
-    family = ExponentialSum(TERMS, rows, Runtime(), False)
+    family = KernelFamily(START, rows, Runtime())
     targets = np.sin(rows.column("a"))[:, None]
-    prior = Prior.vague(family.size)
-    return search.KernelSearch(family, prior, targets, ["leave_one_out"], Runtime())
+    prior = Prior.independent(family.size)
+    return search.KernelSearch(family, prior, Objective(targets, ["leave_one_out"]))
 
 
 def test_a_forecast_is_scored_by_a_fit_to_the_earlier_rows_alone():
     rows = table(60)
     own = a_search(rows)
-    own.alpha, y = 0.2, own.targets[:, 0]
+    own.alpha, y = 0.2, own.objective.targets[:, 0]
     ridge = gm.KernelRidge(0.2, kernel=own.family.kernel(np.zeros(own.family.size)))
     errors = y[:15] - ridge.fit(rows[15:], y[15:]).predict(rows[:15])
     value = own.evaluate(np.zeros(own.prior.size + 1), Minibatch(np.arange(60), 15, True))[0]

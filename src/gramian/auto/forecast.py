@@ -9,8 +9,7 @@ import numpy as np
 
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
-from gramian.kernels import Linear
-from gramian.learning.exponentials import Summand
+from gramian.kernels import Kernel, Linear
 from gramian.runtime import Floats
 from gramian.solvers.shards import Batch, Shards
 
@@ -29,12 +28,12 @@ def clock_of(sample: Sample) -> str | None:
     return None
 
 
-def trend_terms(sample: Sample) -> list[Summand]:
+def trend_terms(sample: Sample) -> list[Kernel]:
     """A straight line in time. Every other term levels off after the last row."""
     if (clock := clock_of(sample)) is None:
         return []
     times = sample.rows.column(clock)
-    return [Summand(fixed=Linear(float(times.mean())).on([clock]), weight=1 / float(times.var()))]
+    return [Linear(float(times.mean())).on([clock]) / float(times.var())]
 
 
 @dataclass(frozen=True)

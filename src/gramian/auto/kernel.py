@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +15,13 @@ from gramian.auto.sample import Sample
 from gramian.data.features import MOST_LEVELS, STANDARD
 from gramian.data.rows import dense_numbers
 from gramian.data.table import Table
-from gramian.kernels import RBF, Hamming, Laplacian, Mahalanobis, Tfidf
-from gramian.kernels.algebra import Sum
+from gramian.kernels import RBF, Hamming, Kernel, Laplacian, Mahalanobis, Tfidf
+from gramian.kernels.algebra import Product, Sum
 from gramian.kernels.structured.counts import prepared_once
+from gramian.kernels.wrappers import On
 from gramian.learning.batches import Neighbourhoods
-from gramian.learning.exponentials import Decay, ExponentialSum, Summand
-from gramian.learning.families import AnyKernel, KernelFamily
-from gramian.learning.parameters import Parameters
+from gramian.learning.families import KernelFamily
+from gramian.learning.objectives import Objective
 from gramian.learning.prior import Cause, Prior
 from gramian.learning.search import Found, KernelSearch, bytes_needed
 from gramian.runtime import Floats
@@ -62,9 +64,10 @@ _OF_TEXT = Tfidf(3, count_unseen=True), Tfidf(count_unseen=True, characters=3)
 
 def learn(sample: Sample, targets: Floats) -> Found:
     """A kernel and a ridge penalty for the sample. Boolean `targets` are indicators of classes."""
-    runtime = sample.runtime
     family, prior = _default(sample) if sample.given is None else _given(sample)
-    start = family.kernel(np.zeros(family.size))
+    start = family.parameters.kernel
+    # In float64, the matrices of strings serve the solvers too.
+    sample.scope.enter_context(prepared_once(start, family.rows, sample.runtime, False))
     if (targets == targets[0]).all():
         return Found(start, 1.0, True)
     features = len(sample.encoder.read_by(start))
@@ -76,9 +79,9 @@ def learn(sample: Sample, targets: Floats) -> Found:
     if "brier" not in objectives:
         targets = targets - targets.mean(axis=0)
         targets /= np.abs(targets).max()
-    search = KernelSearch(
-        family, prior, targets, objectives, runtime, None, sample.groups, sample.weights
-    )
+    objective = Objective(targets, objectives, sample.groups, sample.weights)
+    single = sample.given is None and max(sample.rows.shape) > _FEW_ROWS
+    search = KernelSearch(family, prior, objective, single=single)
     steps = min(
         int(np.interp(len(sample), _ROWS, _STEPS)), _STEPS_FOR_PAIR * (1 + family.size // 2)
     )
@@ -97,22 +100,16 @@ def box(found: Found) -> float:
 
 def _default(sample: Sample) -> tuple[KernelFamily, Prior]:
     terms = default_terms(sample.encoder, sample.rows) + trend_terms(sample)
-    if fixed := [term.fixed for term in terms if term.fixed is not None]:
-        # In float64, their matrices serve the solvers too.
-        sample.scope.enter_context(
-            prepared_once(Sum.of(*fixed), sample.rows, sample.runtime, False)
-        )
-    single = max(sample.rows.shape) > _FEW_ROWS
-    family = ExponentialSum(terms, sample.rows, sample.runtime, single)
+    family = KernelFamily(Sum.of(*terms), sample.rows, sample.runtime)
     return family, default_prior(sample.encoder, terms)
 
 
 def _given(sample: Sample) -> tuple[KernelFamily, Prior]:
     assert sample.given is not None
-    start = Parameters(sample.given.resolve(sample.rows))
-    rows = sample.rows.select(f.name for f in sample.encoder.read_by(start.kernel)).packed()
-    sample.scope.enter_context(prepared_once(start.kernel, rows, sample.runtime, False))
-    return AnyKernel(start, rows, sample.runtime), Prior.vague(start.size)
+    start = sample.given.resolve(sample.rows)
+    rows = sample.rows.select(f.name for f in sample.encoder.read_by(start)).packed()
+    family = KernelFamily(start, rows, sample.runtime)
+    return family, Prior.independent(family.size)
 
 
 def _batch_size(sample: Sample, features: int) -> int:
@@ -141,7 +138,7 @@ def _objectives(sample: Sample, targets: Floats, features: int) -> list[str]:
     return [left_out, "marginal_likelihood"]
 
 
-def default_terms(encoder: Encoder, rows: Table) -> list[Summand]:
+def default_terms(encoder: Encoder, rows: Table) -> list[Kernel]:
     """Three terms on the numbers and categories, and more for what those cannot follow.
 
     A Gaussian follows what is smooth, in any direction. A wide Laplacian is nearly a sum of one
@@ -157,39 +154,36 @@ def default_terms(encoder: Encoder, rows: Table) -> list[Summand]:
     if numeric or codes:
         mixed = [name for name in encoder.names(["scaled"]) if name not in apart]
         terms = [_gaussian(rows, smooth, mixed, codes), *_laplacians(rows, numeric, codes)]
+    terms += [Hamming(_SAME_LEVEL).on(f.name) for f in coded if len(f.levels) > MOST_LEVELS]
     terms += [
-        Summand([Decay(Hamming, [feature.name], _SAME_LEVEL, tied=True)])
-        for feature in coded
-        if len(feature.levels) > MOST_LEVELS
-    ]
-    terms += [
-        Summand([Decay(RBF, block, float(np.linalg.norm(_spreads(rows, block))) or 1.0, tied=True)])
+        RBF(float(np.linalg.norm(_spreads(rows, block))) or 1.0).on(block)
         for block in encoder.blocks
     ]
     texts = encoder.names(["text"])
-    fixed = [kernel.on(name).resolve(rows) for kernel in _OF_TEXT for name in texts]
-    fixed += encoder.string_kernels(["sequence"])
-    return terms + [Summand(fixed=kernel) for kernel in fixed]
+    terms += [kernel.on(name).resolve(rows) for kernel in _OF_TEXT for name in texts]
+    return [1.0 * term for term in (*terms, *encoder.string_kernels(["sequence"]))]
 
 
-def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]) -> Summand:
+def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]) -> Kernel:
     """Only measurements are mixed, not levels or phases."""
     variance = float(np.square(_spreads(rows, smooth)).sum()) + _unlike(rows, codes)
     scale = variance**0.5 / 2 or 1.0
     mixed = mixed if 1 < len(mixed) <= _MOST_MIXED else []
     others = [name for name in smooth if name not in mixed]
-    return _product((Mahalanobis, mixed, scale), (RBF, others, scale), (Hamming, codes, scale**2))
+    turned = functools.partial(Mahalanobis, np.eye(len(mixed)))
+    return _product((turned, mixed, scale), (RBF, others, scale), (Hamming, codes, scale**2))
 
 
-def _laplacians(rows: Table, numeric: list[str], codes: list[str]) -> Iterator[Summand]:
+def _laplacians(rows: Table, numeric: list[str], codes: list[str]) -> Iterator[Kernel]:
     """Unlike levels are as far apart as their one-hot columns would be, which is 2."""
     typical = float(_spreads(rows, numeric).sum()) + 2 * _unlike(rows, codes) or 1.0
     for width in _WIDTHS:
         yield _product((Laplacian, numeric, width * typical), (Hamming, codes, width * typical / 2))
 
 
-def _product(*factors: tuple[type, list[str], float]) -> Summand:
-    return Summand([Decay(*factor) for factor in factors if factor[1]])
+def _product(*factors: tuple[Any, list[str], float]) -> Kernel:
+    """Of kernels on these columns, each with a lengthscale for every column."""
+    return Product.of(*(kind([size] * len(on)).on(on) for kind, on, size in factors if on))
 
 
 def _spreads(rows: Table, names: Sequence[str]) -> Floats:
@@ -202,21 +196,23 @@ def _unlike(rows: Table, codes: list[str]) -> float:
     return float(sum(1 - np.square(own / len(rows)).sum() for own in counts))
 
 
-def default_prior(encoder: Encoder, terms: Sequence[Summand]) -> Prior:
+def default_prior(encoder: Encoder, terms: Sequence[Kernel]) -> Prior:
     sources = {feature.name: feature.source for feature in encoder.features}
     return Prior([own for place, term in enumerate(terms) for own in _causes(term, place, sources)])
 
 
-def _causes(term: Summand, place: int, sources: dict[str, str]) -> Iterator[list[Cause]]:
+def _causes(term: Kernel, place: int, sources: dict[str, str]) -> Iterator[list[Cause]]:
     """Those of each of the term's moves."""
     yield [Cause(("weight", place), _WEIGHT)]
     scale = Cause(("scale", place), _TERM)
-    for distance in term.distances:
-        for entry in range(distance.entries):
-            yield [Cause(entry, _MIXING, pool="mixing")]
-        if distance.tied:
-            yield [] if distance.kind is Hamming else [scale]
+    for factor in term._walk():
+        if not isinstance(factor, On) or not (own := factor.get_params()).get("lengthscale"):
             continue
-        for feature in distance.columns:
+        for entry in range(np.size(own.get("matrix", []))):
+            yield [Cause(entry, _MIXING, pool="mixing")]
+        if not np.ndim(own["lengthscale"]):
+            yield [] if isinstance(factor.kernel, Hamming) else [scale]
+            continue
+        for feature in map(str, factor.columns):
             column = Cause(sources[feature], _COLUMN, pool="columns")
             yield [scale, column, Cause(feature, _OWN, pool=place)]

@@ -21,12 +21,18 @@ from gramian.estimators.base import KernelEstimator
 from gramian.fitting import choice, inputs
 from gramian.fitting.footprint import Footprint
 from gramian.fitting.least_squares import Problem, as_fit, combined, in_units
-from gramian.fitting.process_search import Process, Search, default_kernel, is_foreign
+from gramian.fitting.process_search import (
+    BYTES_FOR_ENTRY,
+    Process,
+    Search,
+    default_kernel,
+    density,
+    is_foreign,
+)
 from gramian.fitting.training import Training
 from gramian.fitting.variance import Variance
 from gramian.gram import KernelGram
-from gramian.learning import likelihood
-from gramian.learning.likelihood import Observed
+from gramian.learning.objectives import Density
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import real, whole
@@ -155,7 +161,9 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         if self.n_targets not in (None, targets.shape[1]):
             raise ValueError(f"y has {targets.shape[1]} targets, but n_targets={self.n_targets}.")
         search = Search(
-            Observed(sample.rows, targets, 1 / sample.weights),
+            sample.rows,
+            targets,
+            sample.weights,
             self._known_noise()[0],
             self._has_intercept(),
             bool(self.normalize_y),
@@ -296,10 +304,10 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         if self.plan_.rank is not None or choice.is_precomputed(self.kernel_):
             return None
         with self._runtime() as runtime:
-            block = self._block(0.0, runtime)
-            matrix = KernelGram(self.function_.kernel, block.rows, None, runtime).block()
+            of_targets, function = self._density(0.0, runtime), self.function_
+            matrix = KernelGram(function.kernel, function.centers, None, runtime).block()
             try:
-                value = likelihood.log_density(matrix, block, self._intercepted)[0]
+                value = of_targets(matrix)[0]
             except np.linalg.LinAlgError:
                 return -np.inf
         if is_foreign(self.kernel_):  # scikit-learn's is that of the standardised targets.
@@ -318,16 +326,16 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         from gramian.learning.foreign import family_of
 
         with self._runtime() as runtime:
-            family, blocks = family_of(self.kernel_), [self._block(self._white, runtime)]
-            objective = likelihood.Likelihood(family, blocks, self._intercepted, runtime)
-            value, gradient = objective(np.asarray(theta, np.float64))
+            blocks = [(self.function_.centers, self._density(self._white, runtime))]
+            theta = np.asarray(theta, np.float64)
+            value, gradient = family_of(self.kernel_).log_likelihood(theta, blocks, runtime)
         return (value, gradient) if eval_gradient else value
 
-    def _block(self, white: float, runtime: Runtime) -> Observed:
-        """An exact fit's rows, with all their noise but `white`."""
+    def _density(self, white: float, runtime: Runtime) -> Density:
+        """Of an exact fit's targets, with all their noise but `white`."""
         size = len(self._weights)
-        runtime.require(likelihood.bytes_needed(size), f"The likelihood of {size:,} rows")
-        return Observed(self.function_.centers, self._targets, self._alpha / self._weights - white)
+        runtime.require(BYTES_FOR_ENTRY * size**2, f"The likelihood of {size:,} rows")
+        return density(self._targets, self._alpha / self._weights - white, self._intercepted)
 
 
 def _standardised(batch: Batch, prior: Process) -> Batch:

@@ -1,4 +1,8 @@
-"""The non-negative weights of a sum that align it best with the targets."""
+"""The non-negative weights of a sum that align it best with the targets.
+
+Cortes, Mohri and Rostamizadeh, "Algorithms for learning kernels based on centered alignment"
+(2012).
+"""
 
 from __future__ import annotations
 

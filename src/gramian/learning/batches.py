@@ -1,4 +1,9 @@
-"""The minibatches that make a few hundred rows stand for many."""
+"""The minibatches that make a few hundred rows stand for many.
+
+To judge a row given its neighbours alone follows Vecchia, "Estimation and model identification for
+continuous spatial processes" (1988). Chen and others, "Stochastic gradient descent in correlated
+settings" (2020), draw minibatches from neighbours for Gaussian processes.
+"""
 
 from __future__ import annotations
 

@@ -1,8 +1,13 @@
-"""Stochastic gradient descent."""
+"""The two minimisers of a search: Adam for minibatches, and L-BFGS-B for a fixed objective.
+
+Kingma and Ba, "Adam: a method for stochastic optimization" (2015). Byrd, Lu, Nocedal and Zhu, "A
+limited memory algorithm for bound constrained optimization" (1995), as SciPy has it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +17,48 @@ _FIRST_LEARNING_RATE, _LAST_LEARNING_RATE = 0.14, 0.04
 _MOMENTUM, _MEMORY = 0.8, 0.98
 # A gradient is cut down to this many times the typical length of the earlier ones.
 _LONGEST = 3.0
+
+
+Cost = Callable[[Floats], tuple[float, Floats]]
+
+
+class Optimum(NamedTuple):
+    """`settled` is False if the steps ran out. `cost` is infinite if it was so at the start."""
+
+    theta: Floats
+    cost: float
+    settled: bool
+
+
+def minimise(
+    cost: Cost, start: Floats, bounds: Floats, optimizer: Any = None, **settings: Any
+) -> Optimum:
+    """By L-BFGS-B with these settings, unless `optimizer` is a function as scikit-learn takes.
+
+    `bounds` has a row for each entry of theta. The cost may be infinite.
+    """
+    import scipy.optimize
+
+    seen = []
+
+    def finite(theta: Floats, eval_gradient: bool = True) -> Any:
+        value, slope = cost(theta)
+        if not np.isfinite(slope).all():
+            raise ValueError("The kernel's derivatives are not finite on these rows.")
+        if np.isfinite(value):
+            seen.append(value)
+        else:  # A line search can step back from a high value, but not from an infinite one.
+            value = 2 * max([0.0, *seen]) + 1
+        return (value, slope) if eval_gradient else value
+
+    if callable(optimizer):
+        (theta, least), settled = optimizer(finite, start, bounds=bounds), True
+    else:
+        found = scipy.optimize.minimize(
+            finite, start, jac=True, method="L-BFGS-B", bounds=bounds, **settings
+        )
+        theta, least, settled = found.x, found.fun, found.status != 1
+    return Optimum(theta, least if seen else np.inf, settled)
 
 
 def adam(

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import (
     RBF,
     ConstantKernel,
@@ -17,27 +18,31 @@ from sklearn.gaussian_process.kernels import (
 )
 
 from gramian import kernels
+from gramian.data.cautions import warn
 from gramian.data.rows import Rows, for_user
 from gramian.gram import KernelGram
-from gramian.learning.likelihood import Covariance, Covariances, Observed, PullBack
+from gramian.learning.descent import Optimum, minimise
+from gramian.learning.families import BatchGram
+from gramian.learning.objectives import Density
 from gramian.runtime import Floats, Runtime
 
 _ROWS_CHECKED = 16
 
 
-def family_of(kernel: Any) -> Covariances:
+def family_of(kernel: Any) -> Foreign:
     known = all(type(term) is WhiteKernel or _is_known(term) for term in _operands(kernel, (Sum,)))
     return Translated(kernel) if known else Foreign(kernel)
 
 
-class Foreign(Covariances):
+class Foreign:
     """Any such kernel, computed by its own code and so at scikit-learn's speed."""
 
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
         self.start, self.bounds = kernel.theta, kernel.bounds.reshape(-1, 2)
 
-    def at(self, theta: Floats, rows: Rows) -> Covariance:
+    def at(self, theta: Floats, rows: Rows) -> tuple[kernels.Kernel, float]:
+        """The kernel for Gramian, and apart from it the variance of the white noise."""
         kernel, few = self._kernel.clone_with_theta(theta), for_user(rows[:_ROWS_CHECKED])
         # White noise is what such a kernel adds when it is given only one set of rows.
         own = kernel.diag(few)
@@ -47,19 +52,63 @@ class Foreign(Covariances):
                 f"The white noise of {kernel} differs between rows. Add WhiteKernel as a term of "
                 "its own, or give each row's variance as alpha."
             )
-        return Covariance(kernels.Custom(kernel, psd=True), 1.0, max(0.0, float(white.mean())))
+        return kernels.Custom(kernel, psd=True), max(0.0, float(white.mean()))
 
-    def matrix(self, theta: Floats, block: Observed, runtime: Runtime) -> tuple[Floats, PullBack]:
-        rows, size = for_user(block.rows), len(block.noise)
+    def gram(self, theta: Floats, rows: Rows, runtime: Runtime) -> BatchGram:
+        """With the white noise."""
+        size = rows.shape[0]
         job = f"The derivatives of {self._kernel} on {size:,} rows"
         runtime.require(24 * size**2 * (2 + len(theta)), job, ", or use Gramian's own kernels")
-        matrix, slopes = self._kernel.clone_with_theta(theta)(rows, eval_gradient=True)
-        return np.array(matrix, np.float64), lambda weights: np.tensordot(weights, slopes)
+        matrix, slopes = self._kernel.clone_with_theta(theta)(for_user(rows), eval_gradient=True)
+        return BatchGram(np.array(matrix, np.float64), lambda W: np.tensordot(W, slopes))
 
-    def restart(self, rng: np.random.RandomState) -> Floats:
-        if not np.isfinite(self.bounds).all():
+    def log_likelihood(
+        self, theta: Floats, blocks: Sequence[tuple[Rows, Density]], runtime: Runtime
+    ) -> tuple[float, Floats]:
+        """Summed over blocks, and its gradient. It is -inf where a covariance is indefinite."""
+
+        def of(block: tuple[Rows, Density]) -> tuple[float, Floats]:
+            matrix, gradient = self.gram(theta, block[0], runtime)
+            try:
+                value, weights = block[1](matrix)
+            except np.linalg.LinAlgError:
+                return -np.inf, np.zeros(len(theta))
+            return value, gradient(weights)
+
+        value, slope = of(blocks[0]) if len(blocks) == 1 else runtime.total(of, blocks)
+        return value, slope
+
+    def maximise(
+        self,
+        blocks: Sequence[tuple[Rows, Density]],
+        runtime: Runtime,
+        optimizer: Any,
+        restarts: int,
+        rng: np.random.RandomState,
+    ) -> Optimum:
+        """Step for step as scikit-learn does, so as to end in the same one of several optima."""
+        if restarts and not np.isfinite(self.bounds).all():
             raise ValueError("n_restarts_optimizer needs finite bounds for every parameter.")
-        return np.asarray(rng.uniform(*self.bounds.T))
+
+        def cost(theta: Floats) -> tuple[float, Floats]:
+            value, slope = self.log_likelihood(theta, blocks, runtime)
+            return -value, -slope
+
+        starts = [self.start, *(rng.uniform(*self.bounds.T) for _ in range(restarts))]
+        optima = [minimise(cost, start, self.bounds, optimizer) for start in starts]
+        best = min(optima, key=lambda optimum: optimum.cost)
+        if np.isinf(best.cost):
+            raise ValueError(
+                "The covariance of these rows is not positive definite. Raise alpha, the variance "
+                "of the noise, or see check_psd(kernel, X)."
+            )
+        if np.isclose(self.bounds, best.theta[:, None]).any():
+            warn(
+                f"A parameter of {self._kernel.clone_with_theta(best.theta)} ended at one of its "
+                "bounds. Wider bounds, or normalize_y=True, may give a better fit.",
+                ConvergenceWarning,
+            )
+        return best
 
 
 class Translated(Foreign):
@@ -83,16 +132,16 @@ class Translated(Foreign):
         values[self._free] = np.exp(theta)
         return values
 
-    def at(self, theta: Floats, rows: Rows) -> Covariance:
+    def at(self, theta: Floats, rows: Rows) -> tuple[kernels.Kernel, float]:
         values = self._values_at(theta)
         waiting = iter(np.split(values, self._cuts))
         terms = [own for term in self._terms if (own := _translated(term, waiting)) is not None]
         kernel = functools.reduce(lambda a, b: a + b, terms or [kernels.Constant(0.0)])
-        return Covariance(kernel, 1.0, float(values[self._white].sum()))
+        return kernel, float(values[self._white].sum())
 
-    def matrix(self, theta: Floats, block: Observed, runtime: Runtime) -> tuple[Floats, PullBack]:
-        kernel, _, white = self.at(theta, block.rows)
-        gram = KernelGram(kernel, block.rows, None, runtime)
+    def gram(self, theta: Floats, rows: Rows, runtime: Runtime) -> BatchGram:
+        kernel, white = self.at(theta, rows)
+        gram = KernelGram(kernel, rows, None, runtime)
         matrix = gram.block()
         matrix.flat[:: len(matrix) + 1] += white
 
@@ -102,7 +151,7 @@ class Translated(Foreign):
                 slopes[~self._white] = np.hstack(gram.gradient(weights))
             return np.asarray((slopes * self._values_at(theta))[self._free])
 
-        return matrix, pull_back
+        return BatchGram(matrix, pull_back)
 
 
 def _operands(kernel: Any, operators: tuple[type, ...]) -> list[Any]:

@@ -18,14 +18,14 @@ from gramian.kernels.notation.spec import as_kernel
 from gramian.kernels.structured.counts import prepared_once
 from gramian.learning.alignment import align
 from gramian.learning.batches import Neighbourhoods
-from gramian.learning.families import AnyKernel
-from gramian.learning.parameters import Parameters
+from gramian.learning.families import KernelFamily
+from gramian.learning.objectives import Objective
 from gramian.learning.prior import Prior
 from gramian.learning.search import KernelSearch, bytes_needed
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import positive, whole
 
-Objective = Literal["leave_one_out", "marginal_likelihood", "alignment"]
+ObjectiveName = Literal["leave_one_out", "marginal_likelihood", "alignment"]
 _OBJECTIVES = ("leave_one_out", "marginal_likelihood", "alignment")
 
 _FULL_BATCH, _BATCH, _STEPS = 1000, 512, 200
@@ -39,20 +39,20 @@ def learn_kernel(
     kernel: Any,
     X: Any,
     y: Any,
-    objective: Objective = ...,
+    objective: ObjectiveName = ...,
     *,
     return_alpha: Literal[True],
     **options: Any,
 ) -> tuple[Kernel, float]: ...
 @overload
 def learn_kernel(
-    kernel: Any, X: Any, y: Any, objective: Objective = ..., **options: Any
+    kernel: Any, X: Any, y: Any, objective: ObjectiveName = ..., **options: Any
 ) -> Kernel: ...
 def learn_kernel(  # type: ignore[misc]
     kernel: Any,
     X: Any,
     y: Any,
-    objective: Objective = "leave_one_out",
+    objective: ObjectiveName = "leave_one_out",
     *,
     fixed: Iterable[str] = (),
     alpha: float | None = None,
@@ -116,7 +116,7 @@ def learn_kernel(  # type: ignore[misc]
     if count > _MOST_ROWS:
         sample = np.sort(rng.choice(count, _MOST_ROWS, replace=False))
         rows, targets, count = rows[sample], targets[sample], _MOST_ROWS
-    start = Parameters(as_kernel(kernel).resolve(rows), fixed)
+    family = KernelFamily(as_kernel(kernel).resolve(rows), rows, runtime, fixed)
 
     with runtime:
         if objective == "alignment":
@@ -124,13 +124,13 @@ def learn_kernel(  # type: ignore[misc]
                 raise ValueError('"alignment" has no alpha. KernelRidgeCV can choose one after it.')
             order = rng.permutation(count)
             batches = [order[part] for part in spans(count - count % size, size)[:steps]]
-            return align(start, rows, targets, batches, runtime)
+            return align(family.parameters, rows, targets, batches, runtime)
         job = f"Learning from batches of {size:,}"
         runtime.require(bytes_needed(size), job, " or lower batch_size")
         alpha = None if alpha is None else positive("alpha", alpha)
-        family, prior = AnyKernel(start, rows, runtime), Prior.vague(start.size)
-        search = KernelSearch(family, prior, targets, [objective], runtime, alpha)
-        with prepared_once(start.kernel, rows, runtime, False):
+        prior = Prior.independent(family.size)
+        search = KernelSearch(family, prior, Objective(targets, [objective]), alpha)
+        with prepared_once(family.parameters.kernel, rows, runtime, False):
             found = search.run(Neighbourhoods(count, size, rng), steps, rng)
     if not found.settled:
         message = f"The kernel was still improving after {steps} steps. Raise steps."
@@ -150,7 +150,7 @@ def _targets(y: Any, count: int, task: str | None) -> Floats:
     values = values.reshape(count, -1)
     if values.dtype == object:
         if any(value is None or value != value for value in values.flat):
-            raise ValueError("y has gaps. Drop the rows that have no target.")
+            raise ValueError("y has missing values. Drop the rows that have no target.")
         values = np.array(values.tolist())
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise ValueError("y contains NaN or infinity. Drop the rows that have no target.")
@@ -160,7 +160,7 @@ def _targets(y: Any, count: int, task: str | None) -> Floats:
         numbered = values.dtype.kind in "iu" and len(labels) <= min(_MOST_AMBIGUOUS, count / 5)
         if numbered and task == "regression":
             warn(
-                f"y has {len(labels)} different whole numbers, which are taken for amounts. Pass "
+                f"y has {len(labels)} different whole numbers, which are taken for numbers. Pass "
                 'task="classification" if they are classes, or task="regression" to silence this.'
             )
     if values.shape[1] == 1 and task == "classification":

@@ -46,7 +46,7 @@ class Parameters:
         values = self.kernel.get_params()
         self.free = [name for name, flag in zip(values, flags, strict=True) if flag]
         named = self.kernel._slots()
-        self._learnable = [name for name, slot in named.items() if slot.learnable]
+        self._learnable = {name: values[name] for name, slot in named.items() if slot.learnable}
         self._shapes = [np.shape(values[name]) for name in self.free]
         self._start = _flat(values[name] for name in self.free)
         self._units = _flat(_units(name, np.asarray(values[name])) for name in self.free)
@@ -70,10 +70,14 @@ class Parameters:
         self._reach = np.where(self._reach, self._reach, inset)
 
     def at(self, theta: Floats) -> Kernel:
-        pieces = zip(
-            self.free, np.split(self._values(theta)[0], self._ends), self._shapes, strict=False
-        )
-        return self.kernel.replace(**{name: own.reshape(shape)[()] for name, own, shape in pieces})
+        return self.kernel.replace(**dict(zip(self._learnable, self.values(theta), strict=True)))
+
+    def values(self, theta: Floats) -> list[Any]:
+        """Of each of the kernel's learnable parameters, free or not."""
+        pieces = np.split(self._values(theta)[0], self._ends)
+        free = zip(self.free, pieces, self._shapes, strict=False)
+        moved = {name: own.reshape(shape)[()] for name, own, shape in free}
+        return list((self._learnable | moved).values())
 
     def chain(self, theta: Floats, derivatives: Sequence[Any]) -> Floats:
         """The gradient by theta, from that by each of the kernel's learnable parameters."""

@@ -1,4 +1,8 @@
-"""A hierarchical prior on a kernel's parameters, and its variational posterior."""
+"""A hierarchical prior on a kernel's parameters, and its variational posterior.
+
+The posterior is fitted through draws that are reparameterised, as in Blundell and others, "Weight
+uncertainty in neural networks" (2015).
+"""
 
 from __future__ import annotations
 
@@ -35,6 +39,13 @@ class Cause(NamedTuple):
     pool: Hashable = None
 
 
+def student(offsets: Floats, widths: Floats | float) -> tuple[float, Floats]:
+    """Minus the log density of Student's distribution, up to a constant, and its gradient."""
+    reach = _FREEDOM * np.square(widths)
+    value = (_FREEDOM + 1) / 2 * np.log1p(offsets**2 / reach).sum()
+    return float(value), (_FREEDOM + 1) * offsets / (reach + offsets**2)
+
+
 class Prior:
     """Each parameter moves by the sum of its causes, so those that share one move together.
 
@@ -64,14 +75,14 @@ class Prior:
         self._pools = np.array([pools.setdefault(f.pool, len(pools)) for f in members], np.intp)
         self._pooled_widths = np.array([cause.width for cause in members])
         plain = [cause.width for cause in distinct if cause.pool is None]
-        self._reach = _FREEDOM * np.array(plain + [_POOL_WIDTH] * len(pools)) ** 2
+        self._single_widths = np.array(plain + [_POOL_WIDTH] * len(pools))
         self.pooled = len(members)
         self._cuts = np.cumsum([len(plain), len(pools), self.pooled])
         self.size = int(self._cuts[-1]) + self.pooled
 
     @classmethod
-    def vague(cls, size: int) -> Prior:
-        return cls([[Cause(place, _VAGUE)] for place in range(size)])
+    def independent(cls, size: int, width: float = _VAGUE) -> Prior:
+        return cls([[Cause(place, width)] for place in range(size)])
 
     def start(self) -> Floats:
         """The state in which nothing has moved."""
@@ -96,9 +107,8 @@ class Prior:
         """Minus the log density plus the pools' divergence from the prior, and its gradient."""
         single, means, log_deviations = np.split(state, self._cuts[1:])
         variances = np.exp(2 * log_deviations)
-        value = (_FREEDOM + 1) / 2 * np.log1p(single**2 / self._reach).sum()
+        value, by_single = student(single, self._single_widths)
         value += (((_STRIDE * means) ** 2 + variances - 1) / 2 - log_deviations).sum()
-        by_single = (_FREEDOM + 1) * single / (self._reach + single**2)
         return float(value), np.concatenate([by_single, _STRIDE**2 * means, variances - 1])
 
     def _widths(self, widenings: Floats) -> Floats:

@@ -1,34 +1,46 @@
-"""The search for a kernel's parameters and the ridge penalty that goes with them."""
+"""The search for a kernel's parameters and the ridge penalty that goes with them.
+
+It serves the Auto models, `learn_kernel` and the Gaussian processes, for which the penalty is the
+variance of the noise over that of the signal.
+"""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.optimize
 
 from gramian.gram import KernelGram
 from gramian.kernels import Kernel
 from gramian.learning.batches import Minibatch, Neighbourhoods
 from gramian.learning.buffers import Buffers
-from gramian.learning.descent import adam
+from gramian.learning.descent import Optimum, adam, minimise
 from gramian.learning.families import KernelFamily
-from gramian.learning.objectives import BatchRidge
-from gramian.learning.prior import Prior
-from gramian.runtime import Floats, Indices, Runtime
+from gramian.learning.objectives import Objective
+from gramian.learning.prior import Prior, student
+from gramian.runtime import Floats
 
 # A step averages this many minibatches whatever the number of threads, so that results repeat.
 _BATCHES_IN_STEP = 2
 _BATCHES_AT_ONCE = 32
 _FARTHEST = 20.0
-# Relative to the mean of k(x, x): the penalties to start from, and the least that the rounding of
-# float64 and of float32 leaves meaningful.
+# Relative to the mean of k(x, x): the penalties to start from, their bounds, and the jitter that
+# the rounding of float64 and of float32 calls for.
 _FIRST_PENALTIES = 10.0 ** np.arange(1, -8, -1)
-_LEAST_PENALTY = (1e-11, 1e-5)
-_MOST_PENALTY = 1e4
+_PENALTY_BOUNDS = 1e-12, 1e4
+_JITTER = 1e-11, 1e-5
+_USUAL_PENALTY = 0.1
+# Products of smaller entries would be subnormal in float32, and slow.
+_LEAST_ENTRY = 1e-9
+# With more rows than this, L-BFGS ends once so many steps have together gained so little in log
+# likelihood; one standard error of a parameter is worth 0.5. Float32 is then close enough, up to
+# this condition number.
+_EXACT_ROWS, _PATIENCE, _ENOUGH, _SINGLE_CONDITION = 300, 3, 0.2, 3e5
 
 
 def bytes_needed(size: int, features: int = 0) -> int:
@@ -54,25 +66,26 @@ class Found(NamedTuple):
 class KernelSearch:
     """Theta holds a state of the prior, and last the log of the penalty over k(x, x).
 
+    If the objective knows the noise, that last entry is in units of it.
+
     Args:
-        objectives: Names of methods of `BatchRidge`, whose mean is minimised.
         alpha: The penalty, if it is not to be learned.
-        groups: Rows with one number are left out together.
-        weights: As for `BatchRidge`.
+        single: Whether every matrix is in float32, at the price of a larger jitter.
+        penalty_width: Of the prior on the logarithm of the penalty.
     """
 
     family: KernelFamily
     prior: Prior
-    targets: Floats
-    objectives: Sequence[str]
-    runtime: Runtime
+    objective: Objective
     alpha: float | None = None
-    groups: Indices | None = None
-    weights: Floats | None = None
+    single: bool = False
+    penalty_width: float = math.inf
 
     def __post_init__(self) -> None:
-        self._least_penalty = _LEAST_PENALTY[self.family.single]
-        self._population = len(self.targets)
+        self._runtime, self._unit = self.family.runtime, float(self.objective.noise or 1)
+        # The objective is a mean over so many numbers, and the prior counts once.
+        self._observations = len(self.objective.targets)
+        self._rough = self._fits_single = False
 
     def run(
         self,
@@ -86,18 +99,36 @@ class KernelSearch:
         Adam takes fewer steps if it has to, so as to end within the seconds that `allowance` gives.
         That is asked after the first step, which may have had to load and compile code.
         """
-        self._population, first, buffers = batches.population, batches.first(), Buffers()
-        theta, settled, taken = self._start(first, buffers), True, steps
-        with self.runtime.progress("Learning the kernel") as report:
-            if batches.whole and not self.prior.pooled and allowance is None:
-                theta, settled = self._minimise(theta, first, steps, report, buffers)
-            else:
+        self._observations, first, buffers = batches.population, batches.first(), Buffers()
+        theta, settled, taken = self.start(first, buffers), True, steps
+        if batches.whole and not self.prior.pooled and allowance is None:
+            theta, _, settled = self.minimise([theta], [first], steps)
+        else:
+            with self._runtime.progress("Learning the kernel") as report:
                 schedule, taken = _schedule(steps, allowance, report), 0
                 for guess in adam(self._gradients(batches, rng, buffers), theta, schedule):
                     theta, taken = guess, taken + 1
-        moves = self._moves(theta)
-        matrix = self.family.gram(moves, first.rows, buffers).matrix
-        return Found(self.family.kernel(moves), self._penalty(theta, matrix), settled, taken)
+        matrix = self.family.gram(self.moves(theta), first.rows, self.single, buffers).matrix
+        alpha = self.alpha or sum(self.penalties(theta, matrix))
+        return Found(self.family.kernel(self.moves(theta)), alpha, settled, taken)
+
+    def moves(self, theta: Floats, draw: Floats | float = 0.0) -> Floats:
+        return self.prior.moves(theta[:-1], draw).clip(-_FARTHEST, _FARTHEST)
+
+    def penalties(self, theta: Floats, matrix: Floats) -> tuple[float, float]:
+        """The jitter, and alpha. Both are tied to the diagonal, as rounding is."""
+        size = float(matrix.diagonal().mean(dtype=float))
+        learned = self._unit * math.exp(theta[-1]) * size
+        return _JITTER[self.single] * size, learned if self.alpha is None else self.alpha
+
+    def variances(self, theta: Floats, batch: Minibatch) -> tuple[float, float, float]:
+        """The `penalties`, and the variance of the signal that the likelihood gives them."""
+        matrix = self.family.gram(self.moves(theta), batch.rows).matrix
+        jitter, alpha = self.penalties(theta, matrix)
+        matrix.flat[:: len(matrix) + 1] += jitter
+        (squares,) = self.objective(matrix, alpha, batch, Buffers()).usual
+        entries = (len(matrix) - self.objective.intercept) * self.objective.targets.shape[1]
+        return jitter, alpha, squares / entries
 
     def evaluate(
         self,
@@ -107,80 +138,60 @@ class KernelSearch:
         buffers: Buffers | None = None,
         usual: Floats | float = 0.0,
     ) -> tuple[float, Floats, Floats | float]:
-        """The objective on these rows, its gradient, and each objective's next `usual`.
+        """The objective and the prior on these rows, the gradient, and the next `usual`.
 
         It is infinite where A is indefinite.
         """
-        buffers = buffers or Buffers()
-        matrix, gradient = self.family.gram(self._moves(theta, draw), batch.rows, buffers)
-        alpha, trace = self._penalty(theta, matrix), float(matrix.trace())
+        buffers, single = buffers or Buffers(), self._in_single(theta, batch)
+        matrix, gradient = self.family.gram(self.moves(theta, draw), batch.rows, single, buffers)
+        (jitter, alpha), trace = self.penalties(theta, matrix), float(matrix.trace())
+        step = len(matrix) + 1
+        matrix.flat[::step] += jitter
+        if single:
+            matrix += _LEAST_ENTRY * trace / len(matrix)
         try:
-            value, weights, by_penalty, usual = self._score(matrix, alpha, batch, buffers, usual)
+            value, weights, usual, by_penalty = self.objective(matrix, alpha, batch, buffers, usual)
         except np.linalg.LinAlgError:
             return np.inf, np.append(np.zeros(len(theta) - 1), -1.0), usual
-        # The penalty is tied to the diagonal, so that it cannot sink below what rounding allows.
-        weights.flat[:: len(weights) + 1] += by_penalty / trace
-        slope = self.prior.chain(theta[:-1], draw, gradient(weights))
+        by_penalty *= self.alpha is None
+        weights.flat[::step] += (by_penalty + jitter * weights.trace(dtype=float)) / trace
+        slope = np.append(self.prior.chain(theta[:-1], draw, gradient(weights)), by_penalty)
         cost, pull = self.prior.cost(theta[:-1])
-        above_floor = 1 / (1 + self._least_penalty * np.exp(-theta[-1]))
-        slope = np.append(slope + pull / self._population, by_penalty * above_floor)
-        return value + cost / self._population, slope, usual
+        more, last = student(theta[-1:] - math.log(_USUAL_PENALTY), self.penalty_width)
+        share = 1 / self._observations
+        return value + share * (cost + more), slope + share * np.append(pull, last), usual
 
-    def _score(
-        self,
-        matrix: Floats,
-        alpha: float,
-        batch: Minibatch,
-        buffers: Buffers,
-        usual: Floats | float = 0.0,
-    ) -> tuple[float, Floats, float, Floats]:
-        """The objective, its derivatives by the matrix and by log alpha, and the next `usual`."""
-        rows, scored, ahead = batch
-        groups = None if self.groups is None else self.groups[rows]
-        if ahead and scored:
-            groups = (np.arange(len(rows)) < scored).astype(np.intp)
-        shares = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        ridge = BatchRidge(matrix, alpha, self.targets[rows], groups, scored, shares, buffers)
-        count = len(self.objectives)
-        pairs = zip(self.objectives, np.broadcast_to(usual, count).tolist(), strict=True)
-        scores = [getattr(ridge, name)(own) for name, own in pairs]
-        values, (weights, *others), totals = zip(*scores, strict=True)
-        for other in others:
-            weights += other
-        weights /= count
-        by_penalty = 0.0 if self.alpha else alpha * float(weights.diagonal() @ (1 / shares))
-        return sum(values) / count, weights, by_penalty, np.array(totals)
+    def _in_single(self, theta: Floats, batch: Minibatch) -> bool:
+        if not self._rough or self.alpha is not None:
+            return self.single
+        heaviest = 1.0 if self.objective.weights is None else float(self.objective.weights.max())
+        return len(batch.rows) * heaviest < _SINGLE_CONDITION * self._unit * math.exp(theta[-1])
 
-    def _moves(self, theta: Floats, draw: Floats | float = 0.0) -> Floats:
-        return self.prior.moves(theta[:-1], draw).clip(-_FARTHEST, _FARTHEST)
-
-    def _penalty(self, theta: Floats, matrix: Floats) -> float:
-        share = self._least_penalty + np.exp(theta[-1])
-        return self.alpha or float(share * matrix.diagonal().mean(dtype=float))
-
-    def _start(self, batch: Minibatch, buffers: Buffers) -> Floats:
-        theta = np.append(self.prior.start(), 0)
-        moves = self._moves(theta)
-        matrix = self.family.gram(moves, batch.rows, buffers).matrix
-        if not (scale := float(matrix.diagonal().mean())) > 0:
-            kernel = self.family.kernel(moves)
+    def start(self, batch: Minibatch, buffers: Buffers | None = None) -> Floats:
+        """The family's own kernel, with the penalty that suits it."""
+        theta, buffers = np.append(self.prior.start(), 0), buffers or Buffers()
+        kernel, values = self.family.parameters.kernel, {}
+        matrix = self.family.gram(self.moves(theta), batch.rows, self.single).matrix
+        if not (size := float(matrix.diagonal().mean())) > 0:
             raise ValueError(f"k(x, x) is not positive for {kernel}, so it cannot be learned.")
-        usable = _FIRST_PENALTIES[self._least_penalty < _FIRST_PENALTIES]
-        values = {}
-        for penalty in [self.alpha / scale] if self.alpha else usable:
+        self._fits_single = 1e-15 < size < 1e15
+        usable = _FIRST_PENALTIES[_JITTER[self.single] < _FIRST_PENALTIES]
+        for theta[-1] in np.log(usable if self.alpha is None else [_USUAL_PENALTY]):
+            (jitter, alpha), copy = self.penalties(theta, matrix), matrix.copy()
+            copy.flat[:: len(copy) + 1] += jitter
             try:
-                values[penalty] = self._score(matrix.copy(), penalty * scale, batch, buffers)[0]
+                values[theta[-1]] = self.objective(copy, alpha, batch, buffers).value
             except np.linalg.LinAlgError:
                 break
         if not values:
             raise ValueError(
-                f"K + alpha I is not positive definite for {self.family.kernel(moves)}. Raise "
-                "alpha, or see check_psd."
+                f"K + alpha I is not positive definite for {kernel}. Raise alpha, or see "
+                "check_psd(kernel, X)."
             )
         # Where a small penalty is no better than a larger one, the objective is flat in it, and
         # a search from there would never move it.
         best = min(values.values())
-        theta[-1] = np.log(max(key for key, value in values.items() if value < best + 0.02))
+        theta[-1] = max(key for key, value in values.items() if value < best + 0.02)
         return theta
 
     def _gradients(
@@ -188,14 +199,12 @@ class KernelSearch:
     ) -> Callable[[Floats], Floats]:
         """A function that gives the gradient on the next minibatches."""
         waiting: list[Minibatch] = []
-        usual, family = np.zeros(len(self.objectives)), self.family
-        more = [
-            Buffers() if self.runtime.threads > 1 else buffers for _ in range(1, _BATCHES_IN_STEP)
-        ]
+        usual, family, runtime = np.zeros(len(self.objective.names)), self.family, self._runtime
+        more = [Buffers() if runtime.threads > 1 else buffers for _ in range(1, _BATCHES_IN_STEP)]
 
         def gram(theta: Floats) -> KernelGram:
-            kernel = family.kernel(self._moves(theta))
-            return KernelGram(kernel, family.rows, None, self.runtime, family.single)
+            kernel = family.kernel(self.moves(theta))
+            return KernelGram(kernel, family.rows, None, runtime, self.single)
 
         def gradient(theta: Floats) -> Floats:
             if not waiting:
@@ -207,36 +216,45 @@ class KernelSearch:
             jobs = [
                 (waiting.pop(), (-1) ** i * draw, own) for i, own in enumerate([buffers, *more])
             ]
-            results = self.runtime.map(lambda job: self.evaluate(theta, *job, usual), jobs)
+            results = runtime.map(lambda job: self.evaluate(theta, *job, usual), jobs)
             _, slopes, totals = zip(*results, strict=True)
             usual[:] = np.mean(totals, axis=0)
             return np.asarray(np.mean(slopes, axis=0))
 
         return gradient
 
-    def _minimise(
+    def minimise(
         self,
-        theta: Floats,
-        batch: Minibatch,
+        starts: Sequence[Floats],
+        blocks: Sequence[Minibatch],
         steps: int,
-        report: Callable[[float], None],
-        buffers: Buffers,
-    ) -> tuple[Floats, bool]:
-        seen: list[float] = []
+        optimizer: Any = None,
+    ) -> Optimum:
+        """The best optimum from these starts, of the mean over blocks that stay the same."""
+        self._observations = sum(self.objective.targets[block.rows].size for block in blocks)
+        self._rough = len(blocks[0].rows) > _EXACT_ROWS and self._fits_single
+        bounds = np.array([(-_FARTHEST, _FARTHEST)] * self.prior.size + [np.log(_PENALTY_BOUNDS)])
+        lone, costs, done = Buffers() if len(blocks) == 1 else None, [], itertools.count(1)
 
-        def evaluate(theta: Floats) -> tuple[float, Floats]:
-            value, slope, _ = self.evaluate(theta, batch, buffers=buffers)
-            seen.append(value if np.isfinite(value) else seen[0] + 1)
-            report(len(seen) / steps)
-            return seen[-1], slope
+        def cost(theta: Floats) -> tuple[float, Floats]:
+            report((count := next(done)) / (count + 20 * len(starts)))
+            if lone:
+                return self.evaluate(theta, blocks[0], buffers=lone)[:2]
+            value, slope = self._runtime.total(lambda own: self.evaluate(theta, own)[:2], blocks)
+            return value / len(blocks), slope / len(blocks)
 
-        penalties = np.log([self._least_penalty, _MOST_PENALTY])
-        bounds = [(-_FARTHEST, _FARTHEST)] * (len(theta) - 1) + [tuple(penalties)]
-        options = {"maxiter": steps, "ftol": 1e-6, "maxcor": 30}
-        result = scipy.optimize.minimize(
-            evaluate, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )
-        return np.asarray(result.x), result.status != 1
+        def watch(intermediate_result: Any) -> None:
+            costs.append(intermediate_result.fun * self._observations)
+            if self._rough and costs[-1 - _PATIENCE] - costs[-1] < _ENOUGH:
+                raise StopIteration
+
+        def descend(start: Floats) -> Optimum:
+            costs[:] = [np.inf] * _PATIENCE
+            options = {"maxiter": steps, "ftol": 1e-7, "maxcor": 30, "maxls": 10}
+            return minimise(cost, start, bounds, optimizer, callback=watch, options=options)
+
+        with self._runtime.progress("Learning the kernel") as report:
+            return min(map(descend, starts), key=lambda optimum: optimum.cost)
 
 
 def _schedule(
