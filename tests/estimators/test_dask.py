@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 import gramian as gm
-from gramian.distributed import sampling as auto_cluster
+from gramian.auto import split
 from gramian.kernels import RBF, Custom, Spectrum
 from gramian.solvers.ridge import primal
 
@@ -193,45 +193,44 @@ def test_answers_stay_with_their_rows_and_read_only_their_columns(lake, step):
     with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
         lazy = STEPS[step](dd.read_parquet(lake))
         shares, rows = dask.compute(model.predict_proba(lazy), lazy[[*columns, "y"]])
+        assert_array_equal(shares.index, rows.index)
         assert_allclose(shares, model.predict_proba(rows), atol=1e-6)
-        new = lazy.assign(label=model.predict(lazy), low=model.predict_proba(lazy)[:, 1] > 0.5)
-        new["same"] = model.predict(lazy).to_dask_dataframe(index=lazy.index)
-        rows = new[new.y > -1][[*columns, "label", "same", "low"]].compute()
-    assert_array_equal(rows.same, rows.label)
+        new = lazy.assign(label=model.predict(lazy), low=model.predict_proba(lazy)["low"] > 0.5)
+        rows = new[new.y > -1][[*columns, "label", "low"]].compute()
     assert_array_equal(rows.label, model.predict(rows))
     assert_array_equal(rows.low, model.predict_proba(rows)[:, 1] > 0.5)
 
 
-@pytest.mark.parametrize(
-    "work",
-    [
-        lambda p, rows: np.exp(1 - p[:, 0]).round(2).astype(np.float32),
-        lambda p, rows: abs(p[:, 0] - p[:, 2] - rows.y).clip(None, 1),
-        lambda p, rows: np.where(~(p.max(axis=1) > 0.6), -1, p.argmax(1)),
-    ],
-)
-def test_work_on_each_row_of_the_answers_stays_with_the_rows(lake, work):
-    model = gm.KernelLogisticRegression().fit(FRAME[:100], LABELS[:100])
+def test_answers_computed_apart_are_matched_by_their_index():
+    model = gm.AutoRegressor(holdout=0.5).fit(FRAME[:80], X[:80, 0])
+    table = FRAME.assign(y=X[:, 0], key=np.arange(ROWS) % 300).set_axis(7 * np.arange(ROWS))
     with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
-        lazy = STEPS["merge"](dd.read_parquet(lake))
-        made = work(model.predict_proba(lazy), lazy)
-        found, rows = dask.compute(made, lazy.assign(new=made)[["a", "b", "c", "y", "new"]])
-    assert_allclose(found, work(model.predict_proba(rows), rows), atol=1e-5)
-    assert_array_equal(rows.new, found)
+        lazy = STEPS["shuffle"](dd.from_pandas(table, 4))
+        predicted, ends = model.predict(lazy).compute(), model.predict_interval(lazy).compute()
+        _, deviations = dask.compute(*model.predict(lazy, return_std=True))
+    assert_allclose(predicted[table.index], model.predict(table), atol=1e-4)
+    assert_allclose(ends.upper[table.index], model.predict_interval(table)[:, 1], atol=1e-4)
+    assert_allclose(deviations[table.index], model.predict(table, return_std=True)[1], atol=1e-4)
 
 
-def test_the_answers_for_a_frame_are_an_array_like_any_other(client):
-    model, lazy = gm.KernelRidge().fit(FRAME[:50], PAIRS[:50]), dd.from_pandas(FRAME, 3)
-    expected, found = model.predict(FRAME), model.predict(lazy)
-    assert_allclose(np.exp(1 - found).sum(axis=1).compute(), np.exp(1 - expected).sum(axis=1))
-    assert_allclose(client.compute(found).result(), expected)
-    assert_allclose(found.to_dask_dataframe().compute(), expected)
-    first = found[:, 0]
-    first[first < 0] = 0
-    assert_allclose(first.compute(), expected[:, 0].clip(0))
-    assert_allclose(lazy.assign(p=first).p.compute(), expected[:, 0].clip(0))
-    with pytest.raises(ValueError, match="one answer for each row"):
-        lazy.assign(p=found)
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+@pytest.mark.parametrize("step", ["merge", "shuffle", "sort"])
+def test_rows_and_targets_that_are_shuffled_apart_are_refused(client, lake, step, method):
+    line = gm.KernelRidge(1e-9, kernel="linear", rank=3)
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        lazy = STEPS[step](dd.read_parquet(lake))
+        rows = lazy[["a", "b", "c"]]
+        for apart in [(rows, lazy.y.values), (rows.values, lazy.y.values), (rows, X[:, 0])]:
+            with pytest.raises(ValueError, match="columns of one frame"):
+                line.fit(*apart)
+
+
+def test_rows_that_are_shuffled_once_may_be_arrays(client, lake):
+    line = gm.KernelRidge(1e-9, kernel="linear", rank=3)
+    lazy = STEPS["merge"](dd.read_parquet(lake))[["a", "b", "c", "y"]]
+    fixed, whole = lazy.persist(), lazy.values
+    for together in [(fixed[["a", "b", "c"]], fixed.y.values), (whole[:, :3], whole[:, 3])]:
+        assert_allclose(line.fit(*together).coef_, [1, 0, 0], atol=1e-6)
 
 
 def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
@@ -300,7 +299,7 @@ def test_every_answer_is_lazy_and_the_same(client, model, y):
             expected, lazy = method(FRAME), method(UNREADABLE)
             assert isinstance(lazy, da.Array)
             assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
-            found = method(frame_of(FRAME[["c", "b", "a"]])).compute(scheduler="sync")
+            found = method(frame_of(FRAME[["c", "b", "a"]])).compute(scheduler="sync").to_numpy()
             assert found.ravel().tolist() == pytest.approx(expected.ravel().tolist(), abs=1e-5)
 
 
@@ -379,7 +378,7 @@ def test_bad_input_is_named(client, arguments, message):
 
 
 def test_an_auto_model_is_certified_on_rows_that_the_cluster_left_out(client, monkeypatch):
-    monkeypatch.setattr(auto_cluster, "MOST_EXACT_ROWS", 200)
+    monkeypatch.setattr(split, "MOST_EXACT_ROWS", 200)
     table = plants(ROWS).mask(rng.random((ROWS, 6)) < [0.05, 0, 0, 0.05, 0, 0])
     table.loc[[3, 4, 5, 6], "kind"] = "rare"
     columns, lazy = ["width", "length", "soil"], frame_of(table)
@@ -401,7 +400,7 @@ def test_an_auto_model_is_certified_on_rows_that_the_cluster_left_out(client, mo
 
 
 def test_targets_beyond_the_sample_do_not_break_an_auto_model(client, monkeypatch):
-    monkeypatch.setattr(auto_cluster, "MOST_EXACT_ROWS", 200)
+    monkeypatch.setattr(split, "MOST_EXACT_ROWS", 200)
     truth = np.exp(X[:, 0])
     y = np.r_[truth[:-2], -1, 1e9]
     model = gm.AutoRegressor(rank=50, holdout=0).fit(spread(X), spread(y))

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.division import held_out_positions
-from gramian.auto.holdout import drawn_units
+from gramian.auto.split import drawn_units, held_out_positions
 from gramian.bounds.baseline import Targets
 from gramian.cli import inputs
 from gramian.cli.run import Run
@@ -20,11 +19,10 @@ from gramian.data.table import Table, find_column
 from gramian.data.target import Target, guess_task, read_required, read_target, read_times
 from gramian.data.words import file_name
 from gramian.distributed.parquet import read_folder, with_target
-from gramian.distributed.shards import ClusterShards
+from gramian.distributed.shards import ClusterShards, connected
 from gramian.runtime import Indices, Runtime
 
 _SAMPLE = 50_000
-_SECONDS_TO_CONNECT = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +119,7 @@ def on_cluster(
 ) -> Iterator[Examples]:
     if not folder.is_dir():
         raise ValueError(f"--scheduler needs a folder of Parquet files, and {folder} is not one.")
-    with _connected(address) as client:
+    with connected(address) as client:
         with run.status(f"Reading {file_name(folder)}"), inputs.about(folder):
             options, runtime = inputs.read_options(run), Runtime.from_options(**run.resources)
             shards = read_folder(client, folder, options, roles.drop, runtime)
@@ -145,20 +143,3 @@ def _require_task_of_training_rows(
         drawn = drawn_units(training.size, min(training.size, _SAMPLE), rng)
         if guess_task(training.take(drawn).targets) != target.task:
             raise ValueError(f"{target.name!r} could be classes or numbers. Say which with --task.")
-
-
-def _connected(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError(
-            "--scheduler needs Dask. Install Gramian with its extra: [dask]."
-        ) from None
-    try:
-        client = Client(address, timeout=_SECONDS_TO_CONNECT)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"No Dask scheduler answers at {address}: {error}") from None
-    if not client.nthreads():
-        client.close()
-        raise ValueError(f"The scheduler at {address} has no workers. Start some: dask worker.")
-    return client

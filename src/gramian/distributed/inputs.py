@@ -5,18 +5,21 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gramian.data.rows import concatenate, is_lazy, read_rows
+from gramian.data.weights import read_weights, require_length, require_some
 from gramian.distributed.shards import ClusterShards, Shard, active_client, run_each
-from gramian.fitting import inputs
 from gramian.runtime import Runtime
 from gramian.solvers.shards import Batch
 
 Reader = Callable[[Any], Any]
+# The tasks of a data frame after which the order of its rows depends on the plan, or on chance.
+_REORDERING = re.compile(r"(simple|task|disk|p2p)shuffle|hashjoinp2p|broadcastjoin")
 
 
 def partitions(data: Any) -> list[Any]:
@@ -33,14 +36,6 @@ def partitions(data: Any) -> list[Any]:
     return list(blocks.flat if isinstance(blocks, np.ndarray) else blocks)
 
 
-def as_array(blocks: Sequence[Any], sizes: Sequence[float], empty: Any) -> Any:
-    """Delayed blocks with these numbers of rows, and otherwise like `empty`, as a Dask array."""
-    import dask.array as da
-
-    shapes = [(size, *empty.shape[1:]) for size in sizes]
-    return da.concatenate(list(map(functools.partial(da.from_delayed, meta=empty), blocks, shapes)))
-
-
 def is_frame(data: Any) -> bool:
     """Whether this is a Dask data frame or series."""
     return is_lazy(data) and hasattr(type(data), "map_partitions")
@@ -55,6 +50,7 @@ def read_shards(
     """
     client = active_client()
     given = {"X": X, "y": y if read_targets else None, "sample_weight": sample_weight}
+    _require_one_order(given)
     # Planned together, frames read only the columns that they need, and share one order of rows.
     if frames := {name: data for name, data in given.items() if is_frame(data)}:
         given |= zip(frames, client.persist(list(frames.values())), strict=True)
@@ -73,14 +69,14 @@ def read_shards(
 
     def cut(name: str, read: Reader) -> list[Any]:
         if name in futures:
-            inputs.require_length(name, int(bounds[name][-1]), size)
+            require_length(name, int(bounds[name][-1]), size)
             stretches = [_stretches(futures[name], bounds[name], span) for span in wanted]
             return run_each(client, functools.partial(_joined, read), stretches, name=name)
         values = read(given[name])
-        inputs.require_length(name, values.shape[0], size)
+        require_length(name, values.shape[0], size)
         return [values[span] for span in wanted]
 
-    weigh = _weights if "sample_weight" in lazy else lambda local: inputs.read_weights(local, size)
+    weigh = _weights if "sample_weight" in lazy else lambda local: read_weights(local, size)
     columns = (
         cut("X", read_rows),
         cut("y", read_targets) if read_targets else [None] * len(wanted),
@@ -89,9 +85,38 @@ def read_shards(
     # A worker runs as many tasks at once as it has threads, so each task keeps to one.
     make = functools.partial(_shard, dataclasses.replace(runtime, threads=1, verbose=False))
     shards = ClusterShards(client, run_each(client, make, *columns, name="shard"), runtime)
-    if not shards.size:
-        raise ValueError("sample_weight is zero for every row: give at least one some weight.")
+    require_some(shards.size)
     return shards
+
+
+def _require_one_order(given: dict[str, Any]) -> None:
+    """Frames are planned together, but an array's plan is fixed, with a shuffle of its own."""
+    given = {name: data for name, data in given.items() if is_lazy(data) or np.ndim(data)}
+    if all(map(is_frame, given.values())):
+        return
+    shuffles = {name: _shuffles(data) for name, data in given.items()}
+    mixed = any(map(is_frame, given.values()))
+    for name, own in shuffles.items():
+        if own != shuffles["X"] or (own and mixed):
+            raise ValueError(
+                "After a merge, sort or shuffle, Dask may order the rows of "
+                f"{' and '.join(given)} differently. Pass {name} and the others as columns of one "
+                "frame, such as frame[['a', 'b']] and frame['y'], without .values or .compute(). "
+                "Or persist() the frame first."
+            )
+
+
+def _shuffles(data: Any) -> set[Any]:
+    """Those that are still to run."""
+    from dask.task_spec import Alias
+    from distributed import Future
+
+    graph = (data.optimize() if is_frame(data) else data).__dask_graph__() if is_lazy(data) else {}
+    return {
+        key
+        for key, task in graph.items()
+        if _REORDERING.search(str(key)) and not isinstance(task, Future | Alias)
+    }
 
 
 def _form(part: Any) -> tuple[int, tuple[Any, ...]]:
@@ -114,7 +139,7 @@ def _joined(read: Reader, stretches: Sequence[Sequence[Any]]) -> Any:
 
 
 def _weights(part: Any) -> Any:
-    return inputs.read_weights(part, part.shape[0])
+    return read_weights(part, part.shape[0], partial=True)
 
 
 def _shard(runtime: Runtime, rows: Any, targets: Any, weights: Any) -> Batch:

@@ -12,10 +12,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import sklearn
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from gramian.data.rows import Rows, is_lazy
 from gramian.data.table import find_column
-from gramian.distributed.inputs import as_array, is_frame, partitions, read_shards
+from gramian.distributed.inputs import is_frame, partitions, read_shards
 from gramian.fitting import inputs
 from gramian.runtime import Floats
 from gramian.solvers.shards import Batch
@@ -24,7 +25,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def lazily(method: Method) -> Method:
-    """Let a method that answers row by row take a Dask collection, and return a Dask array.
+    """Let a method that answers row by row take a Dask collection, and answer lazily.
 
     The model's `_example` gives a row, whose answer shows the type and shape of all others.
     """
@@ -37,15 +38,26 @@ def lazily(method: Method) -> Method:
             require_arrays_out(self)
         if inspect.signature(method).bind(self, X, *args, **options).arguments.get("return_cov"):
             raise ValueError("A covariance cannot be distributed. Use return_std, or X.compute().")
+        check_is_fitted(self)
         model = for_workers(self)
         call = functools.partial(_call, model, method.__name__, args, options)
-        return by_partition(call, _needed(model, X), model._example())
+        columns = _columns(model, method.__name__)
+        return by_partition(call, _needed(model, X), model._example(), columns)
 
     return cast(Method, answer)
 
 
 def _call(model: Any, name: str, args: Any, options: Any, rows: Any) -> Any:
     return getattr(model, name)(rows, *args, **options)
+
+
+def _columns(model: Any, method: str) -> Any:
+    """The names of an answer's columns, or None to number them."""
+    if method in ("predict_proba", "predict_log_proba", "predict_set"):
+        return model.classes_
+    if method == "transform":
+        return model.get_feature_names_out()
+    return ["lower", "upper"] if method == "predict_interval" else None
 
 
 def for_workers(model: Any) -> Any:
@@ -58,39 +70,59 @@ def require_arrays_out(model: Any) -> None:
     if (chosen := chosen or sklearn.get_config()["transform_output"]) != "default":
         raise ValueError(
             f"Output as {chosen} would gather every row of the Dask collection. Use "
-            "set_output(transform='default'), and to_dask_dataframe() on the result."
+            "set_output(transform='default'): a Dask frame then gives a Dask frame."
         )
 
 
-def by_partition(answer: Callable[[Any], Any], X: Any, example: Rows) -> Any:
-    """The Dask array of the answers, split as X is; a tuple of them if `answer` gives a tuple."""
+def by_partition(answer: Callable[[Any], Any], X: Any, example: Rows, columns: Any = None) -> Any:
+    """The answers, split as X is; a tuple of them if `answer` gives a tuple.
+
+    An array gives an array. A frame gives a series or a frame with its index, as a step of its own
+    plan: Dask may order the rows anew for each plan, and only so do the answers follow them.
+    """
     import dask
+    import dask.array as da
 
     first = answer(example)
     empties = [own[:0] for own in (first if isinstance(first, tuple) else [first])]
     # As a value of its own, the model is in the graph once, and not once for each partition.
-    shared = dask.delayed([answer, empties], traverse=False)
+    shared = dask.delayed([answer, empties, columns], traverse=False)
     if is_frame(X):
-        from gramian.distributed.frame_answers import FrameAnswers, each_block
-
-        both = each_block(X, _answered, shared)
+        metas = [_labelled(empty, X._meta.index, columns) for empty in empties]
+        both = X.map_partitions(_answered, shared, meta=metas[0], enforce_metadata=False)
         found = [
-            FrameAnswers.of(each_block(both, operator.getitem, place), empty)
-            for place, empty in enumerate(empties)
+            both.map_partitions(operator.getitem, place, meta=meta, enforce_metadata=False)
+            for place, meta in enumerate(metas)
         ]
     else:
         blocks = [dask.delayed(_answered)(part, shared) for part in partitions(X)]
         found = [
-            as_array([block[place] for block in blocks], X.chunks[0], empty)
+            da.concatenate(
+                [
+                    da.from_delayed(block[place], (size, *empty.shape[1:]), meta=empty)
+                    for block, size in zip(blocks, X.chunks[0], strict=True)
+                ]
+            )
             for place, empty in enumerate(empties)
         ]
     return tuple(found) if isinstance(first, tuple) else found[0]
 
 
-def _answered(part: Any, shared: list[Any]) -> Any:
-    answer, empties = shared
+def _answered(part: Any, shared: list[Any]) -> list[Any]:
+    answer, empties, columns = shared
     found = answer(part) if part.shape[0] else tuple(empties)
-    return found if isinstance(found, tuple) else (found,)
+    each = list(found) if isinstance(found, tuple) else [found]
+    return [_labelled(own, part.index, columns) for own in each] if hasattr(part, "iloc") else each
+
+
+def _labelled(values: Any, index: Any, columns: Any) -> Any:
+    import pandas as pd
+
+    # Inferred, the type of text would differ between an empty partition and the others.
+    dtype = object if values.dtype.kind in "OU" else None
+    if values.ndim == 1:
+        return pd.Series(values, index, dtype)
+    return pd.DataFrame(values, index, columns, dtype)
 
 
 def _needed(model: Any, X: Any) -> Any:

@@ -21,6 +21,7 @@ from gramian.solvers.shards import Batch, Result, Shards
 
 # So many sums are added in one task, which holds them all at once.
 _FAN_IN = 8
+_SECONDS_TO_CONNECT = 10
 
 
 class Shard(Batch):
@@ -107,6 +108,23 @@ def active_client() -> Any:
             "Dask data is fitted and scored on a cluster, but no dask.distributed client is "
             "active. Start one with Client(ADDRESS), or pass X.compute() to work in this process."
         ) from None
+
+
+def connected(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError(
+            "--scheduler needs Dask. Install Gramian with its extra: [dask]."
+        ) from None
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"No Dask scheduler answers at {address}: {error}") from None
+    if not client.nthreads():
+        client.close()
+        raise ValueError(f"The scheduler at {address} has no workers. Start some: dask worker.")
+    return client
 
 
 def run_each(client: Any, task: Any, *columns: Sequence[Any], name: str = "") -> list[Any]:

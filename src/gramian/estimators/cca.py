@@ -14,6 +14,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gramian.data.cautions import warn
 from gramian.data.rows import Rows, as_rows, digests, is_lazy
+from gramian.data.weights import require_length
 from gramian.distributed import predictions as lazy
 from gramian.estimators.base import KernelEstimator
 from gramian.fitting import choice, inputs
@@ -136,9 +137,9 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         else:
             with _blaming_y():
                 others = self.function_y_(self._new_view(Y), self._runtime())
-        # The length of a Dask data frame is NaN until it is computed.
-        if not np.isnan(others.shape[0] + scores.shape[0]):
-            inputs.require_length("Y", len(others), len(scores))
+        # Dask may not know a length until it computes.
+        if all(isinstance(own.shape[0], int) for own in (scores, others)):
+            require_length("Y", len(others), len(scores))
         return scores, others
 
     def _new_view(self, Y: Any) -> Rows:
