@@ -269,7 +269,7 @@ def test_printed_bounds_are_rounded_up():
     [
         (lambda: certify(always("a"), rows(3), ["a", "b"]), "3 rows, but y has 2"),
         (lambda: certify(always("a"), rows(2), [0, 1]), "spelling and type"),
-        (lambda: certify(always("a"), rows(2), ["a", None]), "gaps"),
+        (lambda: certify(always("a"), rows(2), ["a", None]), "missing values"),
         (lambda: certify(always("a"), rows(2)), "need the true values"),
         (lambda: certify(always("a"), rows(1), ["a"], 95), "delta"),
         (lambda: certify(always("a"), rows(1), ["a"], method="best"), "must be one of"),

@@ -52,8 +52,6 @@ class Recorded(Protocol):
 def record_of(model: Any) -> FitRecord:
     if isinstance(model, Recorded):
         return model.__gramian_record__()
-    if hasattr(model, "training_digests_"):
-        return FitRecord(model.training_digests_)
     kept = next((name for name in _KEPT_ROWS if hasattr(model, name)), None)
     hashes = row_digests(getattr(model, kept)) if kept else np.empty(0, np.uint64)
     return FitRecord(hashes, partial=kept == "support_vectors_")

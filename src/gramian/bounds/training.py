@@ -10,6 +10,7 @@ import numpy as np
 from gramian.bounds.certificate import Certificate
 from gramian.bounds.margins import compression_bound, margin_bound, pac_bayes_bound
 from gramian.bounds.overlap import DIGESTS_KEPT, are_training_rows, row_digests
+from gramian.bounds.record import record_of
 from gramian.bounds.scoring import mistakes
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows, as_rows, numbers
@@ -32,7 +33,7 @@ _EXACT_SVM = (
     "at them.",
     "The theorem is about the exact optimum, so the bound holds only up to the solver's tolerance.",
 )
-_BANDWIDTH = (
+BANDWIDTH_FROM_ROWS = (
     "the kernel's bandwidth came from the training rows. Fix it beforehand, as in RBF(2.0), or "
     "take it from separate rows with RBF().resolve(pilot_rows)"
 )
@@ -48,10 +49,19 @@ _COIN = "A coin toss errs only 50%, so this says little; held-out rows give a fa
 
 
 def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str) -> Certificate:
-    reason = _unsuitable(model) or (_not_an_exact_svm(model) if method == "compression" else None)
-    if reason:
-        _refuse(method, reason)
-    known = np.sort(model.training_digests_)
+    from sklearn.utils.validation import check_is_fitted
+
+    check_is_fitted(model)
+    record = record_of(model)
+    if record.not_fixed:
+        _refuse(method, record.not_fixed)
+    if len(model.classes_) != 2:
+        _refuse(method, f"it is for two classes, and the model has {len(model.classes_)}")
+    if model.kernel_.psd == "unknown":
+        _refuse(method, f"the kernel {model.kernel_} is not known to be positive semi-definite")
+    if method == "compression" and record.not_compressed:
+        _refuse(method, record.not_compressed)
+    known = np.sort(record.digests)
     wrong, truth, alarms = mistakes(model, X, y)
     offered = row_digests(X)
     if alarms or (len(known) and not _same_rows(offered, known)):
@@ -60,7 +70,7 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
     if _standardised(rows):
         _refuse(method, _STANDARDISED)
     if _has_auto_bandwidth(model.kernel_, rows):
-        _refuse(method, _BANDWIDTH)
+        _refuse(method, BANDWIDTH_FROM_ROWS)
     signs = np.where(truth[:, 0] == np.asarray(model.classes_).tolist()[1], 1.0, -1.0)
     # Each of Gramian's classifiers of two classes predicts by the sign of this function.
     values = model.function_(X)
@@ -104,26 +114,6 @@ def _same_rows(offered: Hashes, known: Hashes) -> bool:
     return are_training_rows(offered, known) and len(known) in (len(offered), DIGESTS_KEPT)
 
 
-def _unsuitable(model: Any) -> str | None:
-    from sklearn.utils.validation import check_is_fitted
-
-    check_is_fitted(model)
-    if hasattr(model, "holdout_rows_"):
-        return "an Auto model learns its kernel and its scaling from the training rows"
-    if not hasattr(model, "kernel_from_data_"):
-        return (
-            f"it needs one of Gramian's own classifiers, not {type(model).__name__}. Steps and "
-            "searches fitted on the training rows would void it"
-        )
-    if len(model.classes_) != 2:
-        return f"it is for two classes, and the model has {len(model.classes_)}"
-    if model.kernel_from_data_:
-        return _BANDWIDTH
-    if model.kernel_.psd == "unknown":
-        return f"the kernel {model.kernel_} is not known to be positive semi-definite"
-    return None
-
-
 def _standardised(rows: Rows) -> bool:
     """Whether a column has mean 0 and variance 1 too exactly for coincidence."""
     try:
@@ -161,18 +151,6 @@ def _deciding_rows(model: Any, signs: Floats, margins: Floats) -> int:
     # No row pins the bias. It is then the middle of an interval, which the nearest row outside
     # the margin may end on either side.
     return int(kept.sum()) + len(np.unique(signs[~kept]))
-
-
-def _not_an_exact_svm(model: Any) -> str | None:
-    if not (hasattr(model, "support_") and "C" in model.get_params()):
-        return f"only SVC is determined by its support vectors alone, not {type(model).__name__}"
-    if model.class_weight == "balanced":
-        return "class_weight='balanced' depends on every training row. Give fixed weights"
-    if model.plan_.rank is not None:
-        return "the landmarks depend on rows other than the support vectors. Use rank=None"
-    if not model.plan_.converged:
-        return "the solver did not converge, and the bound is about the optimum"
-    return None
 
 
 def _in_fixed_kernel(model: Any, X: Any, values: Floats, method: str) -> Function:

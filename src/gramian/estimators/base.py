@@ -18,6 +18,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 
 from gramian.bounds.overlap import DIGESTS_KEPT
+from gramian.bounds.record import FitRecord
+from gramian.bounds.training import BANDWIDTH_FROM_ROWS
 from gramian.data.cautions import warn
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy, read_rows
@@ -119,6 +121,11 @@ class KernelEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "plan_" in vars(self)
+
+    def __gramian_record__(self) -> FitRecord:
+        self._require_fitted()
+        chosen = BANDWIDTH_FROM_ROWS if self.kernel_from_data_ else None
+        return FitRecord(self.training_digests_, not_fixed=chosen)
 
     def onnx_parser(self) -> Callable[..., list[Any]]:
         """For skl2onnx, which asks this of a class that it does not know."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
+from gramian.bounds.record import FitRecord
 from gramian.compiler.spans import spans
 from gramian.distributed.predictions import ScoredClassifier, lazily
 from gramian.estimators.svm import voting
@@ -159,6 +160,16 @@ class SVC(PairwiseClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
         return self._fit(X, y, sample_weight, price(self.C))
+
+    def __gramian_record__(self) -> FitRecord:
+        record, reason = super().__gramian_record__(), None
+        if self.class_weight == "balanced":
+            reason = "class_weight='balanced' depends on every training row. Give fixed weights"
+        elif self.plan_.rank is not None:
+            reason = "the landmarks depend on rows other than the support vectors. Use rank=None"
+        elif not self.plan_.converged:
+            reason = "the solver did not converge, and the bound is about the optimum"
+        return replace(record, not_compressed=reason)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
