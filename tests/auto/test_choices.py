@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import gramian as gm
 from gramian.auto import landmarks, simple, validation
+from gramian.auto.budget import Budget
 from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
@@ -55,7 +56,7 @@ def test_a_weak_linear_signal_gets_a_linear_model(tmp_path):
     labels = rng.random(3350) < expit(signal)
     model = gm.AutoClassifier(holdout=0).fit(X[:350], labels[:350])
     peer = LogisticRegression().fit(X[:350], labels[:350])
-    assert simple.LINEAR in model.choices_
+    assert simple.SENTENCES["linear"] in model.choices_
     assert parts(model, Linear)
     own, theirs = (
         roc_auc_score(labels[350:], m.predict_proba(X[350:])[:, 1]) for m in (model, peer)
@@ -70,7 +71,7 @@ def test_the_linear_model_wins_only_where_it_is_as_good(curved):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))
     y = X.sum(axis=1) + curved * X[:, 0] * X[:, 1] + rng.normal(size=200)
-    assert (simple.LINEAR in gm.AutoRegressor(holdout=0).fit(X, y).choices_) != curved
+    assert (simple.SENTENCES["linear"] in gm.AutoRegressor(holdout=0).fit(X, y).choices_) != curved
 
 
 def test_a_few_classes_end_with_logistic_regression():
@@ -194,22 +195,18 @@ def test_with_ample_time_nothing_is_given_up():
     assert (limited.predict(X) == free.predict(X)).all()
 
 
-@pytest.mark.parametrize(
-    ("characters", "sentence"), [(4, simple.MORE_WORDS), (0.2, simple.WORDS_ONLY)]
-)
-def test_weight_moves_from_characters_to_words_and_other_terms_stay(characters, sentence):
+@pytest.mark.parametrize(("characters", "kind"), [(4, "more words"), (0.2, "words only")])
+def test_weight_moves_from_characters_to_words_and_other_terms_stay(characters, kind):
     notes = [f"tea {k} for {k % 7} cups and more" for k in range(40)]
     table = Table({"note": np.array(notes, object), "x": np.arange(40.0)})
     encoder = Encoder.fit(table)
     rows, rng = encoder.transform(table), np.random.default_rng(0)
-    sample = Sample(
-        rows, np.zeros(40), encoder=encoder, given=None, runtime=Runtime(), rng=rng, total=640
-    )
+    sample = Sample(rows, np.zeros(40), encoder=encoder, rng=rng, total=640)
     words, letters = (Tfidf(characters=k).on("note").resolve(rows) for k in (0, 3))
     kernel = 3 * RBF(1).on("x") + 1.0 * words + characters * letters
-    splits = validation.Splits([(np.arange(640), np.arange(0))], True)
-    rival = simple.rival(sample, Found(kernel, 1.0, True), sample.y, splits, {})
-    assert rival.sentence == sentence
+    folds = validation.Folds([(np.arange(640), np.arange(0))], True)
+    rival = simple.rival(sample, Found(kernel, 1.0, True), sample.y, folds, {}, Budget(Runtime()))
+    assert rival.kind == kind
     weights = [term.weight for term in rival.found.kernel.kernels]
     assert weights == pytest.approx([3, 2.5, 2.5] if characters == 4 else [3, 1])
 
@@ -218,6 +215,6 @@ def test_a_linear_model_does_not_drift_along_an_idle_column():
     rng = np.random.default_rng(7)
     X = pd.DataFrame({"dose": rng.uniform(0, 3, 1000), "day": rng.uniform(0, 300, 1000)})
     model = gm.AutoRegressor().fit(X, 10 + 10 * X["dose"] + 3 * rng.normal(size=1000))
-    assert simple.LINEAR in model.choices_
+    assert simple.SENTENCES["linear"] in model.choices_
     assert not [f for f in model.encoder_.read_by(model.kernel_) if f.view == "rank"]
     assert model.predict({"dose": 1.5, "day": 900}) == pytest.approx(25, abs=1.5)

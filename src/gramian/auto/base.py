@@ -1,15 +1,14 @@
 """The steps that `AutoClassifier` and `AutoRegressor` share.
 
-`_learn` needs only a sample of the training rows, `_solve` is the one step that needs them all, and
-only `_certify` is given the held-out rows. `refit` repeats the second, and `recalibrate` the third.
+Split and encode, check, learn and select, solve, calibrate, certify. Selection needs only a sample
+of the training rows, `_solve` is the one step that needs them all, and only `_certify` is given the
+held-out rows. `refit` solves again, and `recalibrate` certifies again.
 """
 
 from __future__ import annotations
 
-import contextlib
 import copy
 from dataclasses import KW_ONLY, dataclass, field
-from time import monotonic
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,29 +16,28 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import budget, cluster, refit, sample, split
+from gramian.auto import cluster, landmarks, refit
+from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
-from gramian.auto.encoding import Encoder
 from gramian.auto.explain import importances, typical_rows
 from gramian.auto.forecast import clock_of
-from gramian.auto.landmarks import choose_rank, sample_size
-from gramian.auto.sample import Labelled, Sample
+from gramian.auto.sample import Labelled, Sample, encoded, mean_weight, smallest_digests
 from gramian.auto.screening import screened
-from gramian.auto.split import Divider
+from gramian.auto.select import METHODS, Options
+from gramian.auto.split import Split, Splitter, generator, labelled, on_cluster, target_reader
 from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate, certify
 from gramian.bounds.overlap import merged, trained_on
 from gramian.data.table import Table
 from gramian.distributed.shards import ClusterShards
-from gramian.estimators import SVC, SVR, KernelFDA
 from gramian.fitting.solved import Solved, fit_solved
 from gramian.kernels import Kernel
 from gramian.kernels.notation.spec import as_kernel
 from gramian.learning import diagnose
 from gramian.learning.search import Found
-from gramian.runtime import Floats, Indices, Runtime
-from gramian.runtime.arguments import positive, probability
-from gramian.solvers.shards import Shards
+from gramian.runtime import Floats, Runtime
+from gramian.runtime.arguments import probability
+from gramian.solvers.shards import Batch, Shards
 
 
 @dataclass(repr=False, eq=False)
@@ -73,7 +71,7 @@ class AutoModel(TableModel):
         kernel_: The learned kernel, on the features that `encoder_` makes.
         diagnosis_: Whether its bandwidth suits the rows.
         choices_: What was chosen, in sentences.
-        estimator_: The fitted kernel machine.
+        estimator_: The fitted kernel estimator.
         plan_: How it was solved.
     """
 
@@ -114,8 +112,8 @@ class AutoModel(TableModel):
         """
         # Working on a copy leaves this model as it was if the fit fails or is interrupted.
         fresh = type(self)(**self.get_params(deep=False))
-        with fresh._runtime() as runtime:
-            fresh._fit(X, y, groups, sample_weight, time, runtime)
+        with fresh._runtime() as runtime, Budget(runtime, self.time_limit) as budget:
+            fresh._fit(X, y, groups, sample_weight, time, budget)
         self.__dict__ = {k: v for k, v in vars(self).items() if k.startswith("_")} | vars(fresh)
         return self
 
@@ -127,21 +125,21 @@ class AutoModel(TableModel):
         """
         check_is_fitted(self)
         model = copy.copy(self)
-        with self._runtime() as runtime:
-            if split.on_cluster(X):
+        with self._runtime() as runtime, Budget(runtime) as budget:
+            if on_cluster(X):
                 cluster.require_distributable(self.model, exact=self.estimator_.rank is None)
             else:
                 X = self.encoder_.read(X, *self._reading(), warn=False)
-            divide = self._divider(0, runtime, split.generator(0), self.encoder_)
-            _, shards, near, _, _ = divide(X, y, None, sample_weight, None)
-            refit.warn_of_other_weights(self._weighted, near)
-            refit.warn_of_new_levels(self.encoder_, near.rows)
-            model._latest = self._latest and refit.latest(near.rows, *self._latest)
+            splitter = Splitter(0, is_classifier(self), runtime, generator(0), self.encoder_)
+            _, shards, local, _, _ = splitter(X, y, None, sample_weight, None)
+            refit.warn_of_other_weights(self._weighted, local)
+            refit.warn_of_new_levels(self.encoder_, local.rows)
+            model._latest = self._latest and refit.latest(local.rows, *self._latest)
             model.choices_ += (f"Refitted on {shards.size:,} rows.",)
-            with budget.reserved(self.encoder_, near, 0, runtime):
-                model._adapt(near, runtime)
-                model.estimator_ = clone(self._fitted_machine())
-                model._solve(shards, self.estimator_.function_)
+            budget.reserve(self.encoder_, local, 0)
+            model._adapt(local, runtime)
+            model.estimator_ = clone(self._fitted_estimator())
+            model._solve(shards, self.estimator_.function_)
         # The first rows still made the encoding and the kernel.
         model.training_digests_ = merged(model.training_digests_, self.training_digests_)
         model.holdout_status_ = "estimate"
@@ -159,7 +157,7 @@ class AutoModel(TableModel):
         """
         check_is_fitted(self)
         cleaned = self.encoder_.read(X, *self._reading())
-        held, places = split.labelled(cleaned, self._read_target(y), groups, sample_weight, None)
+        held, places = labelled(cleaned, self._read_target(y), groups, sample_weight, None)
         if count := trained_on(self, held.rows):
             raise ValueError(
                 f"The model was evidently trained on at least {count:,} of these rows, or chose "
@@ -181,112 +179,83 @@ class AutoModel(TableModel):
         return self
 
     def _fit(
-        self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any, runtime: Runtime
+        self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any, budget: Budget
     ) -> None:
-        deadline = None
-        if self.time_limit is not None:
-            deadline = monotonic() + positive("time_limit", self.time_limit)
         probability("delta", self.delta)
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
-        if split.on_cluster(X):
+        if on_cluster(X):
             cluster.require_distributable(self.model, self.rank is None, groups, time)
-        rng = split.generator(self.random_state)
-        divide = self._divider(self.holdout, runtime, rng)
-        self.encoder_, shards, near, held, self.holdout_rows_ = divide(
-            X, y, groups, sample_weight, time
-        )
+        rng = generator(self.random_state)
+        splitter = Splitter(self.holdout, is_classifier(self), budget.runtime, rng)
+        split = splitter(X, y, groups, sample_weight, time)
+        self.encoder_, self.holdout_rows_ = split.encoder, split.positions
         self._note_columns(X)
-        self._note_targets(np.concatenate([near.y, held.y]))
-        self._timed, self._weighted = time is not None, refit.are_weighted(near)
-        if len(held):
-            kind = {"grouped": groups is not None, "timed": self._timed}
-            columns = self.encoder_.columns
-            warn_of_rows(near.rows, columns, near.y, classes=is_classifier(self), **kind)
-        with (
-            budget.reserved(self.encoder_, near, len(held), runtime),
-            contextlib.ExitStack() as scope,
-        ):
-            sample = self._learn(shards, near, rng, deadline, scope)
-            clock = clock_of(sample)
-            self._latest = refit.latest(near.rows, clock) if clock else None
-            self._calibrate(sample, *self._solve(shards))
-            self._describe(sample)
-            self._certify(held)
+        self._timed, self._weighted = time is not None, refit.are_weighted(split.local)
+        self._check(split)
+        budget.reserve(self.encoder_, split.local, len(split.held))
 
-    def _divider(
-        self, holdout: Any, runtime: Runtime, rng: np.random.Generator, known: Encoder | None = None
-    ) -> Divider:
-        return Divider(holdout, self._read_target, self._telling, runtime, rng, known)
-
-    def _learn(
-        self,
-        shards: Shards,
-        near: Labelled,
-        rng: np.random.Generator,
-        deadline: float | None,
-        scope: contextlib.ExitStack,
-    ) -> Sample:
-        """Make every choice from the near rows, and leave `estimator_` ready to be fitted."""
-        runtime, remote = shards.runtime, isinstance(shards, ClusterShards)
-        shape = shards.size, len(self.encoder_.features)
-        outputs = len(np.unique(near.y)) if is_classifier(self) else 1
-        rank, sentence = choose_rank(self.rank, shape, outputs, runtime, remote)
-        chosen = near[np.sort(rng.permutation(len(near))[: sample_size(rank)])]
-        sample = Sample(
-            self.encoder_.encode(chosen.rows),
-            chosen.y,
-            chosen.groups,
-            None if chosen.weights is None else chosen.weights / chosen.weights.mean(),
-            chosen.times,
-            encoder=self.encoder_,
-            given=self._given(),
-            runtime=runtime,
-            rng=rng,
-            total=shards.size,
-            any_rank=self.rank == "auto",
-            remote=remote,
-            deadline=deadline,
-            scope=scope,
-        )
-        sample = screened(sample, is_classifier(self))
-        self.encoder_ = sample.encoder
-        settings = {"rank": rank, "random_state": int(rng.integers(2**31)), **self._resources()}
-        self.choices_: tuple[str, ...] = ()
-        found = self._tune(sample, near.y, settings)
+        sample, options = self._sample(split, rng, budget)
+        found = self._select(sample, split.local.y, options, budget)
         self.kernel_ = found.kernel
         self.diagnosis_ = diagnose(found.kernel, sample.rows, found.alpha)
-        self.choices_ += budget.sentences(sample)
-        if self.estimator_.rank == rank:
-            self.choices_ += (sentence,)
-        return sample
+        clock = clock_of(sample)
+        self._latest = refit.latest(split.local.rows, clock) if clock else None
 
-    def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
-        """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
-        self.training_digests_ = sample.smallest_digests(cleaned)
-        # The copy is what travels to a cluster's workers, while this model goes on changing.
-        hooks, unit = copy.copy(self), sample.mean_weight(cleaned)
-        shards = cleaned.mapped(sample.encoded, self.encoder_, hooks._targets, hooks._weights, unit)
-        data: tuple[Any, Any, Any] = shards, None, None
-        if not isinstance(shards, ClusterShards):
-            data = shards.whole.rows, shards.whole.targets, shards.whole.weights
-        (rows, targets, weights), solved = data, None
-        if isinstance(self.estimator_, SVC | SVR | KernelFDA):
-            self.estimator_.fit(rows, targets, weights)
-        else:
-            solved = fit_solved(self.estimator_, rows, targets, weights, start)
-        self.plan_ = self.estimator_.plan_
-        return shards, solved
+        self._calibrate(sample, budget, *self._solve(split.training))
+        self._describe(sample, budget)
+        self._certify(split.held)
+
+    def _check(self, split: Split) -> None:
+        """Refuse, or warn of, what is amiss in the rows. Nothing is chosen from them here."""
+        if len(split.held):
+            rows, columns = split.local, split.encoder.columns
+            kind = {"grouped": rows.groups is not None, "timed": self._timed}
+            warn_of_rows(rows.rows, columns, rows.y, classes=is_classifier(self), **kind)
+
+    def _sample(
+        self, split: Split, rng: np.random.Generator, budget: Budget
+    ) -> tuple[Sample, Options]:
+        """The rows to choose from, and what there is to choose among."""
+        local, total, classes = split.local, split.training.size, is_classifier(self)
+        shape = total, len(self.encoder_.features)
+        outputs = len(np.unique(local.y)) if classes else 1
+        remote = isinstance(split.training, ClusterShards)
+        form = landmarks.fullest(self.rank, shape, outputs, budget.runtime, remote)
+        chosen = np.sort(rng.permutation(len(local))[: landmarks.sample_size(form.rank)])
+        sample, given = Sample.of(local[chosen], self.encoder_, total, rng), self._given()
+        if given is None:
+            sample = screened(sample, classes, budget)
+            self.encoder_ = sample.encoder
+        settings = {"random_state": int(rng.integers(2**31)), **self._resources()}
+        return sample, Options(self.model, given, form, remote, settings)
 
     def _given(self) -> Kernel | None:
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
             raise ValueError("An Auto model reads columns. SVC and KernelRidge take a matrix.")
         return None if self.kernel is None else self.encoder_.kernel_for(as_kernel(self.kernel))
 
-    def _describe(self, sample: Sample) -> None:
+    def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
+        """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
+        self.training_digests_ = smallest_digests(cleaned)
+        # The copy is what travels to a cluster's workers, while this model goes on changing.
+        for_solver = copy.copy(self)._for_solver
+        shards = cleaned.mapped(encoded, self.encoder_, for_solver, mean_weight(cleaned))
+        data: tuple[Any, Any, Any] = shards, None, None
+        if not isinstance(shards, ClusterShards):
+            data = shards.whole.rows, shards.whole.targets, shards.whole.weights
+        solved = None
+        if METHODS[type(self.estimator_)].has_system:
+            solved = fit_solved(self.estimator_, *data, start)
+        else:
+            self.estimator_.fit(*data)
+        self.plan_ = self.estimator_.plan_
+        return shards, solved
+
+    def _describe(self, sample: Sample, budget: Budget) -> None:
         self.columns_ = {column.name: column.kind for column in self.encoder_.columns}
         read = self.encoder_.read_by(self.kernel_)
-        shares = importances(self._scores, read, sample)
+        shares = importances(self._scores, read, sample, budget)
         self.feature_importances_ = np.array([shares.get(name, 0.0) for name in self.columns_])
         self._background = typical_rows(sample.rows)
 
@@ -307,35 +276,29 @@ class AutoModel(TableModel):
     def _with_status(self, certificate: Certificate) -> Certificate:
         return certificate.with_status(self.holdout_status_)
 
-    @staticmethod
-    def _read_target(y: Any) -> NDArray[Any]:
+    def _read_target(self, y: Any) -> NDArray[Any]:
+        return target_reader(is_classifier(self))(y)
+
+    # What the two models do in their own ways.
+
+    def _select(self, sample: Sample, y: NDArray[Any], options: Options, budget: Budget) -> Found:
+        """Set `estimator_`, what turns its scores into answers, and `choices_`.
+
+        `y` has the targets of all training rows in this process, and not only the sample's.
+        """
         raise NotImplementedError
 
-    @staticmethod
-    def _telling(y: NDArray[Any]) -> Indices:
-        """The positions of the targets that a sample must have, to stand for them all."""
+    def _for_solver(self, batch: Batch) -> Batch:
+        """The rows, targets and weights that `estimator_` is fitted to."""
         raise NotImplementedError
 
-    def _note_targets(self, y: NDArray[Any]) -> None:
-        """`y` has the telling targets of all rows, held out or not: choose nothing from it."""
+    def _calibrate(
+        self, sample: Sample, budget: Budget, shards: Shards, solved: Solved | None
+    ) -> None:
+        """Learn what there is to learn from the fitted estimator and the rows that it was given."""
 
-    def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
-        """Learn the kernel, and choose `estimator_` and whatever turns its scores into answers."""
-        raise NotImplementedError
-
-    def _adapt(self, near: Labelled, runtime: Runtime) -> None:
+    def _adapt(self, local: Labelled, runtime: Runtime) -> None:
         """Make ready to be refitted on such cleaned rows."""
-
-    def _calibrate(self, sample: Sample, shards: Shards, solved: Solved | None) -> None:
-        """Learn what there is to learn from the fitted machine and the rows that it was given."""
-
-    def _targets(self, y: NDArray[Any]) -> NDArray[Any]:
-        """The targets as `estimator_` is fitted to them."""
-        raise NotImplementedError
-
-    def _weights(self, y: NDArray[Any], weights: Floats) -> Floats:
-        """The weights that `estimator_` is fitted with, from the user's, whose mean is 1."""
-        return weights
 
     def _scores(self, rows: Table) -> Floats:
         raise NotImplementedError

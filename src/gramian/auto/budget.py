@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from time import monotonic
 
 from gramian.auto.encoding import Encoder
-from gramian.auto.sample import Labelled, Sample
+from gramian.auto.sample import Labelled
 from gramian.data.features import STRINGS
 from gramian.fitting.footprint import SAMPLE
 from gramian.runtime import Runtime
+from gramian.runtime.arguments import positive
 
 # Of the time that is left when each begins. The rest is for the steps that follow.
 _SEARCH_SHARE, _SOLVE_SHARE = 0.4, 0.6
 # What the last fit takes for a row, however hurried, is set aside first. It may use up the limit,
 # but a kernel that is never tuned would waste that fit.
 _ROW_SECONDS, _LEAST_SEARCH_SHARE = 2.5e-5, 0.15
+_LAST_SECONDS = 1.0
 # A trial fit has so many rows if one second is left. Its time grows with their square.
 _TRIAL_ROWS, _FEWEST_TRIAL_ROWS = 800, 400
+
 # A row's cleaned cells are there once in the table and once in its part. Its positions, weight and
 # target come on top.
 _CELL_BYTES, _ROW_BYTES = 16, 96
@@ -36,61 +39,76 @@ EXACT_COPIES = 4
 _LEAST_ROOM = 4 * 2**20
 
 
-def sentences(sample: Sample) -> tuple[str, ...]:
-    """One, if anything has been given up."""
-    listed = "; ".join(dict.fromkeys(sample.given_up))
-    return (f"For time_limit, {listed}.",) if listed else ()
+class Budget(ExitStack):
+    """The time and the memory of one fit. What it enters is held until the fit ends.
 
+    Attributes:
+        given_up: What has been cut short for the time, in words.
+    """
 
-def skips(sample: Sample, step: str) -> bool:
-    """Whether it is too late for this step, which is then noted."""
-    if late := sample.late:
-        sample.given_up.append(f"{step} was skipped")
-    return late
+    def __init__(self, runtime: Runtime, time_limit: float | None = None) -> None:
+        super().__init__()
+        self.runtime = runtime
+        self.given_up: list[str] = []
+        seconds = math.inf if time_limit is None else positive("time_limit", time_limit)
+        self._deadline = monotonic() + seconds
 
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self._deadline - monotonic())
 
-def seconds_left(sample: Sample) -> float:
-    return math.inf if sample.deadline is None else max(0.0, sample.deadline - monotonic())
+    @property
+    def late(self) -> bool:
+        """Whether time is so short that the remaining steps should do the least that serves."""
+        return self.seconds_left < _LAST_SECONDS
 
+    @property
+    def trial_rows(self) -> float:
+        return max(_FEWEST_TRIAL_ROWS, _TRIAL_ROWS * math.sqrt(self.seconds_left))
 
-def search_allowance(sample: Sample) -> Callable[[], float] | None:
-    def seconds() -> float:
-        left, closing = seconds_left(sample), _ROW_SECONDS * sample.total
-        return max(_LEAST_SEARCH_SHARE * left, _SEARCH_SHARE * (left - closing))
+    @property
+    def solve_seconds(self) -> float:
+        return _SOLVE_SHARE * self.seconds_left
 
-    return None if sample.deadline is None else seconds
+    def search_allowance(self, rows: int) -> Callable[[], float] | None:
+        """What tells the search its seconds, if the last fit has so many rows."""
 
+        def seconds() -> float:
+            left = self.seconds_left
+            return max(_LEAST_SEARCH_SHARE * left, _SEARCH_SHARE * (left - _ROW_SECONDS * rows))
 
-def trial_rows(sample: Sample) -> float:
-    return max(_FEWEST_TRIAL_ROWS, _TRIAL_ROWS * math.sqrt(seconds_left(sample)))
+        return seconds if math.isfinite(self._deadline) else None
 
+    def give_up(self, what: str) -> None:
+        if what not in self.given_up:
+            self.given_up.append(what)
 
-def solve_seconds(sample: Sample) -> float:
-    return _SOLVE_SHARE * seconds_left(sample)
+    def skips(self, step: str) -> bool:
+        """Whether it is too late for this step, which is then noted."""
+        if late := self.late:
+            self.give_up(f"{step} was skipped")
+        return late
+
+    def reserve(self, encoder: Encoder, local: Labelled, held: int) -> None:
+        """Refuse the fit, or keep its memory from the solvers. `held` rows are held out."""
+        count, width = len(local), len(encoder.features)
+        copied = count + min(count, _SAMPLED_ROWS)
+        copied += _TRIAL_COPIES * min(count, COPIED_ROWS) + _KEPT_COPIES * min(count, _KEPT_ROWS)
+        texts = (local.rows.column(c.name) for c in encoder.columns if c.kind in STRINGS)
+        each = _CHARACTER_BYTES + _PATTERN_BYTES * min(1, _SAMPLED_ROWS / count)
+        size = (
+            _table_bytes(count + held, len(encoder.needed))
+            + width * (_FEATURE_BYTES + 8 * copied)
+            + round(each * sum(sum(map(len, cells)) for cells in texts))
+        )
+        # The last solver would ask for its own two copies only after the search.
+        solving = _LEAST_ROOM + 2 * 8 * width * min(count, SAMPLE)
+        self.runtime.require(size + solving, f"A fit on {count:,} rows of {width:,} features")
+        self.enter_context(self.runtime.holding(size))
 
 
 def require_readable(rows: int, columns: int, runtime: Runtime) -> None:
     runtime.require(_table_bytes(rows, columns), f"Reading {rows:,} rows of {columns:,} columns")
-
-
-def reserved(
-    encoder: Encoder, near: Labelled, held: int, runtime: Runtime
-) -> AbstractContextManager[None]:
-    """Refuse the fit, or keep its share from the solvers. Held-out rows count only by number."""
-    count, width = len(near), len(encoder.features)
-    copied = count + min(count, _SAMPLED_ROWS)
-    copied += _TRIAL_COPIES * min(count, COPIED_ROWS) + _KEPT_COPIES * min(count, _KEPT_ROWS)
-    texts = (near.rows.column(c.name) for c in encoder.columns if c.kind in STRINGS)
-    each = _CHARACTER_BYTES + _PATTERN_BYTES * min(1, _SAMPLED_ROWS / count)
-    size = (
-        _table_bytes(count + held, len(encoder.needed))
-        + width * (_FEATURE_BYTES + 8 * copied)
-        + round(each * sum(sum(map(len, cells)) for cells in texts))
-    )
-    # The last solver would ask for its own two copies only after the search.
-    solving = _LEAST_ROOM + 2 * 8 * width * min(count, SAMPLE)
-    runtime.require(size + solving, f"A fit on {count:,} rows of {width:,} features")
-    return runtime.holding(size)
 
 
 def _table_bytes(rows: int, columns: int) -> int:

@@ -12,20 +12,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import thresholds
 from gramian.auto.base import AutoModel
-from gramian.auto.calibration import CalibrationSet, least_probabilities, least_probability
-from gramian.auto.class_machine import choose_machine, decisions
+from gramian.auto.budget import Budget
+from gramian.auto.calibration import (
+    Calibration,
+    CalibrationSet,
+    least_probabilities,
+    least_probability,
+)
 from gramian.auto.sample import Labelled, Sample
+from gramian.auto.select import Options, decisions, select, sentences
+from gramian.auto.split import Split
+from gramian.auto.tasks import Classification
 from gramian.bounds import Certificate, claims, ranking
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
 from gramian.data.cautions import warn
 from gramian.data.table import Table
 from gramian.distributed.predictions import ScoredClassifier, lazily
-from gramian.fitting import inputs
 from gramian.fitting.labels import MOST_CLASSES, class_factors
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import probability
+from gramian.solvers.shards import Batch
 
 _UNWEIGHTED = "Every row counts alike in the AUC, whatever its weight."
 
@@ -38,8 +46,8 @@ class FlagsNobodyWarning(UserWarning):
 class AutoClassifier(ScoredClassifier, AutoModel):
     """A classifier for a raw table, with a learned kernel and a bound on its error rate.
 
-    Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. The other
-    arguments and attributes are those of `gramian.auto.base.AutoModel`.
+    Columns may hold numbers, categories, booleans, dates, text and sequences, with missing
+    values. The other arguments and attributes are those of `gramian.auto.base.AutoModel`.
 
     Args:
         class_weight: What it costs to miss each class: a dict, or "balanced" for the inverse of
@@ -178,12 +186,6 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         assert self._calibration_set is not None
         return self._with_status(replace(found, notes=(*self._calibration_set.notes, *notes)))
 
-    _read_target = staticmethod(inputs.read_labels)
-
-    @staticmethod
-    def _telling(y: NDArray[Any]) -> Indices:
-        return np.unique(y, return_index=True)[1][: MOST_CLASSES + 1]
-
     def _fit(self, *args: Any, **options: Any) -> None:
         super()._fit(*args, **options)
         rows = self._calibration_set or self._out_of_fold
@@ -199,38 +201,14 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 FlagsNobodyWarning,
             )
 
-    def _note_targets(self, y: NDArray[Any]) -> None:
-        self.classes_ = np.unique(y)
+    def _check(self, split: Split) -> None:
+        self.classes_ = np.unique(np.concatenate([split.local.y, split.held.y]))
         if len(self.classes_) > MOST_CLASSES:
             raise ValueError(
                 f"y has {len(self.classes_):,} classes, and the limit is {MOST_CLASSES:,}. If "
-                "these are amounts, use AutoRegressor."
+                "these are quantities, use AutoRegressor."
             )
-
-    def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
-        trained, counts = np.unique(y, return_counts=True)
-        self._check_classes(trained.tolist())
-        self.class_weight_ = self._class_weights(trained, counts, sample)
-        # Of two that are equally common, the second is positive, as in scikit-learn.
-        self.positive_ = trained.tolist()[int(counts[1] <= counts[0])] if len(counts) == 2 else None
-        self.threshold_: float | None = None
-        self._aim: tuple[str, float] | None = None
-        chosen = choose_machine(sample, self.model, settings)
-        self.estimator_, self._calibration = chosen.estimator, chosen.calibration
-        self.choices_ += chosen.sentences
-        self._out_of_fold = None
-        if len(trained) == 2 == chosen.unseen.shape[1] and len(chosen.unseen):
-            rows = sample[chosen.unseen_rows]
-            self._out_of_fold = CalibrationSet(
-                self._targets(rows.y), chosen.unseen, rows.groups, rows.weights
-            )
-        return chosen.found
-
-    def _adapt(self, near: Labelled, runtime: Runtime) -> None:
-        if gone := self.classes_[np.setdiff1d(self._trained, self._targets(near.y))].tolist():
-            raise ValueError(f"y has no row labelled {some(gone)}. Other classes take a new fit.")
-
-    def _check_classes(self, trained: list[Any]) -> None:
+        trained = np.unique(split.local.y).tolist()
         if len(trained) < 2:
             raise ValueError(
                 f"The training rows have only 1 class, {trained[0]!r}, and a classifier needs two."
@@ -241,6 +219,32 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 f"Every row of {some(lost)} was held out, so the model never predicts that. Merge "
                 "rare classes, or pass holdout=0.",
             )
+        super()._check(split)
+
+    def _select(self, sample: Sample, y: NDArray[Any], options: Options, budget: Budget) -> Found:
+        trained, counts = np.unique(y, return_counts=True)
+        self.class_weight_ = self._class_weights(trained, counts, sample)
+        # Of two that are equally common, the second is positive, as in scikit-learn.
+        self.positive_ = trained.tolist()[int(counts[1] <= counts[0])] if len(counts) == 2 else None
+        self.threshold_: float | None = None
+        self._aim: tuple[str, float] | None = None
+        chosen = select(Classification(sample, options, budget))
+        self.estimator_ = chosen.estimator
+        self._calibration: Calibration = chosen.link
+        self.choices_ = sentences(chosen, "the classes", sample.total, budget)
+        self._out_of_fold: CalibrationSet | None = None
+        if chosen.validated is not None and len(trained) == 2:
+            rows, shares = sample[chosen.validated.rows], chosen.link(chosen.validated.scores)
+            codes = self._codes(rows.y)
+            self._out_of_fold = CalibrationSet(codes, shares, rows.groups, rows.weights)
+        return chosen.found
+
+    def _adapt(self, local: Labelled, runtime: Runtime) -> None:
+        if gone := self.classes_[np.setdiff1d(self._trained, self._codes(local.y))].tolist():
+            raise ValueError(f"y has no row labelled {some(gone)}. Other classes take a new fit.")
+
+    def _for_solver(self, batch: Batch) -> Batch:
+        return replace(batch, targets=self._codes(batch.targets))
 
     def _class_weights(self, trained: NDArray[Any], counts: Indices, sample: Sample) -> Floats:
         classes = self.classes_.tolist()
@@ -256,10 +260,10 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             sums, sizes = (np.bincount(codes, w, len(trained)) for w in (sample.weights, None))
             totals *= np.divide(sums, sizes, out=np.ones(len(sums)), where=sizes > 0)
         factors = np.ones(len(classes))
-        factors[self._targets(trained)] = class_factors(self.class_weight, trained, totals)
+        factors[self._codes(trained)] = class_factors(self.class_weight, trained, totals)
         return factors
 
-    def _targets(self, y: NDArray[Any]) -> Indices:
+    def _codes(self, y: NDArray[Any]) -> Indices:
         classes = self.classes_.tolist()
         if unknown := [label for label in np.unique(y).tolist() if label not in classes]:
             raise ValueError(
@@ -269,7 +273,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         return np.asarray(self.classes_.searchsorted(y))
 
     def _scores(self, rows: Table) -> Floats:
-        return self._calibration(decisions(self._fitted_machine(), rows))
+        return self._calibration(decisions(self._fitted_estimator(), rows))
 
     def _certify(self, held: Labelled) -> None:
         super()._certify(held)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.auto.budget import Budget
 from gramian.auto.sample import Sample
 from gramian.compiler.spans import spans
 from gramian.data.columns import Column, read_columns
@@ -76,10 +77,7 @@ class AutoSubject(Subject):
         return as_matrix(encoder.encode(cleaned).select(self._centers.names)), data
 
     def stored(self) -> Matrix:
-        kept = getattr(self.model, "_background", None)
-        return as_matrix(
-            thinned(self._centers if kept is None else kept).select(self._centers.names)
-        )
+        return as_matrix(thinned(self.model._background).select(self._centers.names))
 
     def answers(self, matrix: Matrix) -> Floats:
         scores = self.model._scores(as_table(matrix, self._centers))
@@ -153,10 +151,10 @@ def _in_own_units(column: Column, cleaned: NDArray[Any]) -> NDArray[Any]:
 
 
 def importances(
-    predict: Callable[[Table], Floats], features: Sequence[Feature], sample: Sample
+    predict: Callable[[Table], Floats], features: Sequence[Feature], sample: Sample, budget: Budget
 ) -> dict[str, float]:
     """Each column's share of the squared change in predictions when it comes from another row."""
-    rows, runtime, rng = sample.rows, sample.runtime, sample.rng
+    rows, runtime, rng = sample.rows, budget.runtime, sample.rng
     sources: dict[str, list[str]] = {}
     for feature in features:
         sources.setdefault(feature.source, []).append(feature.name)
@@ -166,7 +164,7 @@ def importances(
     if len(blocks) > _MOST_TESTED:
         ranked = sorted(sources, key=lambda name: -_association(probes, sources[name], before))
         blocks = [[name] for name in ranked[: _MOST_TESTED - 1]] + [ranked[_MOST_TESTED - 1 :]]
-    size = min((_HURRIED_PROBES if sample.late else _PROBES) // len(blocks), _MOST_PROBES)
+    size = min((_HURRIED_PROBES if budget.late else _PROBES) // len(blocks), _MOST_PROBES)
     block_of = {f: place for place, block in enumerate(blocks) for s in block for f in sources[s]}
 
     changes = []

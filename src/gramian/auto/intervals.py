@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from gramian.auto.budget import Budget
 from gramian.auto.forecast import Drift
 from gramian.auto.sample import Sample
 from gramian.auto.target import Scale, lowered, raised
-from gramian.auto.validation import folds, trial
+from gramian.auto.validation import fold_pairs, trial
 from gramian.bounds import conformal_radius
 from gramian.data.features import STANDARD
 from gramian.data.table import Table
@@ -92,8 +93,8 @@ class IntervalModel:
     def errors(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
         """Signed, and in units of `sizes`. A target that no interval can reach gives -inf."""
         with np.errstate(divide="ignore"):
-            gaps = raised(y.clip(self.floor), self.power) - raised(predicted, self.power)
-        return np.where(y < self.floor, -np.inf, gaps / sizes)
+            distances = raised(y.clip(self.floor), self.power) - raised(predicted, self.power)
+        return np.where(y < self.floor, -np.inf, distances / sizes)
 
     def scores(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
         """The least radius at which each row's interval holds its target."""
@@ -149,12 +150,18 @@ class Trials(NamedTuple):
 
 
 def left_out(
-    shards: Shards, solved: Solved, scale: Scale, alpha: float, rank: int | None, sample: Sample
+    shards: Shards,
+    solved: Solved,
+    scale: Scale,
+    alpha: float,
+    rank: int | None,
+    rng: np.random.Generator,
+    budget: Budget,
 ) -> Trials:
     """From the last fit itself, in closed form."""
     count = int(np.clip(_MOST_WORK / (rank or 1) ** 2, _FEWEST_ROWS, _MOST_ROWS))
-    count = _FEWEST_ROWS if sample.late else count
-    places = np.sort(sample.rng.choice(shards.size, min(count, shards.size), replace=False))
+    count = _FEWEST_ROWS if budget.late else count
+    places = np.sort(rng.choice(shards.size, min(count, shards.size), replace=False))
     batch = shards.take(places)
     unexplained = (1 - solved.leverage(places)).clip(1e-12)
     # Less the row's own noise, alpha / weight, and with that of a row of weight 1.
@@ -166,16 +173,18 @@ def left_out(
     return Trials(batch.rows, y, batch.weights, solved.left_out(places), variances)
 
 
-def out_of_fold(sample: Sample, machine: Any, scale: Scale, alpha: float) -> Trials:
+def out_of_fold(
+    sample: Sample, estimator: Any, scale: Scale, alpha: float, budget: Budget
+) -> Trials:
     """From the folds, which keep groups apart and run forwards in time."""
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     targets, parts = scale.forward(sample.y), []
-    for seen, new in folds(sample):
-        fitted = trial(machine, sample.rows[seen], targets[seen], weights[seen])
-        shards = Shards(Batch(sample.rows[seen], None, weights[seen], sample.runtime))
+    for seen, new in fold_pairs(sample, budget):
+        fitted = trial(estimator, sample.rows[seen], targets[seen], weights[seen])
+        shards = Shards(Batch(sample.rows[seen], None, weights[seen], budget.runtime))
         variance = low_rank_variance(fitted.kernel_, shards, alpha, True)
         rows = sample.rows[new]
-        parts.append((new, fitted.predict(rows), variance(rows, sample.runtime) + alpha))
+        parts.append((new, fitted.predict(rows), variance(rows, budget.runtime) + alpha))
     new, scores, variances = map(np.concatenate, zip(*parts, strict=True))
     units = sample.groups if sample.times is None else sample.times
     half = None if units is None else units[new] > np.median(np.unique(units[new]))
@@ -198,28 +207,28 @@ def _totals(batch: Batch, scale: Scale) -> tuple[float, float]:
 def shaped(
     trials: Trials, scale: Scale, plain: IntervalModel, kernel: Kernel, settings: dict[str, Any]
 ) -> tuple[IntervalModel, Floats]:
-    """The spread, and the size that it would have given each row without having seen it.
+    """The interval model, and the size that it would have given each row without having seen it.
 
     `plain` has the variance alone. The noise is a function in the space of `kernel`.
     """
     runtime = Runtime.from_options(**settings)
-    spread = dataclasses.replace(plain, power=scale.power, floor=scale.floor)
+    shape = dataclasses.replace(plain, power=scale.power, floor=scale.floor)
     # How one period drifted is no part of the shape, since the next may go another way.
     predicted = scale.backward(trials.scores + trials.drift)
     # The stored variance is the larger one, unless it rests on this very row.
-    sizes = np.maximum(spread.sizes(trials.rows, runtime), np.sqrt(trials.variances))
-    errors = np.abs(spread.errors(trials.y, predicted, sizes))
+    sizes = np.maximum(shape.sizes(trials.rows, runtime), np.sqrt(trials.variances))
+    errors = np.abs(shape.errors(trials.y, predicted, sizes))
     if not errors.any():
-        return spread, sizes
+        return shape, sizes
     typical = float(np.median(errors) or errors.mean())
     logs = np.log(errors / typical + _CUSHION)
     noise, unseen = _regression(kernel, trials, logs, settings)
 
     def stretched(power: float) -> tuple[IntervalModel, Floats]:
         own = sizes * np.exp(power * unseen)
-        signed = spread.errors(trials.y, predicted, own)
+        signed = shape.errors(trials.y, predicted, own)
         knots, below, above = _sides(signed, predicted, trials.y == scale.floor)
-        sides = dataclasses.replace(spread, knots=knots, below=below, above=above)
+        sides = dataclasses.replace(shape, knots=knots, below=below, above=above)
         extremes = power * float(unseen.min()), power * float(unseen.max())
         return dataclasses.replace(sides, noise=noise * power, noise_range=extremes), own
 

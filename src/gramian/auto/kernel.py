@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.auto import budget
+from gramian.auto.budget import Budget
 from gramian.auto.encoding import Encoder
 from gramian.auto.forecast import trend_terms
 from gramian.auto.sample import Sample
@@ -26,8 +26,6 @@ from gramian.learning.prior import Cause, Prior
 from gramian.learning.search import Found, KernelSearch, bytes_needed
 from gramian.runtime import Floats
 
-# The solver's error is then far below that of the predictions themselves.
-RIDGE_TOL = 1e-3
 # More rows settle finer detail, which takes more steps to find and larger minibatches to see.
 _ROWS = 256, 1024, 6000, 12_000
 _STEPS = 60, 80, 100, 200
@@ -41,8 +39,6 @@ _HURRIED_BATCH = 192
 _STEPS_FOR_PAIR = 20
 # The weights and shared lengthscales of texts and vectors start near their best.
 _STEPS_FOR_SCALE = 12
-# A larger C changes the fit little, and slows its solver.
-_LARGEST_BOX = 300.0
 # The indicators of classes are not Gaussian. The likelihood still steadies a search that has fewer
 # of them than this for each feature, but with more it only misleads.
 _FEW_FOR_FEATURE = 60
@@ -62,66 +58,60 @@ _MOST_MIXED = 100
 _OF_TEXT = Tfidf(3, count_unseen=True), Tfidf(count_unseen=True, characters=3)
 
 
-def learn(sample: Sample, targets: Floats) -> Found:
+def learn(sample: Sample, targets: Floats, given: Kernel | None, budget: Budget) -> Found:
     """A kernel and a ridge penalty for the sample. Boolean `targets` are indicators of classes."""
-    family, prior = _default(sample) if sample.given is None else _given(sample)
+    family, prior = _default(sample, budget) if given is None else _given(sample, given, budget)
     start = family.parameters.kernel
     # In float64, the matrices of strings serve the solvers too.
-    sample.scope.enter_context(prepared_once(start, family.rows, sample.runtime, False))
+    budget.enter_context(prepared_once(start, family.rows, budget.runtime, False))
     if (targets == targets[0]).all():
         return Found(start, 1.0, True)
     features = len(sample.encoder.read_by(start))
     two_classes = targets.dtype == bool and targets.shape[1] == 1
     classes = targets[:, 0].astype(np.intp) if two_classes else None
-    size = _batch_size(sample, features)
+    size = _batch_size(len(sample), features, budget)
     batches = Neighbourhoods(len(sample), size, sample.rng, classes, sample.times)
     objectives = _objectives(sample, targets, features)
     if "brier" not in objectives:
         targets = targets - targets.mean(axis=0)
         targets /= np.abs(targets).max()
     objective = Objective(targets, objectives, sample.groups, sample.weights)
-    single = sample.given is None and max(sample.rows.shape) > _FEW_ROWS
+    single = given is None and max(sample.rows.shape) > _FEW_ROWS
     search = KernelSearch(family, prior, objective, single=single)
     steps = min(
         int(np.interp(len(sample), _ROWS, _STEPS)), _STEPS_FOR_PAIR * (1 + family.size // 2)
     )
-    if sample.given is None and not prior.pooled:
+    if given is None and not prior.pooled:
         steps = min(steps, _STEPS_FOR_SCALE * family.size)
-    found = search.run(batches, steps, sample.rng, budget.search_allowance(sample))
+    found = search.run(batches, steps, sample.rng, budget.search_allowance(sample.total))
     if found.steps < steps:
-        sample.given_up.append(f"the search took {found.steps} of its {steps} steps")
+        budget.give_up(f"the search took {found.steps} of its {steps} steps")
     return found
 
 
-def box(found: Found) -> float:
-    """The C at which a support vector machine is about as constrained as the ridge was."""
-    return min(1 / found.alpha, _LARGEST_BOX)
-
-
-def _default(sample: Sample) -> tuple[KernelFamily, Prior]:
+def _default(sample: Sample, budget: Budget) -> tuple[KernelFamily, Prior]:
     terms = default_terms(sample.encoder, sample.rows) + trend_terms(sample)
-    family = KernelFamily(Sum.of(*terms), sample.rows, sample.runtime)
+    family = KernelFamily(Sum.of(*terms), sample.rows, budget.runtime)
     return family, default_prior(sample.encoder, terms)
 
 
-def _given(sample: Sample) -> tuple[KernelFamily, Prior]:
-    assert sample.given is not None
-    start = sample.given.resolve(sample.rows)
+def _given(sample: Sample, given: Kernel, budget: Budget) -> tuple[KernelFamily, Prior]:
+    start = given.resolve(sample.rows)
     rows = sample.rows.select(f.name for f in sample.encoder.read_by(start)).packed()
-    family = KernelFamily(start, rows, sample.runtime)
+    family = KernelFamily(start, rows, budget.runtime)
     return family, Prior.independent(family.size)
 
 
-def _batch_size(sample: Sample, features: int) -> int:
-    runtime, count = sample.runtime, len(sample)
+def _batch_size(count: int, features: int, budget: Budget) -> int:
+    runtime = budget.runtime
     wanted = _FEW_ROWS if count <= _FEW_ROWS else np.interp(count, _ROWS, _BATCHES)
-    hurried = min(wanted, _HURRIED_BATCH * budget.seconds_left(sample) ** 0.5)
+    hurried = min(wanted, _HURRIED_BATCH * budget.seconds_left**0.5)
     usual, size = (
         max(_SMALLEST_BATCH, _BATCH_STRIDE * round(rows / _BATCH_STRIDE))
         for rows in (wanted, hurried)
     )
     if size < min(count, usual):
-        sample.given_up.append(f"minibatches had {size} rows and not {min(count, usual)}")
+        budget.give_up(f"minibatches had {size} rows and not {min(count, usual)}")
     while size > _SMALLEST_BATCH and bytes_needed(size, features) > runtime.spare / 2:
         size -= _BATCH_STRIDE
     runtime.require(bytes_needed(min(count, size), features), "Learning the kernel")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.auto import budget
-from gramian.auto.budget import COPIED_ROWS, EXACT_COPIES
+from gramian.auto.budget import COPIED_ROWS, EXACT_COPIES, Budget
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Splits, Trial
+from gramian.auto.validation import Folds, Trial
 from gramian.estimators.base import MOST_LANDMARKS
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import whole
@@ -37,30 +36,48 @@ _OF_ERROR, _OF_SIGNAL = 0.005, 0.02
 _TIMED_SHARE = 0.08
 
 
-def choose_rank(
+_REASONS = {
+    "asked": ", as asked",
+    "affordable": "",
+    "cluster": ", on a cluster",
+    "memory": ", since an exact one would go beyond memory_limit",
+    "rows": f", since an exact one would go beyond {MOST_EXACT_ROWS:,} rows",
+    "validation": ", since more gained nothing in validation",
+    "time": ", all that time_limit allows",
+}
+
+
+class Form(NamedTuple):
+    """How an estimator is solved: on so many landmarks, or with None exactly, and why."""
+
+    rank: int | None
+    reason: str
+
+    def sentence(self, rows: int) -> str:
+        fit = f"An exact fit on {rows:,} rows"
+        if self.rank is not None:
+            fit = f"A low-rank fit on {rows:,} rows with up to {self.rank:,} landmarks"
+        return f"{fit}{_REASONS[self.reason]}."
+
+
+def fullest(
     rank: Any, shape: tuple[int, int], outputs: int, runtime: Runtime, on_cluster: bool = False
-) -> tuple[int | None, str]:
-    """The number of landmarks or None, for encoded rows of this shape, and a sentence about it."""
+) -> Form:
+    """The most exact form that the argument `rank` allows, for encoded rows of this shape."""
     count, width = shape
+    if rank is None:
+        return Form(None, "asked")
     if not (isinstance(rank, str) and rank == "auto"):
-        if rank is None:
-            return None, f"An exact fit on {count:,} rows, as asked."
-        rank = min(whole('rank, unless it is "auto" or None,', rank, 1, MOST_LANDMARKS), count)
-        return rank, f"A low-rank fit on {count:,} rows with up to {rank:,} landmarks, as asked."
-    if on_cluster:
-        rank = int(max(1, min(_LANDMARKS, count, basis.affordable_rank(runtime.spare, runtime))))
-        return rank, f"A low-rank fit on {count:,} rows of a cluster with up to {rank:,} landmarks."
-    copies = 8 * width * EXACT_COPIES * max(0, count - COPIED_ROWS)
-    fits = dual.bytes_needed(count, outputs) + copies <= runtime.spare
-    if fits and count <= MOST_EXACT_ROWS:
-        return None, f"An exact fit on {count:,} rows."
-    room = runtime.spare - 8 * count * (outputs + 4)
-    rank = int(max(1, min(_LANDMARKS, count, basis.affordable_rank(room, runtime))))
-    reason = "memory_limit" if count <= MOST_EXACT_ROWS else f"{MOST_EXACT_ROWS:,} rows"
-    return rank, (
-        f"A low-rank fit on {count:,} rows with up to {rank:,} landmarks, since an exact one "
-        f"would go beyond {reason}."
-    )
+        rank = whole('rank, unless it is "auto" or None,', rank, 1, MOST_LANDMARKS)
+        return Form(min(rank, count), "asked")
+    room, reason = runtime.spare, "cluster"
+    if not on_cluster:
+        copies = 8 * width * EXACT_COPIES * max(0, count - COPIED_ROWS)
+        if count <= MOST_EXACT_ROWS and dual.bytes_needed(count, outputs) + copies <= room:
+            return Form(None, "affordable")
+        room -= 8 * count * (outputs + 4)
+        reason = "memory" if count <= MOST_EXACT_ROWS else "rows"
+    return Form(int(max(1, min(_LANDMARKS, count, basis.affordable_rank(room, runtime)))), reason)
 
 
 def sample_size(rank: int | None) -> int:
@@ -69,38 +86,37 @@ def sample_size(rank: int | None) -> int:
     return min(MOST_EXACT_ROWS, max(wanted, _SMALLEST_SAMPLE))
 
 
-def trial_rank(sample: Sample, splits: Splits, ceiling: int | None) -> int | None:
+def for_trials(ceiling: Form, sample: Sample, folds: Folds) -> Form:
     """A trial is exact if that is quicker than one with all the landmarks that `ceiling` allows."""
-    seen = len(splits.folds[0][0])
-    spared = ceiling and sample.any_rank and seen < min(sample.total, _ROWS_EACH * ceiling)
-    return None if spared else ceiling
+    seen = len(folds.pairs[0][0])
+    free = ceiling.reason != "asked"
+    spared = free and ceiling.rank and seen < min(sample.total, _ROWS_EACH * ceiling.rank)
+    return Form(None, "affordable") if spared else ceiling
 
 
-def choose_landmarks(
-    sample: Sample, full: Trial, truth: Floats | None, ceiling: int | None
-) -> tuple[int | None, tuple[str, ...]]:
-    """The rank for the last fit, and a sentence if it is less than `ceiling`, where None is exact.
+def cheapest(ceiling: Form, full: Trial, truth: Floats | None, budget: Budget) -> Form:
+    """The form of the last fit.
 
     `truth` is what the trial would ideally have predicted for its new rows. Without it, only
     the time can lower the rank.
     """
-    if not sample.any_rank:
-        return ceiling, ()
-    fitted = f"A low-rank fit on {sample.total:,} rows with up to"
-    most = ceiling if in_time(sample, full, ceiling) else _affordable(sample, full, ceiling)
-    worthwhile = len(full.new) and sample.total > _FEWEST_ROWS and not sample.late
-    if truth is not None and worthwhile and (rank := _enough(sample, full, truth, most)):
-        return rank, (f"{fitted} {rank:,} landmarks, since more gained nothing in validation.",)
-    if most != ceiling:
-        return most, (f"{fitted} {most:,} landmarks, all that time_limit allows.",)
-    return ceiling, ()
+    if ceiling.reason == "asked":
+        return ceiling
+    most = ceiling.rank
+    if not in_time(ceiling, full, budget):
+        most = _affordable(full, ceiling.rank, budget)
+    worthwhile = len(full.new) and full.sample.total > _FEWEST_ROWS and not budget.late
+    if truth is not None and worthwhile and (rank := _enough(full, truth, most)):
+        return Form(rank, "validation")
+    return ceiling if most == ceiling.rank else Form(most, "time")
 
 
-def _enough(sample: Sample, full: Trial, truth: Floats, ceiling: int | None) -> int | None:
+def _enough(full: Trial, truth: Floats, ceiling: int | None) -> int | None:
     """If the full fit is the best guess, then the distance from it is the expected loss.
 
     Unlike the difference of two validation errors, that distance has none of the targets' noise.
     """
+    sample = full.sample
     weights = sample.weights_of(full.new)
 
     def distance(other: Floats) -> float:
@@ -119,17 +135,18 @@ def _enough(sample: Sample, full: Trial, truth: Floats, ceiling: int | None) -> 
     return None
 
 
-def in_time(sample: Sample, full: Trial, ceiling: int | None) -> bool:
+def in_time(ceiling: Form, full: Trial, budget: Budget) -> bool:
     """Whether the trial's own time shows that there is enough left for the fit with `ceiling`."""
-    more = sample.total / len(full.seen)
+    more = full.sample.total / len(full.seen)
     # An exact fit takes the square of the rows. With landmarks it is linear in them, but each row
     # takes longer than in a small exact fit.
-    each = more if ceiling is None else 1 if full.machine.rank else _ROWS_EACH
-    return bool(full.seconds * more * each <= budget.solve_seconds(sample))
+    each = more if ceiling.rank is None else 1 if full.estimator.rank else _ROWS_EACH
+    return bool(full.seconds * more * each <= budget.solve_seconds)
 
 
-def _affordable(sample: Sample, full: Trial, ceiling: int | None) -> int | None:
+def _affordable(full: Trial, ceiling: int | None, budget: Budget) -> int | None:
     """From the times of low-rank trials. It is `ceiling` if fewer landmarks would save nothing."""
+    sample = full.sample
     # Scaled up from few rows, what a fit costs whatever its rows would count many times.
     others = np.delete(np.arange(len(sample)), full.seen)
     extra = others[: max(0, int(_TIMED_SHARE * sample.total) - len(full.seen))]
@@ -139,7 +156,7 @@ def _affordable(sample: Sample, full: Trial, ceiling: int | None) -> int | None:
     while True:
         tried = min(rank, len(full.seen) // 2)
         seconds = full.with_rank(tried).seconds * more * (rank / tried) ** 1.5
-        room = budget.solve_seconds(sample) / seconds
+        room = budget.solve_seconds / seconds
         if room < 4 or 2 * rank > most:
             rank = int(min(most, max(_FEWEST_HURRIED, rank * min(room, room ** (1 / 1.5)))))
             return rank if rank >= _FEWEST_HURRIED else ceiling

@@ -10,21 +10,22 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import intervals, target
-from gramian.auto.amount_machine import choose_machine
 from gramian.auto.base import AutoModel
+from gramian.auto.budget import Budget
 from gramian.auto.forecast import Drift, clock_of
 from gramian.auto.intervals import IntervalModel, estimated_radius, optimism
 from gramian.auto.sample import Labelled, Sample
+from gramian.auto.select import Options, select, sentences
+from gramian.auto.tasks import Regression
 from gramian.bounds import conformal_radius
 from gramian.data.cautions import warn
 from gramian.data.table import Table
 from gramian.distributed.predictions import ScoredRegressor, lazily
-from gramian.fitting import inputs
 from gramian.fitting.solved import Solved
 from gramian.fitting.variance import low_rank_variance
 from gramian.learning.search import Found
-from gramian.runtime import Floats, Indices, Runtime
-from gramian.solvers.shards import Shards
+from gramian.runtime import Floats, Runtime
+from gramian.solvers.shards import Batch, Shards
 
 # Equal rows have equal scores, and all must stay inside an interval whose end is rounded.
 _ROUNDING = 1 + 1e-6
@@ -39,10 +40,10 @@ _NO_ERRORS = (
 class AutoRegressor(ScoredRegressor, AutoModel):
     """A regressor for a raw table, with a learned kernel, error bars and a bound on its errors.
 
-    Columns may hold numbers, categories, booleans, dates, text and sequences, with gaps. A skewed
-    target is fitted as its root or logarithm if that predicts better, and one that is never
-    negative is never predicted so. Training rows whose target is cut off from the rest, for no
-    reason that the columns show, are left out; a long tail is kept. The arguments and attributes
+    Columns may hold numbers, categories, booleans, dates, text and sequences, with missing values.
+    A skewed target is fitted as its root or logarithm if that predicts better, and one that is
+    never negative is never predicted so. Training rows whose target is cut off from the rest, for
+    no reason that the columns show, are left out; a long tail is kept. The arguments and attributes
     are those of `gramian.auto.base.AutoModel`.
 
     Examples:
@@ -53,16 +54,20 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
     _models = ("auto", "ridge", "svm")
 
+    @lazily
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The expected target of each row.
 
         With `return_std`, also the standard deviation of the true target about it, noise included.
         """
         if not return_std:
-            return self._expected(X)
-        both = self._with_deviations(X)
-        return both[:, 0], both[:, 1]
+            return self._in_batches(X, self._expected)
+        predicted, sizes = self._in_batches(X, self._expected_with_sizes).T
+        if self._std_factor is None:
+            raise ValueError(_NO_ERRORS)
+        return predicted, self._std_factor * self._intervals.widths(predicted, sizes)
 
+    @lazily
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """The lower and the upper end of an interval for each row, as two columns.
 
@@ -75,41 +80,22 @@ class AutoRegressor(ScoredRegressor, AutoModel):
             UserWarning: If too few rows were held out, so that the intervals are estimates.
         """
         radius = self._held_out_radius(coverage)
-        return self._ends(X, self._fallback_radius(coverage) if np.isinf(radius) else radius)
+        radius = self._fallback_radius(coverage) if np.isinf(radius) else radius
+        predicted, sizes = self._in_batches(X, self._expected_with_sizes).T
+        return self._intervals.ends(predicted, sizes, radius)
 
     def interval_status(self, coverage: float = 0.9) -> str:
         """Whether intervals of this coverage are a "certificate", a "backtest" or an "estimate"."""
         return "estimate" if np.isinf(self._held_out_radius(coverage)) else self.holdout_status_
 
-    @lazily
-    def _expected(self, X: Any) -> Floats:
-        return self._in_batches(X, self._amounts)
-
-    @lazily
-    def _with_deviations(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        if (factor := self._std_factor) is None:
-            raise ValueError(_NO_ERRORS)
-
-        def both(rows: Table) -> Floats:
-            predicted, sizes = self._amounts_and_sizes(rows).T
-            return np.column_stack([predicted, factor * self._intervals.widths(predicted, sizes)])
-
-        return self._in_batches(X, both)
-
-    @lazily
-    def _ends(self, X: Any, radius: float) -> Floats:
-        predicted, sizes = self._in_batches(X, self._amounts_and_sizes).T
-        return self._intervals.ends(predicted, sizes, radius)
-
     def _scores(self, rows: Table) -> Floats:
         return self._values(rows)
 
-    def _amounts(self, rows: Table) -> Floats:
+    def _expected(self, rows: Table) -> Floats:
         return self._scale.backward(self._scores(rows))
 
-    def _amounts_and_sizes(self, rows: Table) -> Floats:
-        return np.column_stack([self._amounts(rows), self._intervals.sizes(rows, self._runtime())])
+    def _expected_with_sizes(self, rows: Table) -> Floats:
+        return np.column_stack([self._expected(rows), self._intervals.sizes(rows, self._runtime())])
 
     def _held_out_radius(self, coverage: float) -> float:
         check_is_fitted(self)
@@ -139,57 +125,47 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         )
         return estimated_radius(self._left_out_scores, coverage)
 
-    _read_target = staticmethod(inputs.read_column)
-
-    @staticmethod
-    def _telling(y: NDArray[Any]) -> Indices:
-        return np.array([y.argmin(), y.argmax()])
-
-    def _tune(self, sample: Sample, y: NDArray[Any], settings: dict[str, Any]) -> Found:
-        chosen = choose_machine(sample, y, self.model, settings)
-        self.estimator_, self._scale, self._target_range = chosen[1:4]
-        clock = clock_of(sample)
-        self._intervals = IntervalModel(
-            alpha=chosen.found.alpha, drift=Drift(clock) if clock else None
-        )
-        self._reach(y[self._believes(y)])
-        self.choices_ += chosen.sentences
+    def _select(self, sample: Sample, y: NDArray[Any], options: Options, budget: Budget) -> Found:
+        task = Regression(sample, options, budget, y)
+        chosen, clock = select(task), clock_of(sample)
+        self.estimator_, self._scale = chosen.estimator, chosen.link
+        self.choices_ = sentences(chosen, target.POWERS[self._scale.power], sample.total, budget)
+        drift = Drift(clock) if clock else None
+        self._intervals = IntervalModel(alpha=chosen.found.alpha, drift=drift)
+        self._keep_within(task.range)
         return chosen.found
 
-    def _adapt(self, near: Labelled, runtime: Runtime) -> None:
-        y, power = near.y, target.evenest_power(near.y)
+    def _adapt(self, local: Labelled, runtime: Runtime) -> None:
+        y, power = local.y, target.evenest_power(local.y)
         low, high = fences = target.fences(y, power)
-        if not (self._believes(y) | (y == y.clip(*fences))).all():
-            rows, rng = self.encoder_.encode(near.rows), np.random.default_rng(0)
-            sample = Sample(
-                rows, y, encoder=self.encoder_, given=None, runtime=runtime, rng=rng, total=len(y)
-            )
+        if not (self._inliers(y) | (y == y.clip(*fences))).all():
+            sample = Sample.of(local, self.encoder_, len(y), np.random.default_rng(0))
             found = Found(self.kernel_, self._intervals.alpha or 1.0, True)
             targets = target.Scale.fit(y.clip(*fences), power).forward(y.clip(*fences))
-            low, high = target.believed_range(sample, found, targets, fences)
+            low, high = target.inlier_range(sample, found, targets, fences, runtime)
         self._target_range = min(low, self._target_range[0]), max(high, self._target_range[1])
-        believed, power = y[self._believes(y)], self._scale.power
-        if power not in target.usable_powers(believed):
+        inliers, power = y[self._inliers(y)], self._scale.power
+        if power not in target.usable_powers(inliers):
             raise ValueError(
                 f"The model predicts {target.POWERS[power]}, but y goes down to "
-                f"{believed.min():g}. That takes a new fit."
+                f"{inliers.min():g}. That takes a new fit."
             )
-        self._reach(believed)
-        self._target_range = float(believed.min()), float(believed.max())
+        self._keep_within((float(inliers.min()), float(inliers.max())))
 
-    def _reach(self, believed: Floats) -> None:
+    def _keep_within(self, extremes: tuple[float, float]) -> None:
+        """Take these for the least and the greatest training target that is no outlier."""
         overshoot = target.TREND_OVERSHOOT if self._intervals.drift else target.OVERSHOOT
-        self._scale = self._scale.reaching(believed, overshoot)
+        self._target_range = extremes
+        self._scale = self._scale.reaching(np.array(extremes), overshoot)
         self._intervals = dataclasses.replace(self._intervals, floor=self._scale.floor)
 
-    def _believes(self, y: Floats) -> NDArray[np.bool_]:
+    def _inliers(self, y: Floats) -> NDArray[np.bool_]:
         return np.asarray((self._target_range[0] <= y) & (y <= self._target_range[1]))
 
-    def _targets(self, y: NDArray[Any]) -> NDArray[Any]:
-        return self._scale.forward(y)
-
-    def _weights(self, y: NDArray[Any], weights: Floats) -> Floats:
-        return weights * self._believes(y)
+    def _for_solver(self, batch: Batch) -> Batch:
+        if not (kept := self._inliers(batch.targets)).all():
+            batch = batch[np.flatnonzero(kept)]
+        return dataclasses.replace(batch, targets=self._scale.forward(batch.targets))
 
     def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
         shards, solved = super()._solve(cleaned, start)
@@ -199,21 +175,25 @@ class AutoRegressor(ScoredRegressor, AutoModel):
                 f"Left out {count:,} training row{'s' * (count > 1)} with a target outside "
                 f"{low:.4g} to {high:.4g} that the columns do not explain.",
             )
-        # A model from before the intervals had a shape keeps its one width.
+        # Intervals of one width have no variance to renew.
         if alpha := self._intervals.alpha:
             variance = low_rank_variance(self.kernel_, shards, alpha, True)
             drift = self._intervals.drift and self._intervals.drift.after(shards)
             self._intervals = dataclasses.replace(self._intervals, variance=variance, drift=drift)
         return shards, solved
 
-    def _calibrate(self, sample: Sample, shards: Shards, solved: Solved | None) -> None:
+    def _calibrate(
+        self, sample: Sample, budget: Budget, shards: Shards, solved: Solved | None
+    ) -> None:
         alpha = self._intervals.alpha
-        believed, trials = self._believes(sample.y), None
-        sample = sample if believed.all() else sample[believed]
+        inliers, trials = self._inliers(sample.y), None
+        sample = sample if inliers.all() else sample[inliers]
         if solved is not None:
-            trials = intervals.left_out(shards, solved, self._scale, alpha, self.plan_.rank, sample)
+            trials = intervals.left_out(
+                shards, solved, self._scale, alpha, self.plan_.rank, sample.rng, budget
+            )
         if trials is None or sample.groups is not None or sample.times is not None:
-            apart = intervals.out_of_fold(sample, self.estimator_, self._scale, alpha)
+            apart = intervals.out_of_fold(sample, self.estimator_, self._scale, alpha, budget)
         else:
             apart = trials
         trials = trials or apart
@@ -246,7 +226,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
             self._intervals.drift,
             dataclasses.replace(self._intervals, drift=None),
         )
-        predicted, sizes = self._in_batches(held.rows, self._amounts_and_sizes).T
+        predicted, sizes = self._in_batches(held.rows, self._expected_with_sizes).T
         if drift is not None:
             clock = self.encoder_.only([drift.clock]).encode(held.rows)
             drift = drift.measured(clock, self._intervals.errors(held.y, predicted, sizes), sizes)
@@ -254,7 +234,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         self._holdout_scores = self._intervals.scores(held.y, predicted, sizes) * _ROUNDING
         if len(held) >= _FEWEST_FOR_STD or self._std_factor is None:
             low, high = target.fences(held.y, target.evenest_power(held.y))
-            usual = self._believes(held.y) | ((low <= held.y) & (held.y <= high))
+            usual = self._inliers(held.y) | ((low <= held.y) & (held.y <= high))
             self._std_factor = self._intervals.std_factor(
                 held.y[usual], predicted[usual], sizes[usual]
             )

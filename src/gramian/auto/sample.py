@@ -5,9 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from time import monotonic
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,11 +17,8 @@ from gramian.data.columns import Column, read_columns
 from gramian.data.frames import as_table
 from gramian.data.hashing import Hashes
 from gramian.data.table import Table
-from gramian.kernels import Kernel
-from gramian.runtime import Floats, Indices, Runtime
+from gramian.runtime import Floats, Indices
 from gramian.solvers.shards import Batch, Shards
-
-_LAST_SECONDS = 1.0
 
 
 @dataclass
@@ -47,44 +42,35 @@ class Labelled:
     def weights_of(self, rows: Indices) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
 
+    def counts_of(self, rows: Indices) -> Floats:
+        """Their weights, or ones."""
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
     def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
         part = copy.copy(self)
-        for name in ("rows", "y", "groups", "weights", "times"):
-            if (values := getattr(self, name)) is not None:
-                setattr(part, name, values[chosen])
+        for field in dataclasses.fields(Labelled):
+            if (values := getattr(self, field.name)) is not None:
+                setattr(part, field.name, values[chosen])
         return part
 
 
 @dataclass(kw_only=True)
 class Sample(Labelled):
-    """Encoded training rows, with what it takes to learn from them. They stand for `total` rows.
+    """The encoded training rows that choices are made from. They stand for `total` rows.
 
     Their weights, if they have any, have a mean of 1.
-
-    Attributes:
-        given: The user's kernel, on the features.
-        any_rank: Whether the user left the number of landmarks open.
-        remote: Whether the last fit is on a cluster.
-        deadline: The `time.monotonic()` by which the whole fit should be over.
-        given_up: What has been cut short for that, in words.
-        scope: What is entered here stays open until the fit ends.
     """
 
     encoder: Encoder
-    given: Kernel | None
-    runtime: Runtime
-    rng: np.random.Generator
     total: int
-    any_rank: bool = False
-    remote: bool = False
-    deadline: float | None = None
-    given_up: list[str] = field(default_factory=list)
-    scope: ExitStack = field(default_factory=ExitStack)
+    rng: np.random.Generator
 
-    @property
-    def late(self) -> bool:
-        """Whether time is so short that the remaining steps should do the least that serves."""
-        return self.deadline is not None and monotonic() > self.deadline - _LAST_SECONDS
+    @classmethod
+    def of(cls, cleaned: Labelled, encoder: Encoder, total: int, rng: np.random.Generator) -> Self:
+        parts = vars(cleaned) | {"rows": encoder.encode(cleaned.rows)}
+        if cleaned.weights is not None:
+            parts["weights"] = cleaned.weights / cleaned.weights.mean()
+        return cls(**parts, encoder=encoder, total=total, rng=rng)
 
 
 def first_times(times: Floats, groups: Indices) -> Floats:
@@ -114,16 +100,8 @@ def _total_weight(batch: Batch) -> float:
 
 
 def encoded(
-    batch: Batch,
-    encoder: Encoder,
-    targets: Callable[[NDArray[Any]], NDArray[Any]],
-    weigh: Callable[[NDArray[Any], Floats], Floats],
-    unit: float,
+    batch: Batch, encoder: Encoder, for_solver: Callable[[Batch], Batch], unit: float
 ) -> Batch:
-    """Cleaned rows as the last machine reads them. Those that `weigh` gives 0 are left out."""
-    batch = dataclasses.replace(batch, weights=weigh(batch.targets, batch.weights / unit))
-    if not batch.weights.all():
-        batch = batch[np.flatnonzero(batch.weights)]
-    return dataclasses.replace(
-        batch, rows=encoder.encode(batch.rows), targets=targets(batch.targets)
-    )
+    """Cleaned rows as the last estimator reads them. Their weights are divided by `unit`."""
+    batch = for_solver(dataclasses.replace(batch, weights=batch.weights / unit))
+    return dataclasses.replace(batch, rows=encoder.encode(batch.rows))

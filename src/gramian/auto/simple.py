@@ -5,14 +5,14 @@ Where the signal is weak, or is linear, what a search finds beyond that model is
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gramian.auto import budget
+from gramian.auto.budget import Budget
 from gramian.auto.forecast import clock_of, trend_terms
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Splits, trial
+from gramian.auto.validation import Folds, trial
 from gramian.data.features import STANDARD, STRINGS
 from gramian.estimators import KernelRidgeCV
 from gramian.kernels import Linear, Tfidf
@@ -20,9 +20,13 @@ from gramian.kernels.algebra import Scaled, Sum
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
 
-LINEAR = "A linear model, since the learned kernel did no better in validation."
-WORDS_ONLY = "Text is read by its words alone, since its characters added nothing in validation."
-MORE_WORDS = "The words of text got more weight beside its characters after validation."
+Kind = Literal["linear", "words only", "more words"]
+SENTENCES: dict[Kind, str] = {
+    "linear": "A linear model, since the learned kernel did no better in validation.",
+    "words only": "Text is read by its words alone, since its characters added nothing in "
+    "validation.",
+    "more words": "The words of text got more weight beside its characters after validation.",
+}
 # The kernel was learned from the very rows that validate it. That flatters its log likelihood by
 # about this much.
 OPTIMISM = 3.0
@@ -41,18 +45,23 @@ _PENALTIES = np.geomspace(1e-2, 1e5, 22).tolist()
 
 
 class Rival(NamedTuple):
-    """A simpler kernel with its penalty, and what `choices_` says if it wins."""
+    """A simpler kernel with its penalty."""
 
     found: Found
-    sentence: str
+    kind: Kind
 
 
 def rival(
-    sample: Sample, found: Found, targets: Floats, splits: Splits, settings: dict[str, Any]
+    sample: Sample,
+    found: Found,
+    targets: Floats,
+    folds: Folds,
+    settings: dict[str, Any],
+    budget: Budget,
 ) -> Rival | None:
-    """None if the user gave the kernel, or if there is no time or no fair way to judge one."""
-    seen = splits.folds[0][0]
-    if sample.given is not None or budget.skips(sample, "the trial of a simpler model"):
+    """None if there is no time or no fair way to judge one."""
+    seen = folds.pairs[0][0]
+    if budget.skips("the trial of a simpler model"):
         return None
     if len(seen) < max(_FEWEST_ROWS, _LEAST_SHARE_SEEN * sample.total):
         return None
@@ -80,12 +89,12 @@ def _more_words(sample: Sample, found: Found) -> Rival | None:
     factor = min(sample.total / _SCORED_ROWS, _MOST_OVERRATED)
     ratio = sum(term.weight for term in characters) / sum(term.weight for term in words)
     if factor <= 1 or ratio < _LEAST_RATIO * factor:
-        return Rival(found._replace(kernel=Sum.of(*others, *words)), WORDS_ONLY)
+        return Rival(found._replace(kernel=Sum.of(*others, *words)), "words only")
     # The texts keep their total weight.
     gain = (1 + ratio) / (1 + ratio / factor)
     terms = [Scaled(term.weight * gain, term.kernel) for term in words]
     terms += [Scaled(term.weight * gain / factor, term.kernel) for term in characters]
-    return Rival(found._replace(kernel=Sum.of(*others, *terms)), MORE_WORDS)
+    return Rival(found._replace(kernel=Sum.of(*others, *terms)), "more words")
 
 
 def _linear(
@@ -105,12 +114,12 @@ def _linear(
         return None
     lines = [trend.weight * trend.fixed for trend in trends if trend.fixed]
     kernel = Sum.of(*([Linear().on(names)] if names else []), *lines)
-    weights = np.ones(len(seen)) if sample.weights is None else sample.weights[seen]
+    weights = sample.counts_of(seen)
     # A weight above 1 would count as copies of its row, of which only one is left out.
     unit = float(weights.max())
     ridge = KernelRidgeCV([penalty / unit for penalty in _PENALTIES], kernel=kernel, **settings)
     fitted = trial(ridge, sample.rows[seen], targets[seen].astype(np.float64), weights / unit)
-    return Rival(Found(kernel, fitted.alpha_ * unit, True), LINEAR)
+    return Rival(Found(kernel, fitted.alpha_ * unit, True), "linear")
 
 
 def _straight_ranks(sample: Sample) -> set[str]:

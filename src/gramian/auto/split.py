@@ -24,6 +24,7 @@ from gramian.data.target import read_times
 from gramian.distributed.inputs import read_shards
 from gramian.distributed.shards import ClusterShards
 from gramian.fitting import inputs
+from gramian.fitting.labels import MOST_CLASSES
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.shards import Batch, Shards
 
@@ -37,18 +38,18 @@ _ENOUGH, _MOST = 30, 10_000
 _FEWEST_TO_SPLIT = 30
 
 
-class Division(NamedTuple):
-    """Cleaned rows, divided.
+class Split(NamedTuple):
+    """Cleaned rows, on either side of the split.
 
     Attributes:
         encoder: Made from the training rows alone.
-        near: The training rows that are in this process: all, or a sample of a cluster's.
+        local: The training rows that are in this process: all, or a sample of a cluster's.
         positions: Those of the held-out rows in X.
     """
 
     encoder: Encoder
     training: Shards
-    near: Labelled
+    local: Labelled
     held: Labelled
     positions: Indices
 
@@ -89,6 +90,18 @@ def held_out_positions(
     return places[held_out_rows(len(rows), holdout, rows.groups, rng, rows.times)]
 
 
+def target_reader(classes: bool) -> Callable[[Any], NDArray[Any]]:
+    return inputs.read_labels if classes else inputs.read_column
+
+
+def _one_of_each(y: NDArray[Any]) -> Indices:
+    return np.unique(y, return_index=True)[1][: MOST_CLASSES + 1]
+
+
+def _extremes(y: NDArray[Any]) -> Indices:
+    return np.array([y.argmin(), y.argmax()])
+
+
 def labelled(
     table: Table, y: NDArray[Any], groups: Any, sample_weight: Any, time: Any
 ) -> tuple[Labelled, Indices]:
@@ -113,47 +126,49 @@ def labelled(
 
 
 @dataclass
-class Divider:
+class Splitter:
     """`encoder` is that of a fitted model, if the rows are for it."""
 
     holdout: Any
-    read_target: Callable[[Any], NDArray[Any]]
-    telling: cluster.Telling
+    classes: bool
     runtime: Runtime
     rng: np.random.Generator
     encoder: Encoder | None = None
 
-    def __call__(self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any) -> Division:
+    def __call__(self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any) -> Split:
         if is_lazy(X):
-            X = read_shards(X, y, sample_weight, self.read_target, self.runtime)
+            X = read_shards(X, y, sample_weight, target_reader(self.classes), self.runtime)
         if isinstance(X, ClusterShards):
             return self._on_cluster(X)
         table = self._table(X)
-        return self._here(*labelled(table, self.read_target(y), groups, sample_weight, time))
+        return self._here(
+            *labelled(table, target_reader(self.classes)(y), groups, sample_weight, time)
+        )
 
-    def _here(self, rows: Labelled, places: Indices) -> Division:
+    def _here(self, rows: Labelled, places: Indices) -> Split:
         held = held_out_rows(len(rows), self.holdout, rows.groups, self.rng, rows.times)
         kept = _trained_on(rows, held) if len(held) else None
         _require_enough(len(rows if kept is None else kept))
         encoder, rows.rows = self._read(rows.rows, kept)
-        near = rows if kept is None else rows[kept]
-        weights = np.ones(len(near)) if near.weights is None else near.weights
-        training = Shards(Batch(near.rows, near.y, weights, self.runtime))
-        return Division(encoder, training, near, rows[held], places[held])
+        local = rows if kept is None else rows[kept]
+        weights = np.ones(len(local)) if local.weights is None else local.weights
+        training = Shards(Batch(local.rows, local.y, weights, self.runtime))
+        return Split(encoder, training, local, rows[held], places[held])
 
-    def _on_cluster(self, shards: ClusterShards) -> Division:
+    def _on_cluster(self, shards: ClusterShards) -> Split:
         cluster.require_few(held_out_size(self.holdout, shards.size, shards.size))
         places = held_out_rows(shards.size, self.holdout, None, self.rng)
         _require_enough(shards.size - len(places))
         training = shards.without(places)
-        near = self._brought(cluster.sample_of(training, MOST_EXACT_ROWS, self.telling, self.rng))
-        encoder, near.rows = self._read(near.rows, None)
-        held = near[:0]
+        telling = _one_of_each if self.classes else _extremes
+        local = self._brought(cluster.sample_of(training, MOST_EXACT_ROWS, telling, self.rng))
+        encoder, local.rows = self._read(local.rows, None)
+        held = local[:0]
         if len(places):
             held = self._brought(shards.take(places))
             held.rows = encoder.read(held.rows, warn=False)
         training = training.mapped(sample.cleaned, encoder.columns)
-        return Division(encoder, training, near, held, places)
+        return Split(encoder, training, local, held, places)
 
     def _read(self, table: Table, training: Indices | None) -> tuple[Encoder, Table]:
         if self.encoder is None:

@@ -21,7 +21,7 @@ _RESOURCES = ("n_jobs", "memory_limit", "device", "verbose")
 
 
 class TableModel(BaseEstimator):
-    """A kernel machine behind an encoder of raw tables."""
+    """A kernel estimator behind an encoder of raw tables."""
 
     encoder_: Encoder
     estimator_: Any
@@ -58,7 +58,7 @@ class TableModel(BaseEstimator):
         )
 
     def _example(self) -> Table:
-        """A row that the model can read: it has a gap in every column."""
+        """A row that the model can read: it has only missing values."""
         check_is_fitted(self)
         return Table({column.name: np.array([None]) for column in self.encoder_.columns})
 
@@ -70,7 +70,7 @@ class TableModel(BaseEstimator):
         return np.concatenate([predict(self.encoder_.encode(cleaned)) for cleaned in batches])
 
     def _values(self, rows: Table) -> Floats:
-        """The machine's function. Encoded rows need none of the checks that its methods make."""
+        """The estimator's function. Encoded rows need none of the checks that its methods make."""
         values: Floats = self.estimator_.function_(rows, self._runtime())
         return values
 
@@ -80,9 +80,9 @@ class TableModel(BaseEstimator):
     def _runtime(self) -> Runtime:
         return Runtime.from_options(**self._resources())
 
-    def _fitted_machine(self) -> Any:
+    def _fitted_estimator(self) -> Any:
         """`estimator_`, with the resources that this model has now."""
         # `set_params` would take longer than it does to predict a row.
-        machine = object.__new__(type(self.estimator_))
-        vars(machine).update(vars(self.estimator_) | self._resources())
-        return machine
+        estimator = object.__new__(type(self.estimator_))
+        vars(estimator).update(vars(self.estimator_) | self._resources())
+        return estimator

@@ -12,7 +12,7 @@ from scipy.special import boxcox, inv_boxcox
 from gramian.auto.sample import Sample
 from gramian.auto.validation import left_out_predictions
 from gramian.learning.search import Found
-from gramian.runtime import Floats
+from gramian.runtime import Floats, Runtime
 
 POWERS = {1.0: "the target", 0.5: "the target's square root", 0.0: "the target's logarithm"}
 # Undoing a power magnifies a stray prediction, which may pass the training range by this share.
@@ -33,7 +33,7 @@ class Scale:
     Attributes:
         reach: The range of z that a power is undone over.
         correction: The factor that makes predictions right in total.
-        floor: The least prediction: 0 for an amount that is never negative.
+        floor: The least prediction: 0 for a target that is never negative.
     """
 
     power: float
@@ -67,8 +67,8 @@ class Scale:
 
     def backward(self, scores: Floats) -> Floats:
         """The predictions for these scores."""
-        amounts = self.inverse(scores if self.power == 1 else scores.clip(*self.reach))
-        return np.asarray(self.correction * np.maximum(amounts, self.floor))
+        targets = self.inverse(scores if self.power == 1 else scores.clip(*self.reach))
+        return np.asarray(self.correction * np.maximum(targets, self.floor))
 
     def corrected(
         self, scores: Floats, values: Floats, weights: Floats | None, mean: float | None = None
@@ -153,8 +153,8 @@ def _end_of_tail(values: Floats, median: float, fence: float) -> float:
     return float(tail[np.r_[breaks, True].argmax()])
 
 
-def believed_range(
-    sample: Sample, found: Found, targets: Floats, fenced: tuple[float, float]
+def inlier_range(
+    sample: Sample, found: Found, targets: Floats, fenced: tuple[float, float], runtime: Runtime
 ) -> tuple[float, float]:
     """The fences, widened for far values that other rows predict. `targets` stop at the fences."""
     far = (sample.y < fenced[0]) | (sample.y > fenced[1])
@@ -165,18 +165,18 @@ def believed_range(
         sample.rng.permutation(rows)[:_MOST_JUDGED],
         rows[[sample.y[rows].argmin(), sample.y[rows].argmax()]],
     )
-    predicted = left_out_predictions(found, sample.rows, targets, rows, sample.runtime, sample.rng)
+    predicted = left_out_predictions(found, sample.rows, targets, rows, runtime, sample.rng)
     # Targets are 0 at the median, so this is the share of the way to the fence.
     explained = predicted / targets[rows] > 0.5
     values = sample.y[rows]
     low, high = (
-        _farthest_believed(values[side], explained[side], fence)
+        _farthest_inlier(values[side], explained[side], fence)
         for fence, side in zip(fenced, (values < fenced[0], values > fenced[1]), strict=True)
     )
     return low, high
 
 
-def _farthest_believed(far: Floats, explained: NDArray[np.bool_], fence: float) -> float:
+def _farthest_inlier(far: Floats, explained: NDArray[np.bool_], fence: float) -> float:
     """The fence, moved outwards as far as most of the values that it passes are explained."""
     order = np.argsort(np.abs(far - fence))
     balance = np.cumsum(np.r_[0, np.where(explained[order], 1, -1)])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from gramian.auto import budget
+from gramian.auto.budget import Budget
 from gramian.auto.sample import Sample, first_times
 from gramian.data.table import Table
 from gramian.estimators.base import unwarned
@@ -33,10 +33,10 @@ _MOST_COMPARED = 2000
 _FEWEST_SEEN, _MOST_SEEN = 3000, 10_000
 
 
-def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
+def fold_pairs(sample: Sample, budget: Budget) -> Iterator[tuple[Indices, Indices]]:
     """Rows to fit and rows to predict, which share no group, or which are later than those."""
     count, groups, rng = len(sample), sample.groups, sample.rng
-    order, seen = rng.permutation(count), _rows_to_fit(sample)
+    order, seen = rng.permutation(count), _rows_to_fit(sample, budget)
     if (times := sample.times) is not None:
         starts = times if groups is None else first_times(times, groups)[groups]
         if (late := latest(starts, 1 / _FOLDS, 2)) is not None:
@@ -50,93 +50,93 @@ def folds(sample: Sample) -> Iterator[tuple[Indices, Indices]]:
         new = order[fold_of == fold][: min(_MOST_PREDICTED, 2 * seen)]
         yield order[fold_of != fold][:seen], new
         predicted += len(new)
-        if predicted >= _ENOUGH or sample.late:
+        if predicted >= _ENOUGH or budget.late:
             return
 
 
-class Splits(NamedTuple):
+class Folds(NamedTuple):
     """The rows on which all of a fit's candidates are judged.
 
     Attributes:
-        folds: Pairs of rows to fit and new rows.
+        pairs: Of rows to fit and new rows.
         left_out: Whether there is one pair, and each row to fit is left out of it in closed form.
     """
 
-    folds: list[tuple[Indices, Indices]]
+    pairs: list[tuple[Indices, Indices]]
     left_out: bool
 
     @classmethod
-    def of(cls, sample: Sample, closed_form: bool) -> Self:
+    def of(cls, sample: Sample, budget: Budget, closed_form: bool) -> Self:
         if not closed_form or sample.groups is not None or sample.times is not None:
-            return cls(list(folds(sample)), False)
-        seen, new = np.split(sample.rng.permutation(len(sample)), [_rows_to_fit(sample)])
+            return cls(list(fold_pairs(sample, budget)), False)
+        seen, new = np.split(sample.rng.permutation(len(sample)), [_rows_to_fit(sample, budget)])
         return cls([(seen, new[:_MOST_COMPARED])], True)
 
 
-def _rows_to_fit(sample: Sample) -> int:
+def _rows_to_fit(sample: Sample, budget: Budget) -> int:
     """The most that a trial fit sees."""
     wanted = np.clip(len(sample) // 3, _FEWEST_SEEN, _MOST_SEEN)
-    if (rows := int(min(wanted, budget.trial_rows(sample)))) < min(wanted, len(sample)):
-        sample.given_up.append("validation used fewer rows")
+    if (rows := int(min(wanted, budget.trial_rows))) < min(wanted, len(sample)):
+        budget.give_up("validation used fewer rows")
     return rows
 
 
-def trial(machine: Any, rows: Table, y: NDArray[Any], weights: Floats | None = None) -> Any:
+def trial(estimator: Any, rows: Table, y: NDArray[Any], weights: Floats | None = None) -> Any:
     """A fitted copy. It only informs a choice, so how far it converged is of no concern."""
     with unwarned():
-        return clone(machine).fit(rows, y, weights)
+        return clone(estimator).fit(rows, y, weights)
 
 
 @dataclass
 class Trial:
-    """A machine that was fitted to the `targets` of the rows `seen`, in so many `seconds`."""
+    """An estimator that was fitted to the `targets` of the rows `seen`, in so many `seconds`."""
 
     sample: Sample
     targets: NDArray[Any]
     seen: Indices
     new: Indices
-    machine: Any
+    estimator: Any
     seconds: float
 
     @classmethod
     def of(
-        cls, machine: Any, sample: Sample, targets: NDArray[Any], seen: Indices, new: Indices
+        cls, estimator: Any, sample: Sample, targets: NDArray[Any], seen: Indices, new: Indices
     ) -> Self:
         start, weights = monotonic(), sample.weights_of(seen)
-        fitted = trial(machine, sample.rows[seen], targets[seen], weights)
+        fitted = trial(estimator, sample.rows[seen], targets[seen], weights)
         return cls(sample, targets, seen, new, fitted, monotonic() - start)
 
     @cached_property
     def predicted(self) -> Floats:
-        """Probabilities, scores or amounts, with a row for each of the rows `new`."""
+        """Probabilities, scores or targets, with a row for each of the rows `new`."""
         methods = "predict_proba", "decision_function", "predict"
-        predict = next(filter(None, (getattr(self.machine, name, None) for name in methods)))
+        predict = next(filter(None, (getattr(self.estimator, name, None) for name in methods)))
         return np.reshape(predict(self.sample.rows[self.new]), (len(self.new), -1))
 
     def with_rank(self, rank: int) -> Self:
-        machine = clone(self.machine).set_params(rank=rank)
-        return self.of(machine, self.sample, self.targets, self.seen, self.new)
+        estimator = clone(self.estimator).set_params(rank=rank)
+        return self.of(estimator, self.sample, self.targets, self.seen, self.new)
 
 
 class Validated(NamedTuple):
-    """The first trial of a machine, and scores for these rows by models that had not seen them."""
+    """An estimator's first trial, and scores for these rows by models that had not seen them."""
 
     trial: Trial
     rows: Indices
     scores: Floats
 
 
-def validate(machine: Any, sample: Sample, targets: NDArray[Any], splits: Splits) -> Validated:
+def validate(estimator: Any, sample: Sample, targets: NDArray[Any], folds: Folds) -> Validated:
     """The scores are a regressor's predictions, with a column for each target."""
-    if not splits.left_out:
-        trials = [Trial.of(machine, sample, targets, *fold) for fold in splits.folds]
+    if not folds.left_out:
+        trials = [Trial.of(estimator, sample, targets, *fold) for fold in folds.pairs]
         rows = np.concatenate([trial.new for trial in trials])
         return Validated(trials[0], rows, np.concatenate([trial.predicted for trial in trials]))
-    ((seen, new),), machine, start = splits.folds, clone(machine), monotonic()
+    ((seen, new),), estimator, start = folds.pairs, clone(estimator), monotonic()
     weights = sample.weights_of(seen)
     with unwarned():
-        solved = fit_solved(machine, sample.rows[seen], targets[seen], weights)
-    fitted = Trial(sample, targets, seen, new, machine, monotonic() - start)
+        solved = fit_solved(estimator, sample.rows[seen], targets[seen], weights)
+    fitted = Trial(sample, targets, seen, new, estimator, monotonic() - start)
     return Validated(fitted, seen, solved.left_out().reshape(len(seen), -1))
 
 

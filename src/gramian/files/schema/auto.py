@@ -13,6 +13,11 @@ def _status_from_1(fields: Fields) -> Fields:
     return fields | {"holdout_status_": status}
 
 
+def _background_from_2(fields: Fields) -> Fields:
+    """A model of format 1, saved again or not, is explained against its centres."""
+    return {"background_": fields["estimator_"].function_.centers} | fields
+
+
 def auto_model(
     home: str, arguments: str, fitted: str, steps: Sequence[Step] = (), since: int = 1
 ) -> Estimator:
@@ -24,13 +29,14 @@ def auto_model(
         [
             when_fitted(2, _status_from_1),
             add(2, timed_=False),
+            when_fitted(3, _background_from_2),
             *steps,
         ],
         since,
         fitted="n_features_in_ feature_names_in_? encoder_ training_digests_ choices_ estimator_ "
         "kernel_ diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ "
         "holdout_scores_:_holdout_scores holdout_groups_:_holdout_groups holdout_status_ "
-        "timed_:_timed background_:_background? _weighted? _latest? " + fitted,
+        "timed_:_timed background_:_background _weighted? _latest? " + fitted,
     )
 
 
