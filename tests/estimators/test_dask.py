@@ -125,10 +125,17 @@ def test_weights_and_targets_go_with_rows_by_position(client, kept):
     assert_allclose(remote.predict(X), local.predict(X), atol=1e-8)
 
 
-def test_the_huber_loss(client):
-    local = gm.KernelRidge(loss="huber", **LOW_RANK).fit(X, AMOUNTS)
-    remote = clone(local).fit(spread(X, 500), spread(AMOUNTS))
-    assert_allclose(remote.predict(X), local.predict(X), atol=1e-8)
+@pytest.mark.parametrize(
+    ("model", "y", "method"),
+    [
+        (gm.KernelRidge(loss="huber", **LOW_RANK), AMOUNTS, "predict"),
+        (gm.KernelLogisticRegression(tol=1e-2, **LOW_RANK), LABELS, "predict_proba"),
+    ],
+    ids=["huber", "softmax"],
+)
+def test_newton_steps(client, model, y, method):
+    local, remote = clone(model).fit(X, y), clone(model).fit(da.from_array(X, (500, 3)), y)
+    assert_allclose(getattr(remote, method)(X), getattr(local, method)(X), atol=1e-8)
 
 
 def test_a_frame_with_strings_keeps_its_names_and_saves(client, tmp_path):
