@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import cluster, landmarks, refit
+from gramian.auto import landmarks, refit
 from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
 from gramian.auto.explain import importances, typical_rows
@@ -29,6 +29,7 @@ from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate, certify
 from gramian.bounds.overlap import merged, trained_on
 from gramian.data.table import Table
+from gramian.distributed.sampling import require_distributable
 from gramian.distributed.shards import ClusterShards
 from gramian.fitting.solved import Solved, fit_solved
 from gramian.kernels import Kernel
@@ -127,7 +128,7 @@ class AutoModel(TableModel):
         model = copy.copy(self)
         with self._runtime() as runtime, Budget(runtime) as budget:
             if on_cluster(X):
-                cluster.require_distributable(self.model, exact=self.estimator_.rank is None)
+                require_distributable(self.model, exact=self.estimator_.rank is None)
             else:
                 X = self.encoder_.read(X, *self._reading(), warn=False)
             splitter = Splitter(0, is_classifier(self), runtime, generator(0), self.encoder_)
@@ -185,7 +186,7 @@ class AutoModel(TableModel):
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
         if on_cluster(X):
-            cluster.require_distributable(self.model, self.rank is None, groups, time)
+            require_distributable(self.model, self.rank is None, groups, time)
         rng = generator(self.random_state)
         splitter = Splitter(self.holdout, is_classifier(self), budget.runtime, rng)
         split = splitter(X, y, groups, sample_weight, time)

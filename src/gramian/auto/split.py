@@ -11,17 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from gramian.auto import budget, cluster, sample
+from gramian.auto import budget
 from gramian.auto.encoding import Encoder
 from gramian.auto.landmarks import MOST_EXACT_ROWS
-from gramian.auto.sample import Labelled, first_times
+from gramian.auto.sample import Labelled, cleaned, first_times
 from gramian.bounds.checks import group_codes
 from gramian.data.cautions import warn
 from gramian.data.frames import are_records, as_table
 from gramian.data.rows import column_labels, is_lazy, read_rows, require_filled
 from gramian.data.table import Table
 from gramian.data.target import read_times
+from gramian.data.weights import read_weights, require_length
 from gramian.distributed.inputs import read_shards
+from gramian.distributed.sampling import require_few, sample_of
 from gramian.distributed.shards import ClusterShards
 from gramian.fitting import inputs
 from gramian.fitting.labels import MOST_CLASSES
@@ -106,20 +108,19 @@ def labelled(
     table: Table, y: NDArray[Any], groups: Any, sample_weight: Any, time: Any
 ) -> tuple[Labelled, Indices]:
     """The rows whose weight is not 0, checked, and their positions."""
-    inputs.require_length("y", len(y), len(table))
+    require_length("y", len(y), len(table))
     rows = Labelled(
         table,
         y,
         None if groups is None else group_codes(groups, len(y)),
-        None if sample_weight is None else inputs.read_weights(sample_weight, len(y)),
+        None if sample_weight is None else read_weights(sample_weight, len(y)),
         None if time is None else read_times(table, time),
     )
     if rows.weights is not None and rows.weights.max() > _HEAVIEST:
         rows.weights = rows.weights / rows.weights.max()
     if rows.weights is None or rows.weights.all():
         return rows, np.arange(len(y))
-    if not len(places := np.flatnonzero(rows.weights)):
-        raise ValueError("sample_weight is zero for every row: give at least one some weight.")
+    places = np.flatnonzero(rows.weights)
     rows = rows[places]
     rows.groups = None if rows.groups is None else group_codes(rows.groups, len(rows))
     return rows, places
@@ -156,18 +157,18 @@ class Splitter:
         return Split(encoder, training, local, rows[held], places[held])
 
     def _on_cluster(self, shards: ClusterShards) -> Split:
-        cluster.require_few(held_out_size(self.holdout, shards.size, shards.size))
+        require_few(held_out_size(self.holdout, shards.size, shards.size))
         places = held_out_rows(shards.size, self.holdout, None, self.rng)
         _require_enough(shards.size - len(places))
         training = shards.without(places)
         telling = _one_of_each if self.classes else _extremes
-        local = self._brought(cluster.sample_of(training, MOST_EXACT_ROWS, telling, self.rng))
+        local = self._brought(sample_of(training, MOST_EXACT_ROWS, telling, self.rng))
         encoder, local.rows = self._read(local.rows, None)
         held = local[:0]
         if len(places):
             held = self._brought(shards.take(places))
             held.rows = encoder.read(held.rows, warn=False)
-        training = training.mapped(sample.cleaned, encoder.columns)
+        training = training.mapped(cleaned, encoder.columns)
         return Split(encoder, training, local, held, places)
 
     def _read(self, table: Table, training: Indices | None) -> tuple[Encoder, Table]:
