@@ -165,7 +165,7 @@ def main():
         wait = f"{interrupt_seconds(name, columns):.2f} s"
         row(f"Ctrl-C in {name} on 60,000 x {columns}", wait, "at most 1 s")
     with tempfile.TemporaryDirectory() as empty:
-        seconds = in_own_process(first_run_seconds, environment={"NUMBA_CACHE_DIR": empty})
+        seconds = in_own_process(first_run_seconds, environment={"XDG_CACHE_HOME": empty})
     row("Import, SVC and KernelRidge on 3,000 x 10, nothing compiled", f"{seconds:.1f} s", "")
 
 

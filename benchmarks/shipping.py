@@ -48,7 +48,7 @@ def fitted_peer(part, jobs):
 def new_process(code):
     with tempfile.TemporaryDirectory() as empty:
         command = [sys.executable, "-c", f"nan = float('nan'); {code}"]
-        subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": empty})
+        subprocess.run(command, check=True, env=os.environ | {"XDG_CACHE_HOME": empty})
 
 
 def starts(model, record, peer, cells):

@@ -223,7 +223,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(fitted, tmp_path, command):
     out = tmp_path / "earlier"
     paths = {"DATA": fitted.data, "MODEL": fitted.kind.model, "OUT": out}
     arguments = [paths.get(word, word) for word in command.split()]
-    # This first run also fills the caches of Numba and Matplotlib.
+    # This first run also fills the caches of compiled code and of Matplotlib.
     assert gramian(*arguments).status == 0
     earlier, limits = out.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))

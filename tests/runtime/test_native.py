@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 import gramian as gm
+from gramian.compiler import loops
 from gramian.compiler.distances import ABSOLUTE, Distance, Side, Term
 from gramian.compiler.formulas import trace
 from gramian.compiler.llvm import machine
@@ -19,7 +20,6 @@ from gramian.compiler.llvm.machine import Machine
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Hamming, Laplacian, Radial
 from gramian.runtime import Arrays
-from gramian.solvers.svm import program
 
 HOST = machine.host()
 X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -206,7 +206,7 @@ def test_a_pass_leaves_subnormal_numbers_switched_on():
 @pytest.mark.parametrize("name", ["like AVX-512", "like Arm"])
 def test_the_svm_solver_at_other_widths(name, monkeypatch):
     monkeypatch.setattr(machine, "host", lambda: MACHINES[name])
-    monkeypatch.setattr(program, "_routine", functools.cache(program._routine.__wrapped__))
+    monkeypatch.setattr(loops, "_routine", functools.cache(loops._routine.__wrapped__))
     X = np.random.default_rng(0).normal(size=(2501, 3))
     y = X[:, 0] * X[:, 1] > 0.3 * X[:, 2]
     own, peer = (kind(gamma=0.5, tol=1e-5).fit(X, y) for kind in (gm.SVC, svm.SVC))

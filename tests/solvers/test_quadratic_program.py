@@ -20,16 +20,16 @@ def small_working_sets(monkeypatch):
     monkeypatch.setattr(qp, "LARGEST_BLOCK", 128)
 
 
-def solved(gram, target, price, epsilon=0.0, split=None):
+def solved(gram, target, C, epsilon=0.0, split=None):
     program = Program(len(target), epsilon, split)
-    program.lower[:], program.upper[:] = -price, price
+    program.lower[:], program.upper[:] = -C, C
     assert qp.WorkingSetSolver(gram, program, target, qp.Stopping(TOL)).run(TOL)
     return program
 
 
 def assert_optimal(program, target, images):
     coef, residual, epsilon = program.coef, target - images, program.epsilon
-    assert_allclose(program.residual, residual, atol=TOL / 4)
+    assert_allclose(program.negative_gradient, residual, atol=TOL / 4)
     assert (np.abs(coef) <= program.upper).all()
     rising = np.where(coef < program.upper, residual - np.where(coef < 0, -1, 1) * epsilon, -np.inf)
     falling = np.where(coef > program.lower, residual - np.where(coef > 0, 1, -1) * epsilon, np.inf)
@@ -55,7 +55,7 @@ def test_the_large_batches_of_a_factored_matrix_are_swept_in_their_turn():
     assert_optimal(program, y, X @ (X.T @ program.coef))
 
 
-def test_a_dear_kernel_is_asked_for_little_more_than_the_columns_that_move():
+def test_a_costly_kernel_is_asked_for_little_more_than_the_columns_that_move():
     X, y, _ = cloud(1500)
     entries = []
 

@@ -1,13 +1,18 @@
-"""Loops that Numba compiles. They release the GIL and check nothing.
+"""Loops in plain Python that run as machine code. They release the GIL and check nothing.
 
-Numba takes longer to import than a model takes to load, so it waits until a loop is first called.
+A `compiled` function takes arrays, numbers and named tuples of them, and may return a whole number.
+It is translated for their types when first called, along with the plain functions that it calls.
+It may use `if`, `while`, `break`, `for` over an ascending `range` or `simd`, arithmetic, `max`,
+`min`, `abs`, `len`, NumPy's scalar types and their `view`, records, and `return` as its last
+statement. It allocates nothing. Unlike in Python, a number keeps the type that it was first given,
+a name ends with its block, and `and`, `or` and `x if c else y` evaluate both sides.
 """
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
 import functools
-import pickle
+import struct
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -15,63 +20,58 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# What Numba raises when a file of its cache is empty or cut short.
-_DAMAGE = (EOFError, pickle.UnpicklingError)
+
+def simd(start: Any, stop: Any, registers: int = 1) -> range:
+    """A range whose turns run side by side, as many as there are float64 in so many `registers`.
+
+    The body has no branches, and uses the index only as it is, on contiguous arrays. All that one
+    turn hands to the next is `total += x` or `top = max(top, x)`.
+    """
+    return range(start, stop)
 
 
-class _Loop:
-    def __init__(self, function: Callable[..., Any], fastmath: set[str]) -> None:
-        functools.update_wrapper(self, function)
-        self._function, self._fastmath = function, fastmath
+def compiled(function: F) -> F:
+    """The original stays in `__wrapped__`, where a debugger can step through it."""
 
-    def _compile(self) -> Any:
-        from gramian.compiler.numba_scalars import numba
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        words: list[int] = []
+        kinds = tuple([_kind(given, words) for given in arguments])
+        return _routine(function, kinds)(struct.pack(f"{len(words)}q", *words))
 
-        return numba.njit(self._function, nogil=True, fastmath=self._fastmath, error_model="numpy")
-
-    @functools.cached_property
-    def _uncached(self) -> Any:
-        return self._compile()
-
-    @functools.cached_property
-    def _cached(self) -> Any:
-        loop = self._compile()
-        # There may be no folder to write to, and with NUMBA_DISABLE_JIT this is a plain function.
-        with contextlib.suppress(RuntimeError, AttributeError):
-            loop.enable_caching()
-        return loop
-
-    def __call__(self, *arguments: Any) -> Any:
-        # These faults come before the loop has run.
-        with contextlib.suppress(OSError, *_DAMAGE):
-            try:
-                return self._cached(*arguments)
-            except _DAMAGE:
-                self._cached.recompile()  # This starts a new index.
-                return self._cached(*arguments)
-        self._cached = self._uncached
-        return self._uncached(*arguments)
+    return cast(F, call)
 
 
-def compiled(function: F, *, reorder_sums: bool = False) -> F:
-    """Compile on first call, and cache on disk wherever Numba finds a writable folder."""
-    # NaN and infinity keep their meaning.
-    fastmath = {"contract", "reassoc", "nsz"} if reorder_sums else {"contract"}
-    return cast(F, _Loop(function, fastmath))
+def _kind(given: Any, words: list[int]) -> Any:
+    """What the code is made for. What it reads as it runs is added to `words`."""
+    if isinstance(given, np.ndarray):
+        words += given.ctypes.data, *given.shape, *given.strides
+        contiguous = given.strides[-1] == given.itemsize or given.shape[-1] < 2 or not given.size
+        return np.ndarray, given.dtype, given.ndim, contiguous
+    if isinstance(given, tuple):
+        return type(given), *[_kind(part, words) for part in given]
+    real = isinstance(given, float | np.floating)
+    words += struct.unpack("q", struct.pack("d", given)) if real else [given]
+    return "double" if real else "i64"
 
 
-def widest_vectors() -> None:
-    """Called first in a loop. On Intel cores LLVM otherwise uses half of each AVX-512 register."""
+@functools.cache
+def _routine(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+    """LLVM is imported only here, which a small prediction is spared."""
+    from gramian.compiler.llvm.machine import address_of, host
+    from gramian.compiler.llvm.translation import translate
+
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
+    return prototype(address_of(translate, host(), function, kinds))
 
 
-@functools.partial(compiled, reorder_sums=True)
+@compiled
 def times_vectors(tile: Any, vectors: Any, out: Any) -> None:
     """out[t] = tile @ vectors[t], accumulated in float64."""
-    widest_vectors()
-    for i in range(tile.shape[0]):
+    for i in range(len(tile)):
         for t in range(len(vectors)):
             total = 0.0
-            for j in range(tile.shape[1]):
+            for j in simd(0, tile.shape[1], 2):
                 total += tile[i, j] * vectors[t, j]
             out[t, i] = total
 
@@ -79,19 +79,17 @@ def times_vectors(tile: Any, vectors: Any, out: Any) -> None:
 @compiled
 def vectors_times(tile: Any, vectors: Any, out: Any) -> None:
     """out[t] += vectors[t] @ tile, accumulated in float64, four rows to a pass over `out`."""
-    widest_vectors()
-    whole = len(tile) - len(tile) % 4
+    whole = len(tile) & -4
     for t in range(len(vectors)):
         for i in range(0, whole, 4):
             p, q, r, s = vectors[t, i], vectors[t, i + 1], vectors[t, i + 2], vectors[t, i + 3]
-            for j in range(tile.shape[1]):
+            for j in simd(0, tile.shape[1]):
                 out[t, j] += (
                     p * tile[i, j] + q * tile[i + 1, j] + r * tile[i + 2, j] + s * tile[i + 3, j]
                 )
         for i in range(whole, len(tile)):
-            p = vectors[t, i]
-            for j in range(tile.shape[1]):
-                out[t, j] += p * tile[i, j]
+            for j in simd(0, tile.shape[1]):
+                out[t, j] += vectors[t, i] * tile[i, j]
 
 
 @compiled
@@ -99,7 +97,7 @@ def transpose(tile: Any, out: Any) -> None:
     """out = tile.T, a few rows at a time: a whole column's cache lines would evict each other."""
     for start in range(0, len(tile), 16):
         for j in range(tile.shape[1]):
-            for i in range(np.uint64(start), np.uint64(min(start + 16, len(tile)))):
+            for i in range(start, min(start + 16, len(tile))):
                 out[j, i] = tile[i, j]
 
 
@@ -107,6 +105,14 @@ def transpose(tile: Any, out: Any) -> None:
 def gather(matrix: Any, rows: Any, columns: Any, out: Any) -> None:
     """out = matrix[rows][:, columns]."""
     for i in range(len(rows)):
-        row = matrix[rows[i]]
-        for j in range(len(columns)):
-            out[i, j] = row[np.uint64(columns[j])]
+        pick(matrix[rows[i]], columns, out[i])
+
+
+def pick(values: Any, places: Any, out: Any) -> None:
+    """out = values[places], for use in a compiled loop."""
+    whole = len(places) & -8
+    for first in range(0, whole, 8):
+        for k in range(8):
+            out[first + k] = values[places[first + k]]
+    for k in range(whole, len(places)):
+        out[k] = values[places[k]]

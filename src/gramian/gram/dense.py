@@ -12,7 +12,7 @@ from gramian.runtime import Array, Floats, Indices, Runtime
 
 # Nanoseconds to read one stored entry.
 _READ_COST = 0.4
-# For so few, the compiled loop is not worth the second that importing Numba takes.
+# For so few, the compiled loop is not worth importing LLVM for.
 _FEW_ENTRIES = 4096
 
 

@@ -31,6 +31,4 @@ def _digest(data: bytes) -> bytes:
 
 
 def _folder() -> Path:
-    """Numba's setting moves this too, so that one variable rules all compiled code."""
-    chosen = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-    return Path(chosen or Path.home() / ".cache") / "gramian"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gramian"

@@ -11,7 +11,7 @@ import numpy as np
 
 from gramian.data.rows import Rows
 from gramian.estimators.base import KernelEstimator
-from gramian.estimators.svm.space import BYTES_PER_ROW, Committee, Space
+from gramian.estimators.svm.space import BYTES_PER_ROW, Solution, Space
 from gramian.fitting import inputs
 from gramian.fitting.training import Training
 from gramian.gram import Gram
@@ -21,12 +21,12 @@ from gramian.solvers.plan import Plan, precision
 from gramian.solvers.svm.qp import Stopping
 
 
-def price(C: Any, name: str = "C") -> float:
+def checked_C(C: Any, name: str = "C") -> float:
     """Infinity allows no row any slack."""
     return math.inf if isinstance(C, float | np.floating) and math.inf == C else positive(name, C)
 
 
-def share(nu: Any) -> float:
+def checked_nu(nu: Any) -> float:
     if positive("nu", nu) > 1:
         raise ValueError(f"nu must be above 0 and at most 1, not {nu}.")
     return float(nu)
@@ -46,7 +46,7 @@ class SupportVectorMachine(KernelEstimator):
     Attributes:
         support_: The positions of the support vectors in X.
         dual_coef_: Their coefficients, laid out as in scikit-learn.
-        intercept_: The bias of each machine.
+        intercept_: The bias of each SVM.
     """
 
     kernel: Any = "rbf"
@@ -72,7 +72,7 @@ class SupportVectorMachine(KernelEstimator):
 
     @property
     def coef_(self) -> Floats:
-        """The weight of each column in each machine, if the kernel is linear."""
+        """The weight of each column in each SVM, if the kernel is linear."""
         return np.atleast_2d(self._linear_weights())
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, C: float, centred: bool = True) -> Self:
@@ -87,9 +87,9 @@ class SupportVectorMachine(KernelEstimator):
         return Space(training, None, fits)
 
     def _solutions(
-        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
-    ) -> list[Committee]:
-        """One for each C in `prices`, which ascend. The rows whose weight is 0 are left out."""
+        self, space: Space, weights: Floats, Cs: Sequence[float], stop: Stopping
+    ) -> list[Solution]:
+        """One for each C in `Cs`, which ascend. The rows whose weight is 0 are left out."""
         raise NotImplementedError
 
     def _stopping(
@@ -98,18 +98,18 @@ class SupportVectorMachine(KernelEstimator):
         steps = None if self.max_iter == -1 else whole("max_iter", self.max_iter, 1, 2**62)
         return Stopping(positive("tol", self.tol), steps, report, space.entry_error)
 
-    def _keep(self, space: Space, solution: Committee) -> None:
-        training, machines = space.training, solution.machines
+    def _keep(self, space: Space, solution: Solution) -> None:
+        training, duals = space.training, solution.duals
         self.__dict__.update(solution.attributes)
         self.function_ = space.function(solution)
         self.support_ = training.in_input(solution.support).astype(np.int32)
         self.intercept_ = np.atleast_1d(self._intercept())
         widths = [self.n_features_in_] if hasattr(self, "n_features_in_") else []
         self.shape_fit_ = (training.shards.size, *widths)
-        converged = all(machine.converged for machine in machines)
+        converged = all(dual.converged for dual in duals)
         self.fit_status_ = int(not converged)
-        steps = sum(machine.steps for machine in machines)
-        used = precision(all(machine.single for machine in machines))
+        steps = sum(dual.steps for dual in duals)
+        used = precision(all(dual.single for dual in duals))
         plan = training.plan(Plan("working-set SMO", used, converged, steps))
         self._record(plan, "" if converged else self._remedy(space.gram))
 

@@ -1,4 +1,4 @@
-"""One machine for each pair of classes: solving them, calibrating them and laying them out."""
+"""One SVM for each pair of classes: solving them, calibrating them and laying them out."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gramian.estimators.svm import voting
-from gramian.estimators.svm.space import Committee, Space
+from gramian.estimators.svm.space import Solution, Space
 from gramian.gram import DenseGram, Gram
 from gramian.runtime import Floats, Indices
 from gramian.solvers.svm.formulations import Dual
@@ -18,7 +18,7 @@ from gramian.solvers.svm.qp import Stopping, largest_block, side_by_side, stored
 
 FOLDS = 5
 _SQUARES_BYTES = 2**27
-# From a Gram, signs, weights and a way to stop, to a machine for each of some values of C.
+# From a Gram, signs, weights and a way to stop, to an SVM for each of some values of C.
 Solve = Callable[[Gram, Floats, Floats, Stopping], list[Dual]]
 
 
@@ -29,7 +29,7 @@ def solve_pairs(
     weights: Floats,
     folds: Indices | None,
     stop: Stopping,
-) -> list[Committee]:
+) -> list[Solution]:
     """`members` has each class's rows. With each row's fold, probabilities are calibrated too."""
     pairs = list(itertools.combinations(range(len(members)), 2))
     squares = _squares(space, members)
@@ -59,8 +59,8 @@ def solve_pairs(
 
     side_by_side(space.gram, space.largest).run(work, pairs, collect)
     return [
-        _laid_out(members, machines, -np.array([own[k] for own in slopes if own]))
-        for k, machines in enumerate(zip(*paths, strict=True))
+        _laid_out(members, duals, -np.array([own[k] for own in slopes if own]))
+        for k, duals in enumerate(zip(*paths, strict=True))
     ]
 
 
@@ -92,21 +92,21 @@ def _held_out_margins(
             path = solve(gram.take(used), signs[used], weights[used], stop)
         else:  # A class of one row cannot be held out.
             path, used = whole, np.arange(len(signs))
-        coef = np.column_stack([machine.coef for machine in path])
+        coef = np.column_stack([dual.coef for dual in path])
         scores[held] = gram.take(held, used).matmul(coef) + [m.intercept for m in path]
     return signs[:, None] * scores
 
 
-def _laid_out(members: Sequence[Indices], machines: Sequence[Dual], slopes: Floats) -> Committee:
-    """In scikit-learn's order, by class. The centres of a tile then serve few of the machines."""
+def _laid_out(members: Sequence[Indices], duals: Sequence[Dual], slopes: Floats) -> Solution:
+    """In scikit-learn's order, by class. The centres of a tile then serve few of the SVMs."""
     count, edges = len(members), np.cumsum([0, *map(len, members)])
     stretches = [slice(*ends) for ends in itertools.pairwise(edges.tolist())]
     table = np.zeros((count - 1, edges[-1]))
-    for (i, j), machine in zip(itertools.combinations(range(count), 2), machines, strict=True):
+    for (i, j), dual in zip(itertools.combinations(range(count), 2), duals, strict=True):
         split = len(members[i])
         table[j - 1, stretches[i]], table[i, stretches[j]] = (
-            machine.coef[:split],
-            machine.coef[split:],
+            dual.coef[:split],
+            dual.coef[split:],
         )
     used = np.flatnonzero(table.any(0))
     table, codes = table[:, used], edges.searchsorted(used, side="right") - 1
@@ -117,12 +117,12 @@ def _laid_out(members: Sequence[Indices], machines: Sequence[Dual], slopes: Floa
         low, high = np.minimum(codes[rows], others), np.maximum(codes[rows], others)
         columns = low * (2 * count - low - 1) // 2 + high - low - 1
         layout = table[rivals, rows], columns, rows.searchsorted(np.arange(len(used) + 1))
-        coef = sp.csr_array(layout, shape=(len(used), len(machines)))
+        coef = sp.csr_array(layout, shape=(len(used), len(duals)))
     attributes = {
         "dual_coef_": table,
         "n_support_": np.bincount(codes, minlength=count).astype(np.int32),
-        "n_iter_": np.array([max(1, machine.steps) for machine in machines]),
+        "n_iter_": np.array([max(1, dual.steps) for dual in duals]),
         "probA_": slopes,
         "probB_": 0 * slopes,
     }
-    return Committee(machines, np.concatenate(members)[used], coef, attributes)
+    return Solution(duals, np.concatenate(members)[used], coef, attributes)

@@ -15,40 +15,41 @@ from gramian.gram.streamed import StreamedGram
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
 from gramian.solvers.svm.formulations import Dual
-from gramian.solvers.svm.qp import DEAR, LARGEST_BLOCK, ROUNDING_SHARE, checked_rows
+from gramian.solvers.svm.qp import COSTLY, ROUNDING_SHARE, checked_rows
+from gramian.solvers.svm.smo import LARGEST_BLOCK
 
 # Up to this many rows, checking float32 would cost more than it saves.
 _DOUBLE_ROWS = 500
 # A matrix may be stored if no problem has more rows than this: larger problems visit too small a
 # share of their entries.
 _STORED_ROWS = 8192
-# Rows whose column of the matrix takes longer than this are dear to prepare again in float64.
+# Rows whose column of the matrix takes longer than this are costly to prepare again in float64.
 _COPY_NANOSECONDS = 2000
 # The solver's vectors, at all levels of shrinking.
 BYTES_PER_ROW = 400
 
 
-class Committee(NamedTuple):
-    """The machines of one model.
+class Solution(NamedTuple):
+    """The SVMs of one model.
 
     Attributes:
-        coef: A row for each of the rows in `support`, and a column for each machine if several.
-        attributes: The fitted attributes that depend on the kind of machine.
+        coef: A row for each of the rows in `support`, and a column for each SVM if several.
+        attributes: The fitted attributes that depend on the kind of SVM.
     """
 
-    machines: Sequence[Dual]
+    duals: Sequence[Dual]
     support: Indices
     coef: Any
     attributes: dict[str, Any]
 
     @property
     def intercept(self) -> Floats:
-        return np.reshape([machine.intercept for machine in self.machines], self.coef.shape[1:])
+        return np.reshape([dual.intercept for dual in self.duals], self.coef.shape[1:])
 
     @property
     def single(self) -> bool:
-        """Whether float32 tiles were seen to evaluate every machine within its tolerance."""
-        return all(machine.rounding <= ROUNDING_SHARE for machine in self.machines)
+        """Whether float32 tiles were seen to evaluate every SVM within its tolerance."""
+        return all(dual.rounding <= ROUNDING_SHARE for dual in self.duals)
 
 
 class Space:
@@ -103,7 +104,7 @@ class Space:
         size = self.gram.shape[0]
         if self.gram.arrays.dtype.itemsize * size**2 > self._room:
             return False
-        if self.gram.cost > DEAR:
+        if self.gram.cost > COSTLY:
             return fits > 1 or self.largest <= _STORED_ROWS
         return size <= (_STORED_ROWS if fits > 1 else LARGEST_BLOCK * many_pairs)
 
@@ -116,9 +117,9 @@ class Space:
         width = 0 if not self.is_stored else (self._features or self.gram).shape[1]
         return 16 * self.gram.shape[0] * width <= self._room
 
-    def values(self, rows: Indices, solutions: Sequence[Committee]) -> Iterator[Floats]:
+    def values(self, rows: Indices, solutions: Sequence[Solution]) -> Iterator[Floats]:
         """Each solution's function at these training rows."""
-        gram = self.gram if self._computed.cost > DEAR else self._computed
+        gram = self.gram if self._computed.cost > COSTLY else self._computed
         if not all(solution.single for solution in solutions):
             gram = gram.in_double()
         if solutions[0].coef.ndim == 2:
@@ -133,7 +134,7 @@ class Space:
         for values, one in zip(gram.take(rows, used).matmul(coef[used]).T, solutions, strict=True):
             yield values + one.intercept
 
-    def function(self, solution: Committee) -> Function:
+    def function(self, solution: Solution) -> Function:
         kernel, rows, basis = self.training.kernel, self.training.shards.whole.rows, self._basis
         support, coef, intercept = solution.support, solution.coef, solution.intercept
         if not len(support):  # A function needs a centre, to know the form of its rows.

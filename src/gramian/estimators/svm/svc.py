@@ -1,4 +1,4 @@
-"""Support vector classifiers, with one machine for each pair of classes."""
+"""Support vector classifiers, with one SVM for each pair of classes."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from gramian.bounds.record import FitRecord
 from gramian.compiler.spans import spans
 from gramian.distributed.predictions import ScoredClassifier, lazily
 from gramian.estimators.svm import voting
-from gramian.estimators.svm.base import SupportVectorMachine, price, share
+from gramian.estimators.svm.base import SupportVectorMachine, checked_C, checked_nu
 from gramian.estimators.svm.pairs import FOLDS, solve_pairs
-from gramian.estimators.svm.space import Committee, Space
+from gramian.estimators.svm.space import Solution, Space
 from gramian.fitting import inputs
 from gramian.fitting.labels import best_class, class_factors, classes_of
 from gramian.fitting.training import Training
@@ -47,9 +47,9 @@ class PairwiseClassifier(ScoredClassifier, SupportVectorMachine):
     _read_targets: ClassVar[Callable[[Any], Any]] = staticmethod(inputs.read_labels)
 
     def _solve(
-        self, prices: Sequence[float], gram: Gram, signs: Floats, weights: Floats, stop: Stopping
+        self, Cs: Sequence[float], gram: Gram, signs: Floats, weights: Floats, stop: Stopping
     ) -> list[svm.Dual]:
-        return svm.classify(gram, signs, weights, prices, stop)
+        return svm.classify(gram, signs, weights, Cs, stop)
 
     def _check(self, totals: Floats) -> None:
         """Refuse arguments that do not suit classes of these total weights."""
@@ -68,8 +68,8 @@ class PairwiseClassifier(ScoredClassifier, SupportVectorMachine):
         return codes
 
     def _solutions(
-        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
-    ) -> list[Committee]:
+        self, space: Space, weights: Floats, Cs: Sequence[float], stop: Stopping
+    ) -> list[Solution]:
         codes, kept = self._codes(space.training), weights > 0
         totals = np.bincount(codes, weights).astype(np.float64)
         present = np.flatnonzero(totals)
@@ -87,7 +87,7 @@ class PairwiseClassifier(ScoredClassifier, SupportVectorMachine):
             folds[kept] = check_random_state(self.random_state).permutation(kept.sum())
             for rows in members:
                 folds[rows] = folds[rows].argsort().argsort() % FOLDS
-        solve = functools.partial(self._solve, prices)
+        solve = functools.partial(self._solve, Cs)
         solutions = solve_pairs(solve, space, members, weights * factors[codes], folds, stop)
         for solution in solutions:
             solution.attributes.update(classes_=classes, class_weight_=factors[present])
@@ -143,7 +143,7 @@ class SVC(PairwiseClassifier):
     """Minimises ||f||^2 / 2 + C sum w_i max(0, 1 - y_i (f(x_i) + b)) for each pair of classes.
 
     Args:
-        C: The price of rows inside the margin. Infinity allows none there: a hard margin.
+        C: The penalty on rows inside the margin. Infinity allows none there: a hard margin.
         probability: Whether to calibrate `predict_proba`, on five folds.
         class_weight: A factor for each label, or "balanced" to give the classes equal weight.
         decision_function_shape: "ovr" for a score for each class, "ovo" for one for each pair.
@@ -159,7 +159,7 @@ class SVC(PairwiseClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
-        return self._fit(X, y, sample_weight, price(self.C))
+        return self._fit(X, y, sample_weight, checked_C(self.C))
 
     def __gramian_record__(self) -> FitRecord:
         record, reason = super().__gramian_record__(), None
@@ -192,18 +192,18 @@ class NuSVC(PairwiseClassifier):
 
     def _check(self, totals: Floats) -> None:
         largest = 2 * totals.min() / (totals.min() + totals.max())
-        if self.nu != "auto" and share(self.nu) > largest * (1 + 1e-12):
+        if self.nu != "auto" and checked_nu(self.nu) > largest * (1 + 1e-12):
             raise ValueError(
                 f"The specified nu is infeasible: these class sizes allow at most "
                 f"{largest:.4g}, not {self.nu}. Lower nu, or pass class_weight='balanced'."
             )
 
     def _solve(
-        self, prices: Sequence[float], gram: Gram, signs: Floats, weights: Floats, stop: Stopping
+        self, Cs: Sequence[float], gram: Gram, signs: Floats, weights: Floats, stop: Stopping
     ) -> list[svm.Dual]:
         largest = 2 * min(weights[signs > 0].sum(), weights[signs < 0].sum()) / weights.sum()
         if self.nu == "auto" and largest < 0.5:
-            return svm.classify(gram, signs, weights, prices, stop)
+            return svm.classify(gram, signs, weights, Cs, stop)
         # A fold may be a little less balanced than the whole.
         nu = min(0.5 if self.nu == "auto" else float(self.nu), largest)
         return [svm.classify_nu(gram, signs, weights, nu, stop)]

@@ -12,8 +12,8 @@ from sklearn.base import OutlierMixin
 
 from gramian.data.cautions import warn
 from gramian.distributed.predictions import ScoredRegressor, lazily
-from gramian.estimators.svm.base import SupportVectorMachine, price, share
-from gramian.estimators.svm.space import Committee, Space
+from gramian.estimators.svm.base import SupportVectorMachine, checked_C, checked_nu
+from gramian.estimators.svm.space import Solution, Space
 from gramian.fitting.training import Training
 from gramian.runtime import Floats, Indices
 from gramian.runtime.arguments import positive, real
@@ -21,17 +21,15 @@ from gramian.solvers.svm import formulations as svm
 from gramian.solvers.svm.qp import Stopping
 
 
-def _solution(machine: svm.Dual, rows: Indices | None = None) -> Committee:
-    """The machine was solved on these training rows, or on all."""
-    used = np.flatnonzero(machine.coef)
+def _solution(dual: svm.Dual, rows: Indices | None = None) -> Solution:
+    """The SVM was solved on these training rows, or on all."""
+    used = np.flatnonzero(dual.coef)
     attributes = {
-        "dual_coef_": machine.coef[None, used],
+        "dual_coef_": dual.coef[None, used],
         "n_support_": np.array([len(used)], np.int32),
-        "n_iter_": max(1, machine.steps),
+        "n_iter_": max(1, dual.steps),
     }
-    return Committee(
-        [machine], used if rows is None else rows[used], machine.coef[used], attributes
-    )
+    return Solution([dual], used if rows is None else rows[used], dual.coef[used], attributes)
 
 
 class TubeRegressor(ScoredRegressor, SupportVectorMachine):
@@ -46,7 +44,7 @@ class SVR(TubeRegressor):
     """Minimises ||f||^2 / 2 + C sum w_i max(0, |y_i - f(x_i) - b| - epsilon).
 
     Args:
-        C: The price of errors. With infinity, no training row lies beyond epsilon.
+        C: The penalty on errors. With infinity, no training row lies beyond epsilon.
         epsilon: Errors up to this size, in the units of y, cost nothing.
 
     Examples:
@@ -59,7 +57,7 @@ class SVR(TubeRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row."""
-        return self._fit(X, y, sample_weight, price(self.C))
+        return self._fit(X, y, sample_weight, checked_C(self.C))
 
     def _space(self, training: Training, fits: int = 1) -> Space:
         spread, epsilon = np.ptp(training.shards.whole.targets), real("epsilon", self.epsilon, 0)
@@ -71,12 +69,12 @@ class SVR(TubeRegressor):
         return super()._space(training, fits)
 
     def _solutions(
-        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
-    ) -> list[Committee]:
+        self, space: Space, weights: Floats, Cs: Sequence[float], stop: Stopping
+    ) -> list[Solution]:
         y, rows = space.training.shards.whole.targets, np.flatnonzero(weights)
         gram = space.gram if len(rows) == len(y) else space.gram.take(rows)
-        machines = svm.regress(gram, y[rows], weights[rows], float(self.epsilon), prices, stop)
-        return [_solution(machine, rows) for machine in machines]
+        duals = svm.regress(gram, y[rows], weights[rows], float(self.epsilon), Cs, stop)
+        return [_solution(dual, rows) for dual in duals]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -85,7 +83,7 @@ class NuSVR(TubeRegressor):
 
     Args:
         nu: At most this share of rows lies beyond epsilon, and at least this share supports f.
-        C: The price of errors.
+        C: The penalty on errors.
     """
 
     nu: float = 0.5
@@ -96,10 +94,10 @@ class NuSVR(TubeRegressor):
         return self._fit(X, y, sample_weight, positive("C", self.C))
 
     def _solutions(
-        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
-    ) -> list[Committee]:
-        y, nu = space.training.shards.whole.targets, share(self.nu)
-        return [_solution(svm.regress_nu(space.gram, y, C * weights, nu, stop)) for C in prices]
+        self, space: Space, weights: Floats, Cs: Sequence[float], stop: Stopping
+    ) -> list[Solution]:
+        y, nu = space.training.shards.whole.targets, checked_nu(self.nu)
+        return [_solution(svm.regress_nu(space.gram, y, C * weights, nu, stop)) for C in Cs]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -129,9 +127,9 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         return self
 
     def _solutions(
-        self, space: Space, weights: Floats, prices: Sequence[float], stop: Stopping
-    ) -> list[Committee]:
-        return [_solution(svm.enclose(space.gram, weights, share(self.nu), stop))]
+        self, space: Space, weights: Floats, Cs: Sequence[float], stop: Stopping
+    ) -> list[Solution]:
+        return [_solution(svm.enclose(space.gram, weights, checked_nu(self.nu), stop))]
 
     @lazily
     def decision_function(self, X: Any) -> Floats:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from gramian.data.cautions import warn
-from gramian.estimators.svm.base import SupportVectorMachine, price
+from gramian.estimators.svm.base import SupportVectorMachine, checked_C
 from gramian.estimators.svm.space import Space
 from gramian.estimators.svm.svc import SVC, PairwiseClassifier
 from gramian.estimators.svm.svr import SVR, TubeRegressor
@@ -81,7 +81,7 @@ class _Tuned(SupportVectorMachine):
     cv: Any = 5
     scoring: Any = None
 
-    _machine: ClassVar[type[SVC | SVR]]
+    _final: ClassVar[type[SVC | SVR]]
     _trial: ClassVar[type[_Trial]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -93,14 +93,14 @@ class _Tuned(SupportVectorMachine):
         self._check_kernels(kernels)
         reader = self._with(self._trial, {"kernel": kernels[0]})
         with reader._fitting(X, y, sample_weight, self._read_targets) as training:
-            prices, settings = self._prices(training), self._settings(kernels, training)
+            Cs, settings = self._values_of_C(training), self._settings(kernels, training)
             folds = Folds(reader, self.cv, self.scoring, X, y, sample_weight, groups, training)
-            scores = self._search(reader, training, folds, settings, sorted(set(prices)))
-        grid = list(itertools.product(prices, enumerate(settings)))
+            scores = self._search(reader, training, folds, settings, sorted(set(Cs)))
+        grid = list(itertools.product(Cs, enumerate(settings)))
         params = [{"C": C} | setting for C, (_, setting) in grid]
         table = [[scores[k, C, fold] for fold in range(len(folds))] for C, (k, _) in grid]
         results, best, score = results_table(params, table)
-        model = self._with(self._machine, params[best]).fit(X, y, sample_weight)
+        model = self._with(self._final, params[best]).fit(X, y, sample_weight)
         for name in [name for name in vars(self) if _is_fitted(name)]:
             delattr(self, name)
         self.__dict__.update(
@@ -127,9 +127,9 @@ class _Tuned(SupportVectorMachine):
     def _fixes_gamma(self) -> bool:
         return not (isinstance(self.gamma, str) and self.gamma == _Tuned.gamma)
 
-    def _prices(self, training: Training) -> list[float]:
+    def _values_of_C(self, training: Training) -> list[float]:
         if self.Cs is not None:
-            return [price(C, "Each of Cs") for C in _listed("Cs", self.Cs)]
+            return [checked_C(C, "Each of Cs") for C in _listed("Cs", self.Cs)]
         return [C * self._unit_of_C(training) for C in _CS]
 
     def _unit_of_C(self, training: Training) -> float:
@@ -155,7 +155,7 @@ class _Tuned(SupportVectorMachine):
         return [setting for _, setting in sorted(places, key=lambda pair: pair[0])]
 
     def _with(self, kind: type[Any], setting: Setting) -> Any:
-        """An unfitted machine with this setting, and with the other arguments of the search."""
+        """An unfitted SVM with this setting, and with the other arguments of the search."""
         names = {field.name for field in dataclasses.fields(kind)}
         params = {name: value for name, value in self.get_params(False).items() if name in names}
         if self.kernels is not None and not choice.takes_settings(setting["kernel"]):
@@ -168,19 +168,19 @@ class _Tuned(SupportVectorMachine):
         training: Training,
         folds: Folds,
         settings: list[Setting],
-        prices: list[float],
+        Cs: list[float],
     ) -> dict[tuple[int, float, int], Any]:
         """The score for each setting's position, C and fold."""
         scores: dict[tuple[int, float, int], Any] = {}
-        unconverged, total = 0, len(settings) * len(prices) * len(folds)
+        unconverged, total = 0, len(settings) * len(Cs) * len(folds)
         jobs: list[tuple[int, int, _Trial, Space]] = []
 
         def solve(job: tuple[int, int, _Trial, Space]) -> list[_Trial]:
-            return _trials(*job[1:], folds, prices)
+            return _trials(*job[1:], folds, Cs)
 
         def score(job: tuple[int, int, _Trial, Space], trials: list[_Trial]) -> None:
             nonlocal unconverged
-            for C, trial in zip(prices, trials, strict=True):
+            for C, trial in zip(Cs, trials, strict=True):
                 scores[job[0], C, job[1]] = folds.score(trial, job[1], trial._held)
                 unconverged += not trial.plan_.converged
             report(len(scores) / total)
@@ -198,7 +198,7 @@ class _Tuned(SupportVectorMachine):
                     filled = len(jobs) % training.runtime.threads == 0
                     if filled or len(spaces) > 1 or not jobs[0][3].fits_twice():
                         work_off()
-                    space = model._space(own, 1 + len(served) * len(prices))
+                    space = model._space(own, 1 + len(served) * len(Cs))
                     jobs += [(place, fold, model, space) for fold in served]
                     del space
             work_off()
@@ -235,16 +235,14 @@ def _is_fitted(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _trials(
-    fold: int, model: _Trial, space: Space, folds: Folds, prices: list[float]
-) -> list[_Trial]:
-    solutions = model._solutions(space, folds.weights[fold], prices, model._stopping(space))
-    trials = [copy.copy(model) for _ in prices]
-    for trial, C, solution in zip(trials, prices, solutions, strict=True):
+def _trials(fold: int, model: _Trial, space: Space, folds: Folds, Cs: list[float]) -> list[_Trial]:
+    solutions = model._solutions(space, folds.weights[fold], Cs, model._stopping(space))
+    trials = [copy.copy(model) for _ in Cs]
+    for trial, C, solution in zip(trials, Cs, solutions, strict=True):
         trial.__dict__["C"] = C
         trial._keep(space, solution)
     rows = folds.scored_rows[fold]
-    size = 0 if rows is None else 8 * len(rows) * len(prices) * len(solutions[0].machines)
+    size = 0 if rows is None else 8 * len(rows) * len(Cs) * len(solutions[0].duals)
     if rows is not None and size <= min(_KNOWN_BYTES, space.training.runtime.spare // 16):
         held = folds.held_out(fold)
         for trial, values in zip(trials, space.values(rows, solutions), strict=True):
@@ -280,7 +278,7 @@ class SVCCV(_Tuned, PairwiseClassifier):
         ({'C': 10.0, 'kernel': 'RBF(6)'}, array([1, 0]))
     """
 
-    _machine: ClassVar[type[SVC]] = SVC
+    _final: ClassVar[type[SVC]] = SVC
     _trial: ClassVar[type[_Trial]] = _TrialSVC
 
 
@@ -295,7 +293,7 @@ class SVRCV(_Tuned, TubeRegressor):
 
     epsilon: float = 0.1
 
-    _machine: ClassVar[type[SVR]] = SVR
+    _final: ClassVar[type[SVR]] = SVR
     _trial: ClassVar[type[_Trial]] = _TrialSVR
 
     def _unit_of_C(self, training: Training) -> float:

@@ -1,6 +1,8 @@
-"""From the scores of one machine for each pair of classes to votes and probabilities.
+"""From the scores of one SVM for each pair of classes to votes and probabilities.
 
 Pairs are in the order of `numpy.triu_indices`, and a positive score favours a pair's first class.
+Probabilities follow Wu, Lin and Weng, "Probability estimates for multi-class classification by
+pairwise coupling" (2004).
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.compiler.loops import compiled
+from gramian.compiler.loops import compiled, simd
 from gramian.data.hashing import Hashes, mixed
 from gramian.data.rows import Rows, objects
 from gramian.kernels.base import Kernel
@@ -118,28 +118,26 @@ class WeightedDegree(CountKernel):
 
 @compiled
 def _subsequences(
-    a_codes: Any, a_spans: Any, b_codes: Any, b_spans: Any, length: int, decay: float, out: Any
+    a_codes: Any, a_spans: Any, b_codes: Any, b_spans: Any, decay: float, prefix: Any, out: Any
 ) -> None:
     """The kernel of each pair of strings, given as (start, stop) spans of their code points.
 
     After each letter of s, prefix[p, j] sums over the common subsequences of p letters in s so far
-    and t[:j], with every letter from their first one onwards decayed.
+    and t[:j], with every letter from their first one onwards decayed. It starts as ones.
     """
-    longest = 0
-    for pair in range(len(out)):
-        longest = max(longest, b_spans[pair, 1] - b_spans[pair, 0])
-    prefix = np.ones((length, longest + 1))
+    length = len(prefix)
     for pair in range(len(out)):
         t = b_codes[b_spans[pair, 0] : b_spans[pair, 1]]
         for p in range(1, length):
-            for j in range(len(t) + 1):
+            for j in simd(0, len(t) + 1):
                 prefix[p, j] = 0.0
         total = 0.0
-        for letter in a_codes[a_spans[pair, 0] : a_spans[pair, 1]]:
+        for i in range(a_spans[pair, 0], a_spans[pair, 1]):
+            letter = a_codes[i]
             for j in range(len(t)):
                 total += prefix[length - 1, j] if t[j] == letter else 0.0
-            for p in range(length - 1, 0, -1):
-                running = 0.0
+            for fewer in range(1, length):
+                p, running = length - fewer, 0.0
                 for j in range(len(t)):
                     match = decay * decay * prefix[p - 1, j] if t[j] == letter else 0.0
                     running = decay * running + match
@@ -178,10 +176,11 @@ class Subsequence(Kernel):
         values = np.empty(len(a_spans))
         steps = self.length * np.diff(a_spans)[:, 0] * np.diff(b_spans)[:, 0]
         cuts = np.flatnonzero(np.diff(np.cumsum(steps) // _STEPS_PER_CALL)) + 1
+        prefix = np.ones((self.length, np.diff(b_spans).max(initial=0) + 1))
         for left, right, out in zip(
             *(np.split(v, cuts) for v in (a_spans, b_spans, values)), strict=True
         ):
-            _subsequences(a.shared, left, b.shared, right, self.length, self.decay, out)
+            _subsequences(a.shared, left, b.shared, right, self.decay, prefix, out)
         return values
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:

@@ -1,7 +1,9 @@
 """The five support vector machines, each as a case of the one quadratic program.
 
 Each takes the symmetric Gram of its rows. The largest size of a coefficient, its `box`, is C
-times the row's weight, or the weight alone where nu takes the place of C.
+times the row's weight, or the weight alone where nu takes the place of C. The cases, and
+how nu's are started and scaled, follow Chang and Lin, "LIBSVM: a library for support vector
+machines" (2011).
 """
 
 from __future__ import annotations
@@ -41,42 +43,42 @@ class Dual(NamedTuple):
 
 
 def classify(
-    gram: Gram, signs: Floats, weights: Floats, prices: Sequence[float], stop: Stopping
+    gram: Gram, signs: Floats, weights: Floats, Cs: Sequence[float], stop: Stopping
 ) -> list[Dual]:
-    """One machine for each C in `prices`, which ascend."""
-    ends = signs * (weights * _first(prices))
+    """One SVM for each C in `Cs`, which ascend."""
+    ends = signs * (weights * _first(Cs))
     solver = _solver(gram, signs, 0.0, np.minimum(ends, 0), np.maximum(ends, 0), stop)
     fault = "the kernel cannot separate the classes"
-    return list(_path(solver, prices, stop.tol, 1.0, fault))
+    return list(_path(solver, Cs, stop.tol, 1.0, fault))
 
 
 def regress(
-    gram: Gram, y: Floats, weights: Floats, epsilon: float, prices: Sequence[float], stop: Stopping
+    gram: Gram, y: Floats, weights: Floats, epsilon: float, Cs: Sequence[float], stop: Stopping
 ) -> list[Dual]:
     """Likewise."""
     centre, spread, tol = _centre_spread_and_tolerance(y, stop)
-    box = weights * _first(prices)
+    box = weights * _first(Cs)
     solver = _solver(gram, y - centre, 0.0, -box, box, stop, epsilon=epsilon)
     fault = "no function of the kernel comes within epsilon of every target"
-    path = _path(solver, prices, tol, spread, fault)
-    return [machine._replace(intercept=machine.intercept + centre) for machine in path]
+    path = _path(solver, Cs, tol, spread, fault)
+    return [dual._replace(intercept=dual.intercept + centre) for dual in path]
 
 
-def _first(prices: Sequence[float]) -> float:
-    return prices[0] if prices[0] < math.inf else 1.0
+def _first(Cs: Sequence[float]) -> float:
+    return Cs[0] if Cs[0] < math.inf else 1.0
 
 
 def _path(
-    solver: WorkingSetSolver, prices: Sequence[float], tol: float, spread: float, fault: str
+    solver: WorkingSetSolver, Cs: Sequence[float], tol: float, spread: float, fault: str
 ) -> Iterator[Dual]:
     """Each solution starts from the last. The solver has the bounds of the first."""
-    for last, price in itertools.pairwise([prices[0], *prices]):
-        if math.isinf(price):
+    for last, C in itertools.pairwise([Cs[0], *Cs]):
+        if math.isinf(C):
             yield _without_slack(solver, tol, spread, fault)
             return
-        if price != last:
-            solver.scale(price / last)
-        yield _machine(solver, solver.run(tol), tol)
+        if last != C:
+            solver.scale(C / last)
+        yield _dual(solver, solver.run(tol), tol)
 
 
 def _without_slack(solver: WorkingSetSolver, tol: float, spread: float, fault: str) -> Dual:
@@ -90,11 +92,11 @@ def _without_slack(solver: WorkingSetSolver, tol: float, spread: float, fault: s
     )
     for _ in range(round(-math.log10(_NARROWEST_MARGIN)) + 1):
         solver.scale(10)
-        machine = _machine(solver, solver.run(tol), tol)
-        steps += machine.steps
+        dual = _dual(solver, solver.run(tol), tol)
+        steps += dual.steps
         held = np.abs(program.coef) >= np.maximum(program.upper, -program.lower)
-        if not (machine.converged and held.any()):
-            return machine._replace(steps=steps)
+        if not (dual.converged and held.any()):
+            return dual._replace(steps=steps)
     raise ValueError(
         f"C=inf allows no row any slack, but {fault}, as far as rounding lets that be known. "
         "Give a finite C."
@@ -116,9 +118,9 @@ def regress_nu(gram: Gram, y: Floats, box: Floats, nu: float, stop: Stopping) ->
     twice = np.tile(np.arange(size), 2)
     lower, upper = np.r_[zeros, -box], np.r_[box, zeros]
     solver = _solver(gram.take(twice), (y - centre)[twice], start, lower, upper, stop, split=size)
-    machine = _machine(solver, solver.run(tol), tol)
-    coef = machine.coef[:size] + machine.coef[size:]
-    return machine._replace(coef=coef, intercept=machine.intercept + centre)
+    dual = _dual(solver, solver.run(tol), tol)
+    coef = dual.coef[:size] + dual.coef[size:]
+    return dual._replace(coef=coef, intercept=dual.intercept + centre)
 
 
 def classify_nu(gram: Gram, signs: Floats, box: Floats, nu: float, stop: Stopping) -> Dual:
@@ -139,21 +141,21 @@ def classify_nu(gram: Gram, signs: Floats, box: Floats, nu: float, stop: Stoppin
         if not converged or margin >= scale / 2 or scale <= narrowest:
             break
         scale = max(margin, scale / 100, narrowest)
-    machine = _machine(solver, converged and margin > narrowest, stop.tol * scale)
+    dual = _dual(solver, converged and margin > narrowest, stop.tol * scale)
     margin = max(margin, narrowest)
-    return machine._replace(coef=machine.coef / margin, intercept=machine.intercept / margin)
+    return dual._replace(coef=dual.coef / margin, intercept=dual.intercept / margin)
 
 
 def enclose(gram: Gram, box: Floats, nu: float, stop: Stopping) -> Dual:
-    """The one-class machine. Only rows at their bound, a share nu at most, get f < 0."""
+    """The one-class SVM. Only rows at their bound, a share nu at most, get f < 0."""
     total = nu * box.sum()
     tol = stop.tol * min(1.0, total * float(np.abs(gram.diag()).max()) or 1.0)
     solver = _solver(gram, 0 * box, _filled(box, total), 0 * box, box, stop)
-    machine = _machine(solver, solver.run(tol), tol)
-    top, bottom = solver.program.found[0, :2] * [1, -1]
-    slack = tol * (2 * ROUNDING_SHARE if machine.single else 1e-3)
-    intercept = bottom if nu == 1 else max(top, machine.intercept) + slack
-    return machine._replace(intercept=float(intercept), rounding=machine.rounding * 4)
+    dual = _dual(solver, solver.run(tol), tol)
+    top, bottom = solver.program.groups[0].top_rise, -solver.program.groups[0].top_fall
+    slack = tol * (2 * ROUNDING_SHARE if dual.single else 1e-3)
+    intercept = bottom if nu == 1 else max(top, dual.intercept) + slack
+    return dual._replace(intercept=float(intercept), rounding=dual.rounding * 4)
 
 
 def _centre_spread_and_tolerance(y: Floats, stop: Stopping) -> tuple[float, float, float]:
@@ -187,7 +189,7 @@ def _solver(
     return WorkingSetSolver(gram, program, target, stop)
 
 
-def _machine(solver: WorkingSetSolver, converged: bool, tol: float) -> Dual:
+def _dual(solver: WorkingSetSolver, converged: bool, tol: float) -> Dual:
     offsets, single = solver.program.offsets(), solver.gram.arrays.single
     intercept = sum(offsets) / len(offsets)
     coef = solver.program.coef.copy()

@@ -1,4 +1,8 @@
-"""Solving a `Program` on any Gram, by working sets that are small enough to store."""
+"""Solving a `Program` on any Gram, by working sets that are small enough to store.
+
+This is the decomposition of Osuna, Freund and Girosi, "An improved training algorithm for support
+vector machines" (1997), with SMO for each part.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +19,13 @@ from gramian.gram.base import EVERY, Selection
 from gramian.gram.columns import ColumnCache
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.svm.program import Program
+from gramian.solvers.svm.smo import LARGEST_BLOCK
 from gramian.solvers.svm.sweep import next_pass, sweep
 
-LARGEST_BLOCK = 2048
 # About this share of the time goes to the first pass.
 _FIRST_PASS = 0.6
 # Above this many nanoseconds, an entry is worth keeping.
-DEAR = 5.0
+COSTLY = 5.0
 # Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
 _ROWS_CHECKED = 64
 ROUNDING_SHARE = 0.25
@@ -65,7 +69,7 @@ def side_by_side(gram: Gram, size: int) -> Runtime:
     """The Gram's runtime, with no more threads than can each solve a program of this size."""
     runtime, block = gram.runtime, largest_block(gram.runtime)
     each = 8 * (min(size, block) ** 2 + min(size, 2 * block) ** 2) + 8 * gram.shape[0]
-    if size > block and gram.cost > DEAR:
+    if size > block and gram.cost > COSTLY:
         each += min(_columns_budget(runtime), 8 * size**2)
     return replace(runtime, threads=max(1, min(runtime.threads, runtime.spare // (2 * each))))
 
@@ -84,7 +88,7 @@ class WorkingSetSolver:
     Attributes:
         steps: Pairs of variables moved so far.
         gram: The matrix in the precision that was last needed.
-        rounding: The largest error seen in the residual, if float32 tiles were used.
+        rounding: The largest error seen in the gradient, if float32 tiles were used.
     """
 
     def __init__(self, gram: Gram, program: Program, target: Floats, stop: Stopping) -> None:
@@ -92,21 +96,23 @@ class WorkingSetSolver:
         gram = stored_if_small(gram)
         if isinstance(gram, LowRankGram):  # Its entries are float64, and take twice the room.
             self._block //= 2
-        if isinstance(gram, KernelGram) and gram.cost > DEAR and gram.arrays.on_host:
+        if isinstance(gram, KernelGram) and gram.cost > COSTLY and gram.arrays.on_host:
             gram = ColumnCache(gram, _columns_budget(runtime))
         self.gram, self.program, self.steps, self.rounding = gram, program, 0, math.inf
         # Well-scaled problems take a few steps for each variable.
         self._max_steps = stop.max_steps or max(5_000_000, 1000 * program.size)
         self._stop, self._target, self._first_gap = stop, target, 0.0
         self._pages: Any = ()
-        program.residual[:] = self._residual(gram, EVERY)
+        program.negative_gradient[:] = self._negative_gradient(gram, EVERY)
 
     def scale(self, factor: float) -> None:
         """Multiply the bounds, and the point too: most of the same variables will end on them."""
         program = self.program
         for values in (program.coef, program.lower, program.upper):
             values *= factor
-        program.residual[:] = self._target - factor * (self._target - program.residual)
+        program.negative_gradient[:] = self._target - factor * (
+            self._target - program.negative_gradient
+        )
         self.steps = 0
 
     def run(self, tol: float) -> bool:
@@ -117,13 +123,13 @@ class WorkingSetSolver:
             self.rounding = self._rounding(tol)
             if self.rounding > ROUNDING_SHARE * tol:
                 self.gram = self.gram.in_double()
-                program.residual[:] = self._residual(self.gram, EVERY)
+                program.negative_gradient[:] = self._negative_gradient(self.gram, EVERY)
                 return self.run(tol)
         if program.gap <= tol and program.size <= _TINY:
             steps, limit = self.steps, self._max_steps
             self._max_steps = min(limit, steps + _POLISHING_STEPS)
-            # A gap within the residual's own rounding would cost a whole round for each step.
-            noise = 1e-14 * np.abs(program.residual).max()
+            # A gap within the gradient's own rounding would cost a whole round for each step.
+            noise = 1e-14 * np.abs(program.negative_gradient).max()
             self._descend(self.gram, program, max(_POLISHED * tol, noise), False)
             self.steps, self._max_steps = steps, limit
             if program.gap > tol:  # The gap does not fall steadily.
@@ -136,10 +142,13 @@ class WorkingSetSolver:
         if limit <= ROUNDING_SHARE * tol:
             return limit
         rows = checked_rows(self.program.size)
-        error = self._residual(self.gram.in_double(), rows) - self.program.residual[rows]
+        error = (
+            self._negative_gradient(self.gram.in_double(), rows)
+            - self.program.negative_gradient[rows]
+        )
         return float(np.abs(error).max())
 
-    def _residual(self, gram: Gram, rows: Selection) -> Floats:
+    def _negative_gradient(self, gram: Gram, rows: Selection) -> Floats:
         (used,) = self.program.coef.nonzero()
         if not len(used):
             return self._target[rows]
@@ -151,7 +160,7 @@ class WorkingSetSolver:
         self._stop.report(1 - (1 - _FIRST_PASS) * left)
 
     def _descend(self, gram: Gram, program: Program, tol: float, reporting: bool) -> None:
-        """It leaves `program.gap` and `program.found` up to date."""
+        """It leaves `program.gap` and `program.groups` up to date."""
         if isinstance(gram, DenseGram) and gram.arrays.on_host:
             return self._descend_stored(*gram.stored(), program, tol, reporting)
         size, steps_before = program.size, -1

@@ -1,171 +1,130 @@
-"""Writes the machine code that passes over all variables of a `Program`, to find a working set."""
+"""Passes over all variables of a `Program`: how far it is from its optimum, and which to move.
+
+The working set is that of Joachims, "Making large-scale SVM learning practical" (1999): the
+steepest variables from either side. The free ones stay in it, since they must move together.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import math
-from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from gramian.compiler.llvm.code import INDEX, Code, Operand, Pointer, Type, Variable
-from gramian.compiler.llvm.machine import Machine
+import numpy as np
 
-DOUBLE = Type("double")
+from gramian.compiler.loops import simd
+
+# Variables whose sum is fixed. The last four fields are as of the last survey: the largest gains,
+# and the sum and the count of the free variables' slopes.
+GROUP = np.dtype(
+    (
+        np.record,
+        [
+            ("start", np.int64),
+            ("stop", np.int64),
+            ("top_rise", np.float64),
+            ("top_fall", np.float64),
+            ("slope_sum", np.float64),
+            ("free", np.int64),
+        ],
+    )
+)
 # The marks of a working set. Other variables have 0.
-_KEPT, _NEW = 1, 2
+_KEPT, _NEW = 1.0, 2.0
+# At least so many violators join a working set.
+_FRESH = 192
 _BISECTIONS = 16
 
 
-class Group(NamedTuple):
-    """Variables whose sum is fixed. `found` is the group's row of `Program.found`."""
+class State(NamedTuple):
+    """A program, as compiled code sees it.
 
-    start: Operand
-    stop: Operand
-    found: Pointer
+    Attributes:
+        rise: How fast the objective falls as each coefficient rises, or -inf at its bound.
+        fall: The same as it falls.
+    """
 
-
-def largest(vector: Operand) -> Operand:
-    while vector.type.lanes > 1:
-        vector = Operand.at_least(*vector.halves())
-    return vector.total()
-
-
-def counting(code: Code, kind: Type) -> Operand:
-    """The vector 0, 1, 2..."""
-    lanes = ", ".join(f"{kind.element} {lane}" for lane in range(kind.lanes))
-    return Operand(code, kind, f"<{lanes}>")
-
-
-class ProgramCode(Code):
-    """A routine whose first arguments say where a `Program` is, and the others are in `given`."""
-
-    def __init__(self, machine: Machine, groups: int, others: int) -> None:
-        super().__init__(machine, 4 + others)
-        address, stride, split, size, *self.given = self.arguments
-        rows = [address.pointer("double") + stride * row for row in range(8)]
-        self.residual, self.coef, self.lower, self.upper, *self.gains, self.marks, notes = rows
-        self.epsilon, self.tol, self.size, self._notes = notes[0], notes[1], size, notes
-        edges = itertools.pairwise([self.literal(0), *[split][: groups - 1], size])
-        self.groups = [Group(*ends, notes + 4 * (g + 1)) for g, ends in enumerate(edges)]
-        self.lanes = machine.vector_bytes // 8
-
-    def variable(self, first: float, kind: Type = INDEX) -> Variable:
-        return Variable(self.literal(first, kind))
-
-    def changes(self, at: Operand, lanes: int = 0) -> list[Operand]:
-        """Added to the residual and to its negative, they give the gains of rising and falling."""
-        coef, lower, upper = (row.vector(at, lanes) for row in (self.coef, self.lower, self.upper))
-        epsilon = self.epsilon.spread(lanes) if lanes else self.epsilon
-        return [
-            has_room.choose(towards_zero.choose(epsilon, 0 - epsilon), -math.inf)
-            for has_room, towards_zero in ((coef < upper, coef < 0), (coef > lower, coef > 0))
-        ]
-
-    @contextlib.contextmanager
-    def vectors(self, start: Any, stop: Operand) -> Iterator[tuple[Operand, Operand]]:
-        """The place of each vector, and which of its lanes lie before `stop`."""
-        order = counting(self, Type("i64", self.lanes))
-        with self.loop(start, stop, self.lanes) as at:
-            yield at, order < (stop - at).spread(self.lanes)
-
-    @contextlib.contextmanager
-    def where(
-        self, group: Group, row: Pointer, test: Callable[[Operand], Operand]
-    ) -> Iterator[Operand]:
-        """The group's variables whose entries in `row` pass the test."""
-        with self.vectors(group.start, group.stop) as (at, inside):
-            passed, packed = test(row.vector(at, self.lanes)) & inside, Type(f"i{self.lanes}")
-            bits = self.emit(packed, f"bitcast {passed} to {packed}")
-            left = Variable(self.emit(INDEX, f"zext {bits} to i64"))
-            with self.repeat(lambda: left.value > 0):
-                yield at + self.intrinsic(
-                    "cttz.i64", INDEX, left.value, self.literal(0, Type("i1"))
-                )
-                left.value &= left.value - 1
-
-    def survey(self) -> Operand:
-        """Fill in the gains and what is `found` for each group, and give the gap."""
-        gap, wide = self.literal(-math.inf, DOUBLE), Type("double", self.lanes)
-        for group in self.groups:
-            tops = [self.variable(-math.inf, wide) for _ in self.gains]
-            total, count = self.variable(0, wide), self.variable(0, wide)
-            with self.vectors(group.start, group.stop) as (at, inside):
-                residual = self.residual.vector(at, self.lanes)
-                rise, fall = self.changes(at, self.lanes)
-                gains = [inside.choose(g, -math.inf) for g in (rise + residual, fall - residual)]
-                for row, top, gain in zip(self.gains, tops, gains, strict=True):
-                    row[at], top.value = gain, top.value.at_least(gain)
-                held = (gains[0] + gains[1]).differs(0)
-                total.value += held.choose(0, gains[0])
-                count.value += 1 - held.to("double")
-            found = [
-                *(largest(top.value) for top in tops),
-                total.value.total(),
-                count.value.total(),
-            ]
-            for place, value in enumerate(found):
-                group.found[place] = value
-            gap = gap.at_least(found[0] + found[1])
-        self._notes[2] = gap
-        return gap
-
-    def mark_working_set(self, fresh: Operand, most: Operand) -> None:
-        """Up to `most` variables: the free ones, and `fresh` or more of the worst violators.
-
-        Of too many free ones, the newest stay. It needs a survey, and spoils the gains.
-        """
-        free = sum(group.found[3] for group in self.groups)
-        crowded = most.to("double") * 0.75 < free
-        oldest = crowded.choose(self.literal(_KEPT, DOUBLE), -1).spread(self.lanes)
-        counts = self.variable(0, Type("i64", self.lanes))
-        with self.vectors(0, self.size) as (at, inside):
-            rise, fall = (row.vector(at, self.lanes) for row in self.gains)
-            is_free = (rise + fall).differs(0).to("i64") < 1
-            stays = inside & is_free & (self.marks.vector(at, self.lanes) > oldest)
-            self.marks[at] = stays.to("double") * _KEPT
-            for row, gain in zip(self.gains, (rise, fall), strict=True):
-                row[at] = stays.choose(-math.inf, gain)
-            counts.value += stays.to("i64")
-        kept = counts.value.total()
-        wanted = crowded.choose(most, fresh.at_least(kept >> 1)).at_most(most >> 1)
-        quota = wanted.at_most(most - kept) >> len(self.groups)
-        for group in self.groups:
-            for side, gains in enumerate(self.gains):
-                # Variables within one gap of violating fill a quota that the violators leave.
-                top, other = group.found[side], group.found[1 - side]
-                self._mark_best(group, gains, quota, 0 - other - (top + other), top)
-
-    def _mark_best(
-        self, group: Group, gains: Pointer, quota: Operand, floor: Operand, top: Operand
-    ) -> None:
-        """Bisect for the level that the quota of gains exceeds. Ties go to the first rows."""
-        low, high, level = Variable(floor), Variable(top), Variable(floor)
-        marked, turns = self.variable(0), self.variable(_BISECTIONS)
-        with self.repeat(lambda: turns.value > 0):
-            counts, levels = (
-                self.variable(0, Type("i64", self.lanes)),
-                level.value.spread(self.lanes),
-            )
-            with self.vectors(group.start, group.stop) as (at, inside):
-                counts.value += (inside & (gains.vector(at, self.lanes) > levels)).to("i64")
-            count = counts.value.total()
-            turns.value -= 1
-            with self.when(count > quota):
-                low.value = level.value
-            with self.when(count <= quota):
-                with self.when((level.value <= floor) | (count * 8 > quota * 7)):
-                    turns.value, low.value = self.literal(0), level.value
-                high.value, marked.value = level.value, count
-            level.value = (low.value + high.value) * 0.5
-        with self.where(group, gains, lambda gain: gain > low.value.spread(self.lanes)) as k:
-            tied = gains[k] <= high.value
-            with self.when((gains[k] > high.value) | (marked.value < quota)):
-                self.marks[k] = _NEW
-                marked.value += tied.to("i64")
+    negative_gradient: Any
+    coef: Any
+    lower: Any
+    upper: Any
+    rise: Any
+    fall: Any
+    marks: Any
+    groups: Any
+    epsilon: Any
 
 
-def survey(machine: Machine, groups: int) -> str:
-    code = ProgramCode(machine, groups, 0)
-    code.survey()
-    return code.returning()
+def extra_gains(state: State, k: Any) -> tuple[Any, Any]:
+    """What the bounds and epsilon |c| add to the gains of rising and of falling."""
+    coef, epsilon = state.coef[k], state.epsilon
+    rise = (epsilon if coef < 0 else -epsilon) if coef < state.upper[k] else -math.inf
+    fall = (epsilon if coef > 0 else -epsilon) if coef > state.lower[k] else -math.inf
+    return rise, fall
+
+
+def survey(state: State) -> float:
+    """Bring the gains and the groups up to date, and give the gap."""
+    gap = -math.inf
+    for g in range(len(state.groups)):
+        group = state.groups[g]
+        top_rise, top_fall, slope_sum, free = -math.inf, -math.inf, 0.0, 0
+        for k in simd(group.start, group.stop):
+            extra_rise, extra_fall = extra_gains(state, k)
+            rise = state.rise[k] = extra_rise + state.negative_gradient[k]
+            fall = state.fall[k] = extra_fall - state.negative_gradient[k]
+            top_rise = max(top_rise, rise)
+            top_fall = max(top_fall, fall)
+            slope_sum += rise if rise + fall == 0 else 0
+            free += rise + fall == 0
+        group.top_rise, group.top_fall = top_rise, top_fall
+        group.slope_sum, group.free = slope_sum, free
+        gap = max(gap, top_rise + top_fall)
+    return gap
+
+
+def mark_working_set(state: State, most: int) -> None:
+    """Up to `most` variables: the free ones, and some of the worst violators.
+
+    Of too many free ones, the newest stay. It needs a survey, and spoils the gains.
+    """
+    free, kept = 0, 0
+    for g in range(len(state.groups)):
+        free += state.groups[g].free
+    crowded = free > 0.75 * most
+    oldest = _KEPT if crowded else -1.0
+    for k in simd(0, len(state.coef)):
+        stays = state.rise[k] + state.fall[k] == 0 and state.marks[k] > oldest
+        state.marks[k] = _KEPT if stays else 0.0
+        state.rise[k] = -math.inf if stays else state.rise[k]
+        state.fall[k] = -math.inf if stays else state.fall[k]
+        kept += stays
+    wanted = most if crowded else max(_FRESH, kept >> 1)
+    quota = min(wanted, most >> 1, most - kept) >> len(state.groups)
+    for g in range(len(state.groups)):
+        group = state.groups[g]
+        # Variables within one gap of violating fill a quota that the violators leave.
+        gap = group.top_rise + group.top_fall
+        _mark_best(state.marks, state.rise, group, quota, -group.top_fall - gap, group.top_rise)
+        _mark_best(state.marks, state.fall, group, quota, -group.top_rise - gap, group.top_fall)
+
+
+def _mark_best(marks: Any, gains: Any, group: Any, quota: int, floor: float, top: float) -> None:
+    """Bisect for the level that the quota of gains exceeds. Ties go to the first rows."""
+    low, high, level, marked, turns = floor, top, floor, 0, 0
+    while turns < _BISECTIONS:
+        count = 0
+        for k in simd(group.start, group.stop):
+            count += gains[k] > level
+        if count > quota:
+            low = level
+        else:
+            high, marked = level, count
+            if level <= floor or count * 8 > quota * 7:
+                low = level
+                break
+        level, turns = (low + high) * 0.5, turns + 1
+    for k in range(group.start, group.stop):
+        if gains[k] > low:
+            tied = gains[k] <= high
+            marks[k] = _NEW if marked < quota or not tied else marks[k]
+            marked += tied

@@ -2,7 +2,7 @@
 
 A batch is spread evenly over the rows. The worst violators alone would lie close together, where
 few can move without a partner. It is solved together with the variables so far that are free or
-nearly so. A residual is brought up to date only at its turn and at the end, so a pass computes one
+nearly so. A gradient is brought up to date only at its turn and at the end, so a pass computes one
 kernel value for each row and each variable that moves, however often that moves.
 """
 
@@ -66,11 +66,11 @@ def sweep(
 
     `solve` returns the solved part of the program in some variables.
     """
-    offsets, residual = program.offsets(), program.residual
+    offsets, slopes = program.offsets(), program.negative_gradient
     (free,) = np.nonzero((program.coef > program.lower) & (program.coef < program.upper))
     carried = free[program.coef[free] != 0][: (most_carried - _WORST) * (batches > 1)]
     carried = np.union1d(carried, program.worst())
-    # For each variable, how many of the `changes` its residual has seen.
+    # For each variable, how many of the `changes` its gradient has seen.
     seen, changes, total = np.zeros(program.size, np.intp), [], np.zeros(program.size)
     for turn in range(batches):
         batch = rows[turn::batches]
@@ -78,7 +78,7 @@ def sweep(
         if turn:
             # Those that were carried have seen later changes than the first.
             batch = batch[seen[batch] == 0]
-            _update(gram, residual, batch, total)
+            _update(gram, slopes, batch, total)
             seen[batch] = turn
             newcomers = program.take(batch)
             newcomers.survey()
@@ -86,7 +86,11 @@ def sweep(
         chosen = np.union1d(batch, carried)
         part = solve(chosen)
         change = part.coef - program.coef[chosen]
-        program.coef[chosen], residual[chosen], seen[chosen] = part.coef, part.residual, turn + 1
+        program.coef[chosen], slopes[chosen], seen[chosen] = (
+            part.coef,
+            part.negative_gradient,
+            turn + 1,
+        )
         changes.append((chosen, change))
         total[chosen] += change
         offsets, count = part.offsets(), int(1.3 * part.free_count()) + 256
@@ -95,10 +99,10 @@ def sweep(
     total[:] = 0
     for turn, (chosen, change) in reversed(list(enumerate(changes))):
         total[chosen] += change
-        _update(gram, residual, np.flatnonzero(seen == turn), total)
+        _update(gram, slopes, np.flatnonzero(seen == turn), total)
         yield 1 - turn / batches / 2
 
 
-def _update(gram: Gram, residual: Floats, rows: Indices, change: Floats) -> None:
+def _update(gram: Gram, slopes: Floats, rows: Indices, change: Floats) -> None:
     if len(rows) and len(moved := np.flatnonzero(change)):
-        residual[rows] -= gram.take(rows, moved).matmul(change[moved])
+        slopes[rows] -= gram.take(rows, moved).matmul(change[moved])
