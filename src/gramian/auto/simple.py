@@ -112,8 +112,7 @@ def _linear(
     names = [name for name in sample.encoder.names(("rank", *STANDARD)) if name not in unused]
     if not 0 < len(names) + len(trends) <= _MOST_FEATURES:
         return None
-    lines = [trend.weight * trend.fixed for trend in trends if trend.fixed]
-    kernel = Sum.of(*([Linear().on(names)] if names else []), *lines)
+    kernel = Sum.of(*([Linear().on(names)] if names else []), *trends)
     weights = sample.counts_of(seen)
     # A weight above 1 would count as copies of its row, of which only one is left out.
     unit = float(weights.max())
