@@ -231,7 +231,7 @@ def test_compression_keeps_the_rows_that_fix_the_bias():
         (lambda X: gm.SVC(kernel="rbf", gamma="scale"), "compression", "bandwidth came from"),
         (lambda X: gm.SVC(kernel=(RBF() + RBF(3)).resolve(X)), "margin", "bandwidth came from"),
         (lambda X: gm.SVC(kernel=Sigmoid(0.01)), "pac_bayes", "positive semi-definite"),
-        (lambda X: make_pipeline(StandardScaler(), gm.SVC(kernel=RBF(1))), "margin", "Pipeline"),
+        (lambda X: make_pipeline(StandardScaler(), gm.SVC(kernel=RBF(1))), "margin", "Steps"),
         (lambda X: gm.SVC(kernel=RBF(1), class_weight="balanced"), "compression", "balanced"),
         (lambda X: gm.SVC(kernel=RBF(1), rank=9), "compression", "landmarks"),
         (lambda X: gm.NuSVC(kernel=RBF(1)), "compression", "only SVC"),

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr
 
-from gramian.bounds.checks import group_codes, group_means, vector
+from gramian.bounds.checks import group_codes, group_means
 from gramian.bounds.tails import log_wealth
+from gramian.data.weights import read_weights
 from gramian.runtime import Floats, Indices
 
 
@@ -35,12 +36,7 @@ class Counting:
         codes = None if groups is None else group_codes(groups, rows)
         if sample_weight is None or not rows:
             return cls(rows, codes)
-        weights = vector("sample_weight", sample_weight)
-        if len(weights) != rows:
-            raise ValueError(f"X has {rows:,} rows, but sample_weight has {len(weights):,}.")
-        if weights.min() < 0 or not 0 < weights.max() < np.inf:
-            raise ValueError("sample_weight must be finite, not negative, and not all 0.")
-        return cls(rows, codes, weights)._rescaled()
+        return cls(rows, codes, read_weights(sample_weight, rows))._rescaled()
 
     def _rescaled(self) -> Counting:
         if self.weights is None or self.empty:

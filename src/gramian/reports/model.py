@@ -18,9 +18,9 @@ from gramian.auto.checks import warn_of_rows
 from gramian.bounds.baseline import Targets
 from gramian.bounds.overlap import are_training_rows, row_digests, trained_on
 from gramian.data.table import Table
+from gramian.data.weights import require_length
 from gramian.data.words import brief, counted, kinds_of
 from gramian.files.atomic import replacing
-from gramian.fitting.inputs import require_length
 from gramian.reports.answer import Answer, Listing, Picture
 from gramian.reports.verdict import Verdict, importance
 
