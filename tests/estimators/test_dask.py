@@ -27,6 +27,8 @@ dd = pytest.importorskip("dask.dataframe")
 ROWS = 900
 # Uneven and empty, and more than one task can sum.
 CHUNKS = (0, 250, 1, 0, 49, 100, 60, 40, 100, 150, 100, 50, 0)
+# For a solver that passes over the rows many times, since the scheduler's work is by the task.
+FEW_CHUNKS = (0, 500, 400)
 rng = np.random.default_rng(0)
 X = rng.normal(size=(ROWS, 3))
 AMOUNTS = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * rng.normal(size=ROWS)
@@ -35,6 +37,14 @@ LABELS = np.array(["low", "mid", "high"])[np.digitize(AMOUNTS, [-0.5, 0.5])]
 WEIGHTS = rng.integers(0, 3, ROWS) * (np.arange(ROWS) >= 250)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 LOW_RANK = {"rank": 40, "random_state": 0}
+# A cluster otherwise watches itself a hundred times a second, even while it is idle.
+UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.monitor-interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "60s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +52,7 @@ def client(tmp_path_factory):
     with (
         # Starting workers sets OMP_NUM_THREADS in this process too.
         mock.patch.dict(os.environ),
+        dask.config.set(UNWATCHED),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -101,19 +112,20 @@ def test_the_model_is_that_of_one_machine(client, monkeypatch, model, y, iterati
     if iterating:
         monkeypatch.setattr(primal, "forms_products", lambda shards, basis: False)
     local = clone(model).set_params(**LOW_RANK).fit(X, y)
-    remote = clone(local).fit(spread(X), spread(y, 333))
+    remote = clone(local).fit(spread(X, FEW_CHUNKS if iterating else CHUNKS), spread(y, 333))
     assert (remote.kernel_, remote.plan_.solver) == (local.kernel_, local.plan_.solver)
     assert_array_equal(remote.function_.centers, local.function_.centers)
     assert_array_equal(remote.training_digests_, local.training_digests_)
     assert_allclose(remote.function_(X), local.function_(X), atol=1e-5)
 
 
-@pytest.mark.parametrize("alpha", [None, 0.01 + WEIGHTS / 50], ids=["learned", "known"])
+@pytest.mark.parametrize("alpha", [None, 0.01 + WEIGHTS[-200:] / 50], ids=["learned", "known"])
 def test_a_gaussian_process_and_its_deviations(client, alpha):
     local = gm.GaussianProcessRegressor(alpha=alpha, **LOW_RANK)
-    remote = clone(local).fit(spread(X), spread(AMOUNTS, 333))
+    rows, y = X[-200:], AMOUNTS[-200:]
+    remote = clone(local).fit(spread(rows, (0, 120, 1, 79)), spread(y, 77))
     found = dask.compute(*remote.predict(spread(X), return_std=True))
-    assert_allclose(found, local.fit(X, AMOUNTS).predict(X, return_std=True), atol=1e-5)
+    assert_allclose(found, local.fit(rows, y).predict(X, return_std=True), atol=1e-5)
     with pytest.raises(ValueError, match="return_std"):
         remote.sample_y(spread(X))
 
@@ -243,7 +255,8 @@ def test_rows_that_are_shuffled_once_may_be_arrays(client, lake):
 def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
     monkeypatch.setattr(primal, "forms_products", lambda shards, basis: False)
     model = gm.KernelRidge(0.01, **LOW_RANK)
-    undisturbed = clone(model).fit(spread(X), spread(AMOUNTS))
+    data = spread(X, 225), spread(AMOUNTS, 225)
+    undisturbed = clone(model).fit(*data)
     before, product, passes = client.run(os.getpid), primal.Scatter.__call__, []
 
     def interrupted(scatter, vectors):
@@ -255,7 +268,7 @@ def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
         return product(scatter, vectors)
 
     monkeypatch.setattr(primal.Scatter, "__call__", interrupted)
-    model.fit(spread(X), spread(AMOUNTS))
+    model.fit(*data)
     client.wait_for_workers(2, timeout=120)
     assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
     assert_array_equal(model.dual_coef_, undisturbed.dual_coef_)

@@ -156,9 +156,9 @@ def warm(name, **options):
 
 @pytest.mark.parametrize("name", MACHINES)
 def test_a_memory_limit_is_kept_or_the_refusal_names_a_rank_that_keeps_it(name):
-    rows, signal, _ = cloud(4000)
+    rows, signal, _ = cloud(3100)  # Even in float32, their matrix is twice the limit.
     limit, y, model = 20e6, targets(name, signal), warm(name)
-    argument, wishes = ("n_components", [4000]) if name == "Nystroem" else ("rank", [4000, None])
+    argument, wishes = ("n_components", [3100]) if name == "Nystroem" else ("rank", [3100, None])
     for value in wishes:
         model.set_params(memory_limit=limit, **{argument: value})
         try:
@@ -201,12 +201,13 @@ def test_memory_mapped_rows_are_not_copied(name, mapped):
     model.set_params(**{"max_iter": 1} if name in SVMS else {})
     model.set_params(**{"kernel": RBF(3), "fixed": ["lengthscale"]} if "Process" in name else {})
     assert peak_bytes(lambda: model.fit(mapped, y)) < 0.7 * mapped.nbytes
-    assert peak_bytes(lambda: outputs(model, mapped, ["residual"])) < 0.7 * mapped.nbytes
+    new = mapped[:75_000]  # A prediction's batches are smaller than a fit's, so fewer rows tell.
+    assert peak_bytes(lambda: outputs(model, new, ["residual"])) < 0.7 * new.nbytes
 
 
 @pytest.mark.parametrize("name", ["SVC", "KernelRidge", "KernelPCA"])
 def test_predicting_many_rows_keeps_the_limit(name):
-    rows, signal, _ = cloud(2000)
+    rows, signal, _ = cloud(600)
     model = unfitted(name, memory_limit="40MB").fit(rows, targets(name, signal))
     ask = getattr(model, "predict" if name != "KernelPCA" else "transform")
     new = cloud(300_000)[0]
