@@ -160,7 +160,7 @@ def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]
     scale = variance**0.5 / 2 or 1.0
     mixed = mixed if 1 < len(mixed) <= _MOST_MIXED else []
     others = [name for name in smooth if name not in mixed]
-    turned = functools.partial(Mahalanobis, np.eye(len(mixed)))
+    turned = functools.partial(Mahalanobis, np.eye(len(mixed)).tolist())
     return _product((turned, mixed, scale), (RBF, others, scale), (Hamming, codes, scale**2))
 
 
