@@ -20,6 +20,7 @@ from gramian.kernels import (
     Linear,
     Mahalanobis,
     Matern,
+    Metric,
     Periodic,
     Polynomial,
     Radial,
@@ -48,6 +49,23 @@ class Stretched(Radial):
 
     def profile(self, r2, xp):
         return xp.exp(-(r2**self.power))
+
+
+@dataclass(frozen=True)
+class Canberra(Radial):
+    metric = Metric(lambda x, z, xp: abs(x - z) / xp.maximum(abs(x) + abs(z), 1e-300))
+
+    def profile(self, distance, xp):
+        return xp.exp(-distance)
+
+
+@dataclass(frozen=True)
+class Minkowski(Radial):
+    metric = Metric(lambda x, z, xp: abs(x - z) ** 1.5, 1.5, homogeneous=True, stationary=True)
+    psd = "declared"
+
+    def profile(self, distance, xp):
+        return 1 / (1 + distance)
 
 
 def smallest(X, Z):
@@ -114,6 +132,8 @@ NUMERIC = {
     Custom(smallest, psd=True): lambda x, z: np.minimum(x, z).sum(),
     RationalQuadratic(L, 0.8): lambda x, z: (1 + r(x, z, L) ** 2 / 1.6) ** -0.8,
     Stretched(2, 0.4): lambda x, z: np.exp(-(r(x, z, 2) ** 0.8)),
+    Canberra(L): lambda x, z: np.exp(-np.sum(abs(x - z) / np.where(x + z, x + z, 1) / L)),
+    Minkowski(L): lambda x, z: 1 / (1 + np.sum(abs((x - z) / L) ** 1.5)),
     2 * Matern(L) + 0.3 * Laplacian(L) + 1: lambda x, z: (
         2 * matern(x, z, L, 1.5) + 0.3 * laplacian(x, z, L) + 1
     ),

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from estimator_cases import MACHINES, fitted
-from kernel_cases import NUMERIC, RationalQuadratic, numbers, smallest, strings
+from kernel_cases import NUMERIC, numbers, smallest, strings
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import j0
 from skl2onnx import to_onnx
 from sklearn import svm
 from sklearn.calibration import CalibratedClassifierCV
@@ -20,12 +21,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gramian as gm
-from gramian.kernels import RBF, Custom, Linear, Spectrum
-from gramian.kernels.notation.text import is_built_in, user_code
+from gramian.kernels import RBF, Custom, Linear, Radial, Spectrum
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, NEW = numbers(60), numbers(25, seed=1)
 SIGNAL = X @ [1, 0.5, 0.2] / 2
+
+
+class Bessel(Radial):
+    def profile(self, r2, xp):
+        return j0(xp.sqrt(r2))
 
 
 def run(model, inputs):
@@ -57,11 +62,11 @@ def assert_agree(found, model, rows, tolerance=1e-7):
 
 
 # Beside a constant of 1e50 a fit is all rounding, which two orders of summing do not share.
-BUILT_IN = [k for k in NUMERIC if all(map(is_built_in, user_code(k))) and k != 1e50 + RBF(1)]
+TRACED = [k for k in NUMERIC if not isinstance(k, Custom) and k != 1e50 + RBF(1)]
 
 
-@pytest.mark.parametrize("kernel", BUILT_IN, ids=str)
-def test_every_built_in_kernel_on_numbers(kernel, exported):
+@pytest.mark.parametrize("kernel", TRACED, ids=str)
+def test_every_kernel_on_numbers(kernel, exported):
     for own in (kernel, kernel.normalized()) if kernel.psd != "unknown" else [kernel]:
         model = gm.SVR(kernel=own, epsilon=0.01, max_iter=200).fit(X, SIGNAL)
         assert_agree(exported(model, {"X": NEW}), model, NEW)
@@ -96,7 +101,7 @@ def test_frames_sparse_rows_offsets_and_several_targets(exported):
     [
         (Spectrum(2), strings(60), "Spectrum, which reads strings"),
         (RBF() + Custom(smallest), X, "your own Python code"),
-        (RationalQuadratic(1), X, "your own Python code"),
+        (Bessel(1), X, "your own Python code"),
         (RBF().warp(lambda rows: rows / 2), X, "a Python function"),
         ("precomputed", X @ X.T, "precomputed"),
     ],

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from kernel_cases import NUMERIC, matrix, numbers, spectrum, strings
 
 from gramian.compiler.llvm import machine, tape
-from gramian.kernels import RBF, Chi2, Hamming, Laplacian, Linear, Mahalanobis, Spectrum, decays
+from gramian.gram import centres as route
+from gramian.kernels import RBF, Chi2, Hamming, Laplacian, Linear, Mahalanobis, Spectrum
 from gramian.rkhs import Function
 from gramian.runtime import Runtime
 
@@ -40,7 +41,7 @@ def test_every_kernel_follows_its_formula(kernel):
 
 @pytest.mark.usefixtures("no_compiling")
 def test_terms_share_columns_and_other_kernels_are_added(monkeypatch):
-    monkeypatch.setattr(decays, "_CELLS", 1)
+    monkeypatch.setattr(route, "_CELLS", 1)
     centres = pd.DataFrame(Z, columns=list("abc")).assign(unread=np.nan, dna=strings(150))
     rows = pd.DataFrame(X, columns=list("abc")).assign(unread=np.nan, dna=strings(12, 1))
     kernel = (

@@ -40,7 +40,7 @@ class BentRBF(RBF):
 
 
 class Difference(Sum):
-    def _combine(self, values):
+    def _combine(self, values, xp):
         return np.subtract(*values)
 
 

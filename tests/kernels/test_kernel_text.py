@@ -3,11 +3,11 @@ import random
 
 import numpy as np
 import pytest
-from kernel_cases import NUMERIC, STRING, RationalQuadratic, numbers, smallest
+from kernel_cases import NUMERIC, STRING, Canberra, Minkowski, RationalQuadratic, numbers, smallest
 
 from gramian.kernels import RBF, Linear, check_kernel, parse
 
-FUNCTIONS = {"smallest": smallest, "RationalQuadratic": RationalQuadratic}
+FUNCTIONS = {own.__name__: own for own in (smallest, RationalQuadratic, Canberra, Minkowski)}
 LEAVES = [k for k in NUMERIC if not k._parts and "Stretched" not in str(k)]
 FRAGMENTS = [
     *"()[],.*+-='\"#\\\n\0 019e",

@@ -39,10 +39,10 @@ COMPILED = {
     "hyperbolic": lambda r2, xp: 1 - xp.tanh(r2) + 1 / xp.cosh(r2),
     "logarithms": lambda r2, xp: 1 / xp.log(3 + r2) + xp.exp2(-xp.log1p(r2) - xp.log2(2 + r2)),
     "choice": lambda r2, xp: xp.where(r2 <= 1, 1 - xp.square(r2) / 2, 0.5 / (r2 + (r2 == 0))),
+    "waves": lambda r2, xp: xp.cos(3 * r2) * xp.sinc(xp.sqrt(r2)) + xp.sin(1 - r2) / (1 + r2),
 }
 CALLED = {
     "SciPy": lambda r2, xp: j0(xp.sqrt(r2)),
-    "cosine": lambda r2, xp: xp.cos(r2),
     "assigning": assigning,
     "aliasing": aliasing,
     "long": lambda r2, xp: sum(xp.exp(-r2 / scale) for scale in range(1, 200)),

@@ -59,14 +59,13 @@ class Arrays:
         return with_nonzeros(side) if mostly_zeros else side
 
     def tile(self, term: Term) -> Array:
-        """The values of a term with one distance."""
+        """The values of a term."""
         from gramian.compiler.llvm.programs import Values, address, whole_job
 
-        (distance,) = term.distances
-        distance, rows, columns = _whole(distance)
+        distances, (rows, *_), (columns, *_) = zip(*map(_whole, term.distances), strict=True)
         out = self.empty(len(rows), len(columns))
         job = whole_job(rows, columns, target=address(out), target_stride=len(columns))
-        Values([term._replace(distances=[distance])], self.dtype).store(job, self.dtype)
+        Values([term._replace(distances=distances)], self.dtype).store(job, self.dtype)
         return out
 
     def contract(self, distance: Distance, weights: Array) -> Floats:
@@ -75,14 +74,12 @@ class Arrays:
 
         (distance, rows, columns), weights = _whole(distance), self.put(weights)
         job = whole_job(rows, columns, source=address(weights), source_stride=len(columns))
-        sums: Floats = Derivatives([Term(UNCHANGED, [distance])], self.dtype).sums(job, self.dtype)[
-            1
-        ][0]
-        return sums
+        _, (sums,) = Derivatives([Term(UNCHANGED, [distance])], self.dtype).sums(job, self.dtype)
+        return np.asarray(sums)
 
     def profile(self, term: Term, *distances: Array) -> Array:
         """The values of a term at these distances, one of which may be returned itself."""
-        values = evaluate(term.formula, self.xp, *distances)
+        values = evaluate(term.formula, self.xp, *distances, weights=term.weights)
         if term.refusal and not math.isfinite(values.sum()):
             raise term.refusal()
         return values

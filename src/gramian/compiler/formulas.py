@@ -10,16 +10,17 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from gramian.compiler.operations import LN_2, OPERATIONS
+
 Formula = tuple[Any, ...]
 LEAVES = ("constant", "input", "weight")
 # Operations in a formula, counting a shared part each time that it is used.
-_LARGEST = 250
-_LN_2 = math.log(2)
+LARGEST = 250
 
 
 class Untraceable(TypeError):
@@ -116,12 +117,8 @@ def _apply(name: str, *values: Any) -> Traced:
     return Traced((name, *parts), 1 + sum(operand.size for operand in operands))
 
 
-_PRIMITIVES = "add subtract multiply divide less less_equal not_equal maximum minimum where"
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{
-        getattr(np, name): functools.partial(_apply, name)
-        for name in f"{_PRIMITIVES} absolute square sqrt exp2 log2".split()
-    },
+    **{getattr(np, name): functools.partial(_apply, name) for name in OPERATIONS},
     np.negative: operator.neg,
     np.power: operator.pow,
     np.greater: operator.gt,
@@ -129,11 +126,11 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.equal: operator.eq,
     np.clip: Traced.clip,
     np.reciprocal: lambda x: 1 / x,
-    np.exp: lambda x: np.exp2(x / _LN_2),
-    np.log: lambda x: np.log2(x) * _LN_2,
+    np.exp: lambda x: np.exp2(x / LN_2),
+    np.log: lambda x: np.log2(x) * LN_2,
     np.log1p: lambda x: np.log(1 + x),
-    np.tanh: lambda x: 1 - 2 / (np.exp(2 * x) + 1),
     np.cosh: lambda x: (np.exp(x) + np.exp(-x)) / 2,
+    np.sinc: lambda x: np.where(x != 0, np.sin(np.pi * x) / (np.pi * x), 1),
     np.ones_like: lambda x: _traced(1),
     np.zeros_like: lambda x: _traced(0),
 }
@@ -141,14 +138,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 
 def trace(function: Callable[..., Any], inputs: int = 1) -> Formula:
     """What the function does to so many arrays."""
-    return finished(function(*(Traced(("input", index)) for index in range(inputs))))
-
-
-def finished(value: Any) -> Formula:
-    """The formula of a traced value, unless it is too long to differentiate and compile quickly."""
-    traced = _traced(value)
-    if traced.size > _LARGEST:
-        raise Untraceable("The formula is too long.")
+    traced = _traced(function(*(Traced(("input", index)) for index in range(inputs))))
+    if traced.size > LARGEST:
+        raise Untraceable("The formula is too long to differentiate and compile quickly.")
     return traced.formula
 
 
@@ -171,86 +163,68 @@ def _visit(formula: Formula, leaf: Any, operate: Any, known: dict[Formula, Any])
     return known[formula]
 
 
-def applied(formula: Formula, *inputs: Any) -> Traced:
-    """The formula with other formulas, or numbers, in the place of its inputs."""
+def applied(formula: Formula, *inputs: Any, weights: Sequence[Any] = ()) -> Traced:
+    """The formula with other formulas, or numbers, in the place of its inputs and its weights."""
 
     def leaf(part: Formula) -> Traced:
-        return _traced(inputs[part[1]]) if part[0] == "input" else Traced(part)
+        given = inputs if part[0] == "input" else weights if part[0] == "weight" else ()
+        return _traced(given[part[1]]) if given else Traced(part)
 
     return _traced(fold([formula], leaf, _apply)[0])
 
 
-# For each operation, its partial derivatives from its result and its operands. None stands for 0.
-_PARTIALS: Mapping[str, Callable[..., Sequence[Any]]] = {
-    "add": lambda y, a, b: (1, 1),
-    "subtract": lambda y, a, b: (1, -1),
-    "multiply": lambda y, a, b: (b, a),
-    "divide": lambda y, a, b: (1 / b, -y / b),
-    "square": lambda y, a: (2 * a,),
-    "sqrt": lambda y, a: (0.5 / y,),
-    "exp2": lambda y, a: (_LN_2 * y,),
-    "log2": lambda y, a: (1 / _LN_2 / a,),
-    "absolute": lambda y, a: (np.where(a < 0, -1, 1),),
-}
-# The operations that choose between their last two operands, and when they take the first.
-_CHOICES: Mapping[str, Callable[..., Any]] = {
-    "where": lambda condition, a, b: condition,
-    "maximum": operator.gt,
-    "minimum": operator.lt,
-}
-
-
 @functools.lru_cache(256)
 def derivative(formula: Formula, by: Formula) -> Formula:
-    """The derivative by one input or weight. It is 0 where that input is: see `Metric`."""
+    """The derivative by one input or weight, and 0 where that is not finite.
+
+    A root has an infinite slope at a distance of 0, which no lengthscale can move. And where a
+    profile has fallen to 0, the chain rule can multiply that by an infinity.
+    """
 
     def operate(name: str, *pairs: tuple[Traced, Any]) -> tuple[Traced, Any]:
-        operands, slopes = zip(*pairs, strict=True)
+        (operands, slopes), operation = zip(*pairs, strict=True), OPERATIONS[name]
         value = Traced((name, *(operand.formula for operand in operands)))
-        if all(slope is None for slope in slopes) or name not in (*_PARTIALS, *_CHOICES):
+        if all(slope is None for slope in slopes):
             return value, None
-        if name in _CHOICES:
+        if operation.chooses:
             either = [0 if slope is None else slope for slope in slopes[-2:]]
-            return value, _apply("where", _CHOICES[name](*operands), *either)
-        chained = zip(_PARTIALS[name](value, *operands), slopes, strict=True)
+            return value, _apply("where", operation.chooses(*operands), *either)
+        if not operation.partials:
+            return value, None
+        chained = zip(operation.partials(value, *operands), slopes, strict=True)
         terms = [partial * slope for partial, slope in chained if slope is not None]
         return value, functools.reduce(operator.add, terms)
 
     ((_, slope),) = fold([formula], lambda leaf: (Traced(leaf), 1 if leaf == by else None), operate)
     slope = _traced(0 if slope is None else slope)
-    # Where a profile has fallen to 0, the chain rule can multiply that by an infinity.
-    defined = abs(slope) < math.inf
-    defined = defined & (Traced(by) > 0) if by[0] == "input" else defined
-    return _apply("where", defined, slope, 0).formula
+    return _apply("where", abs(slope) < math.inf, slope, 0).formula
 
 
-def evaluate(formula: Formula, xp: Any, *inputs: Any) -> Any:
-    """The formula on arrays of the module `xp`, NumPy or PyTorch. It may return an input itself."""
+@np.errstate(all="ignore")
+def evaluate(formula: Formula, xp: Any, *inputs: Any, weights: Sequence[float] = ()) -> Any:
+    """The formula on arrays of the module `xp`, NumPy or PyTorch. It may return an input itself.
 
-    def full(value: Any, like: Any) -> Any:
-        return xp.full_like(like, value) if isinstance(value, float) else value
+    NumPy's functions also work on the tensors of an ONNX graph, to which they add nodes.
+    """
+
+    def leaf(part: Formula) -> Any:
+        kind, value = part
+        return inputs[value] if kind == "input" else weights[value] if kind == "weight" else value
 
     def operate(name: str, *operands: Any) -> Any:
         like = next((value for value in operands if not isinstance(value, float)), None)
         if like is None:
             return float(getattr(np, name)(*operands))
-        if name in ("add", "subtract", "multiply", "divide"):
-            return _OPERATORS[name](*operands)
-        if name == "exp2":  # Fewer processors have a vectorised exp2 than an exp.
-            return xp.exp(like * _LN_2)
-        first, *others = (full(value, like) for value in operands)
-        result = getattr(xp, name)(first != 0 if name == "where" else first, *others)
-        return xp.asarray(result, dtype=like.dtype)
+        if xp is not np:
+            operands = tuple(like.new_full((), x) if isinstance(x, float) else x for x in operands)
+        own = OPERATIONS[name].arrays
+        result = own(xp, *operands) if own else getattr(xp, name)(*operands)
+        if result.dtype == like.dtype:
+            return result
+        return result.astype(like.dtype) if xp is np else result.to(like.dtype)
 
-    with np.errstate(all="ignore"):
-        leaves = fold([formula], lambda at: inputs[at[1]] if at[0] == "input" else at[1], operate)
-    return full(leaves[0], inputs[0])
+    (result,) = fold([formula], leaf, operate)
+    return xp.full_like(inputs[0], result) if inputs and isinstance(result, float) else result
 
 
-_OPERATORS = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-}
 UNCHANGED = trace(lambda x: x)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gramian.compiler.arrays import Array, Arrays, Floats, Indices
-from gramian.compiler.distances import ABSOLUTE, SQUARED, Distance, Side, Term
+from gramian.compiler.distances import ABSOLUTE, PRODUCT, SQUARED, Distance, Side, Term
 from gramian.compiler.formulas import evaluate
 from gramian.compiler.spans import spans
 
@@ -28,6 +28,8 @@ class PlainArrays(Arrays):
 
     def _distances(self, distance: Distance) -> Array:
         metric, a, b, reach, *_ = distance
+        if metric == PRODUCT:
+            return a.matrix @ b.matrix.T
         if metric == SQUARED and reach > 0:
             out = self.squared_distances(a.matrix @ b.matrix.T, a.norms, b.norms)
             far = np.flatnonzero(self.get(a.norms) > reach) if reach < math.inf else ()
@@ -47,7 +49,7 @@ class PlainArrays(Arrays):
 
     def _terms(self, distance: Distance) -> Iterator[tuple[slice, slice, Array]]:
         """Rows, columns, and their terms by row, axis and column: a tile's worth at a time."""
-        x, z = distance.a.matrix[:, :, None], distance.b.matrix.T
+        term, x, z = distance.metric.scaled_term, distance.a.matrix[:, :, None], distance.b.matrix.T
         scales = None if distance.scales is None else distance.scales[:, None]
         pairs = max(1, self.tile_side**2 // max(1, len(z)))
         for columns in spans(z.shape[1], pairs):
@@ -56,7 +58,7 @@ class PlainArrays(Arrays):
                     terms = x[rows] - z[:, columns]
                     self.xp.abs(terms, out=terms)
                 else:
-                    terms = evaluate(distance.metric.term, self.xp, x[rows], z[:, columns], scales)
+                    terms = evaluate(term, self.xp, x[rows], z[:, columns], scales)
                 yield rows, columns, terms
 
     def gather(self, matrix: Array, rows: Indices, columns: Indices) -> Array:

@@ -21,8 +21,30 @@ _LARGEST = np.finfo(np.float64).max
 _LOOKED_UP = ("level", "share", "code", "order")
 _CELLS_AT_ONCE, _FEWEST_AT_ONCE = 2**17, 64
 
-# From the inputs of some features, one to a row, to their values. NaN then becomes 0.
-Formula = Callable[[NDArray[Any]], NDArray[Any]]
+# From the inputs of some features, one to a column, to their values.
+Formula = Callable[[Any], Any]
+
+
+def formula_of(features: Sequence[Feature]) -> Formula:
+    """For features of numbers that have one view. NaN in its result stands for 0.
+
+    It is written in NumPy's functions, so that on the tensors of an ONNX graph it writes the graph.
+    """
+    view, numbers = features[0].view, list[Any](feature.numbers for feature in features)
+    if view == "missing":
+        return lambda x: np.isnan(x).astype(float)
+    if view == "rank":
+        return lambda x: np.hstack([np.interp(x[:, [at]], *own) for at, own in enumerate(numbers)])
+    first, second = np.array(numbers).T
+    if view == "raw":
+        return lambda x: np.where(np.isnan(x), first, x)
+    if view == "cycle":
+        return lambda x: np.cos(2 * np.pi * (x / first - second))
+
+    def scores(x: Any) -> Any:
+        return np.clip((x - first) / second, -_LARGEST, _LARGEST)
+
+    return scores if view == "vector" else lambda x: BEND * np.arcsinh(scores(x) / BEND)
 
 
 class Formulas:
@@ -55,7 +77,7 @@ class Formulas:
             (
                 view in _LOOKED_UP,
                 np.array([starts[f.source] + f.position for f in own.values()]),
-                self._formula(view, list(own.values())),
+                (self._lookup if view in _LOOKED_UP else formula_of)(list(own.values())),
                 np.array(list(own)),
             )
             for view, own in views.items()
@@ -68,7 +90,7 @@ class Formulas:
             inputs = self._numbers(columns, part), self._codes(columns, part)
             with np.errstate(over="ignore", invalid="ignore"):
                 for looked_up, sources, formula, places in self._steps:
-                    matrix[part, places] = formula(inputs[looked_up][sources]).T
+                    matrix[part, places] = formula(inputs[looked_up][sources].T)
             matrix[part][np.isnan(matrix[part])] = 0.0
         encoded = PackedTable(self._names, matrix)
         if len(self._names) == len(self._features):
@@ -96,31 +118,13 @@ class Formulas:
         )
         return np.fromiter(codes, np.intp).reshape(len(self.levels), part.stop - part.start)
 
-    def _formula(self, view: str, features: list[Feature]) -> Formula:
-        numbers: list[Any] = [feature.numbers for feature in features]
-        if view == "missing":
-            return np.isnan
-        if view == "rank":
-            ranks = list(zip(*numbers, strict=True))
-            return lambda x: np.array([np.interp(*row) for row in zip(x, *ranks, strict=True)])
-        if view == "level":
-            marked = np.array([[self.levels[f.source][f.levels[0]]] for f in features])
+    def _lookup(self, features: Sequence[Feature]) -> Formula:
+        """For features of categories that have one view, from their codes."""
+        if features[0].view == "level":
+            marked = np.array([self.levels[f.source][f.levels[0]] for f in features])
             return lambda codes: codes == marked
-        if view in _LOOKED_UP:
-            tables = [np.zeros(len(self.levels[f.source]) + 1) for f in features]
-            for table, feature in zip(tables, features, strict=True):
-                table[[self.levels[feature.source][key] for key in feature.levels]] = (
-                    feature.numbers
-                )
-            joined, starts = np.concatenate(tables), np.cumsum([0, *map(len, tables[:-1])])[:, None]
-            return lambda codes: joined[codes + starts]
-        first, second = np.array(numbers).T[:, :, None]
-        if view == "raw":
-            return lambda x: np.where(np.isnan(x), first, x)
-        if view == "cycle":
-            return lambda x: np.cos(2 * np.pi * (x / first - second))
-
-        def scores(x: Floats) -> Floats:
-            return np.asarray(((x - first) / second).clip(-_LARGEST, _LARGEST))
-
-        return scores if view == "vector" else lambda x: BEND * np.arcsinh(scores(x) / BEND)
+        tables = [np.zeros(len(self.levels[f.source]) + 1) for f in features]
+        for table, feature in zip(tables, features, strict=True):
+            table[[self.levels[feature.source][key] for key in feature.levels]] = feature.numbers
+        joined, starts = np.concatenate(tables), np.cumsum([0, *map(len, tables[:-1])])
+        return lambda codes: joined[codes + starts]

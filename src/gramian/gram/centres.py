@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -15,11 +14,16 @@ from gramian.data.rows import Rows
 from gramian.gram.lazy import KernelGram
 from gramian.kernels.algebra import Sum
 from gramian.kernels.base import Kernel
-from gramian.kernels.decays import DecaySum, as_decays
+from gramian.kernels.distance import DistanceKernel
+from gramian.kernels.row_form import RowForm
+from gramian.kernels.tracing import Summand, summands
+from gramian.kernels.wrappers import On
 from gramian.runtime import Floats, Runtime
 
 # So many rows, or so many pairs of cells, take NumPy about as long as it takes to start a pass.
 _FEW_ROWS, _FEW_CELLS = 8, 300_000
+# So many comparisons at a time stay in the second-level cache.
+_CELLS = 2**15
 
 Product = Callable[[Rows, Any], Floats]
 
@@ -39,7 +43,7 @@ class Centres:
         length, width = (*self._rows.shape, 1)[:2]
         small = count <= _FEW_ROWS or count * length * (width + 10) <= _FEW_CELLS
         plain = small and runtime.device is None
-        if plain and count <= _FEW_ROWS and self._split:
+        if plain and 0 < count <= _FEW_ROWS and self._split:
             return functools.partial(self._row_by_row, runtime)
         return self._by_tiles("all", self._kernel, plain, runtime)
 
@@ -52,27 +56,35 @@ class Centres:
         return lambda rows, V: gram.beside(rows).matmul(V)
 
     @functools.cached_property
-    def _split(self) -> tuple[DecaySum, Kernel | None] | None:
-        """The summands that are exponentials, and the sum of the others."""
-        kernel, rows = self._kernel, self._rows
+    def _split(self) -> tuple[RowForm, Kernel | None] | None:
+        """The summands that go row by row, and the sum of the others."""
+        rows = self._rows
         if len(rows.shape) < 2 or sp.issparse(rows) or 0 in rows.shape:
             return None
-        summands = kernel.kernels if type(kernel) is Sum else (kernel,)
-        with contextlib.suppress(ValueError, TypeError):
-            terms = [as_decays(summand, rows) for summand in summands]
-            others = [summand for summand, term in zip(summands, terms, strict=True) if not term]
-            if exponentials := [term for term in terms if term]:
-                return DecaySum(exponentials, rows), Sum.of(*others) if others else None
-        return None
+        parts = summands(self._kernel)
+        if not (chosen := [part for part in parts if _takes_any_finite_row(part)]):
+            return None
+        others = [part.kernel for part in parts if not _takes_any_finite_row(part)]
+        return RowForm(chosen, rows, _CELLS), Sum.of(*others) if others else None
 
+    @np.errstate(all="ignore")
     def _row_by_row(self, runtime: Runtime, rows: Rows, V: Any) -> Floats:
         assert self._split
-        exponentials, others = self._split
-        # The kernel itself names a bad cell, and keeps the digits of rows that are far away.
-        with contextlib.suppress(ValueError, TypeError), np.errstate(all="ignore"):
-            product: Floats = exponentials.values(rows) @ V
-            if others:
-                product += self._by_tiles("others", others, True, runtime)(rows, V)
-            if np.isfinite(product).all():
-                return product
-        return self._by_tiles("all", self._kernel, True, runtime)(rows, V)
+        form, others = self._split
+        product: Floats = np.vstack([form(row) for row in form.numbers(rows)[:, None]]) @ V
+        if not np.isfinite(product).all():
+            # Tiles clip a row that is so far away that its squares overflow.
+            return self._by_tiles("all", self._kernel, True, runtime)(rows, V)
+        if others:
+            product += self._by_tiles("others", others, True, runtime)(rows, V)
+        return product
+
+
+def _takes_any_finite_row(summand: Summand) -> bool:
+    """A `RowForm` checks nothing else: neither signs, nor norms, nor what a warp returns."""
+    return bool(summand.formula and summand.leaves) and all(
+        isinstance(leaf.kernel, DistanceKernel)
+        and leaf.kernel.metric.signed
+        and all(isinstance(view, On) for view in leaf.views)
+        for leaf in summand.leaves
+    )

@@ -42,6 +42,7 @@ class Programs:
         rows = _ROW_BYTES // (max(1, depth) * arrays.dtype.itemsize)
         rows = min(_MOST_ROWS, max(_FEWEST_ROWS, rows), int(_LONGEST_PANEL / (WIDTH * cost)))
         self.job_rows = max(HEIGHT, rows - rows % HEIGHT)
+        self.diagonal: Floats | None = None
 
     @functools.cached_property
     def values(self) -> Values:
@@ -57,7 +58,8 @@ class Programs:
 
     @functools.cached_property
     def derivatives(self) -> Derivatives:
-        return Derivatives(self.fusion.terms, self.arrays.dtype, self.fusion.needing_slopes)
+        fusion = self.fusion
+        return Derivatives(fusion.terms, self.arrays.dtype, fusion.needing_slopes, fusion.idle)
 
 
 class Fused(NamedTuple):

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gramian.compiler.arrays import FEW_VECTORS
-from gramian.compiler.formulas import Untraceable
 from gramian.data.rows import as_rows
 from gramian.gram.base import Gram, Selection
 from gramian.kernels.base import Kernel
-from gramian.kernels.fusion import Fusion
+from gramian.kernels.fusion import Fusion, compiles
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import prepare_beside
+from gramian.kernels.tracing import summands
 from gramian.runtime import Array, Arrays, Floats, Indices, Runtime
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ class KernelGram(Gram):
         self._rows = self._cols = self._anchor
         self.shape = (self._anchor_rows.shape[0],) * 2
         self.symmetric = True
+        self._summands = summands(self.kernel) if self.arrays.compiles else []
         # If there is one, it holds the positions of a submatrix, and the points stay whole.
         self._fused = self._fuse(self._anchor, self.shape[0], np.arange(self.shape[1]))
         self._remake: Callable[[], KernelGram] = functools.partial(
@@ -66,14 +67,11 @@ class KernelGram(Gram):
             self.__dict__ = self.beside(X).__dict__
 
     def _fuse(self, rows: Points, count: int, columns: Indices) -> Fused | None:
-        if not self.arrays.compiles:
+        if not self._summands or not all(compiles(own, self._cols) for own in self._summands):
             return None
         from gramian.gram.fused import Fused, Programs
 
-        try:
-            fusion = Fusion(self.kernel, rows, self._cols)
-        except Untraceable:
-            return None
+        fusion = Fusion(self._summands, rows, self._cols)
         programs = Programs(fusion, self.arrays, self.runtime, max(self.cost, 0.1))
         return Fused(programs, np.arange(count), columns)
 
@@ -160,10 +158,13 @@ class KernelGram(Gram):
         return self._fused.rmatmul(V) if self._fused else super().rmatmul(V)
 
     def diag(self) -> Floats:
-        # A fused kernel is a formula of distances, which are all 0 from a row to itself.
-        points = self._rows[:1] if self._fused else self._rows
-        diagonal = self.arrays.get(self.kernel._diagonal(points, self.arrays))
-        return np.array(np.broadcast_to(diagonal, self.shape[:1]), dtype=np.float64)
+        if not self._fused:
+            return np.array(self.arrays.get(self.kernel._diagonal(self._rows, self.arrays)), float)
+        # Submatrices share the points, so the diagonal of them all is worked out once.
+        programs = self._fused.programs
+        if programs.diagonal is None:
+            programs.diagonal = np.asarray(self.kernel._diagonal(self._rows, self.arrays), float)
+        return programs.diagonal[self._fused.rows]
 
     def gradient(self, W: Floats) -> list[Any]:
         """sum(W * dK/dp) for each learnable parameter p, in the order of `Kernel._slots`."""

@@ -1,10 +1,12 @@
 """Kernels on numbers, strings and graphs, with their algebra and their text form."""
 
+from gramian.compiler.distances import Metric
 from gramian.kernels.base import Kernel
 from gramian.kernels.contract import check_kernel
 from gramian.kernels.custom import Custom
 from gramian.kernels.declarations import parameter
-from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
+from gramian.kernels.fingerprints import Tanimoto
+from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid
 from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.notation.text import parse
 from gramian.kernels.radial import Radial
@@ -33,6 +35,7 @@ __all__ = [
     "Linear",
     "Mahalanobis",
     "Matern",
+    "Metric",
     "Periodic",
     "Polynomial",
     "Radial",

@@ -12,12 +12,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gramian.compiler.scalars import exp
+from gramian.compiler.formulas import UNCHANGED, Formula, derivative, evaluate
 from gramian.data.rows import Rows
 from gramian.kernels.base import MAX_POWER, Kernel
 from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
-from gramian.kernels.inner import integer_power, monomials
+from gramian.kernels.inner import monomials
 from gramian.kernels.points import SINGLE_REACH, Points
+from gramian.kernels.profiles import Profiled
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import real, whole
 
@@ -32,9 +33,9 @@ class Combination(Kernel):
             return math.inf
         # The operations that keep signs are power series with no negative coefficient.
         with np.errstate(over="ignore"):
-            return float(self._combine(np.array([limit], float) for limit in limits)[0])
+            return float(self._combine((np.array([limit], float) for limit in limits), np)[0])
 
-    def _combine(self, values: Iterable[Array]) -> Array:
+    def _combine(self, values: Iterable[Array], xp: Any) -> Array:
         """The value from those of the parts, which it may overwrite."""
         raise NotImplementedError
 
@@ -54,18 +55,19 @@ class Combination(Kernel):
         return self._parts[index]._tile(a.parts[index], b.parts[index], arrays)
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        return self._combine(self._part_tile(i, a, b, arrays) for i in range(len(a.parts)))
+        tiles = (self._part_tile(i, a, b, arrays) for i in range(len(a.parts)))
+        return self._combine(tiles, arrays.xp)
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
         parts = zip(self._parts, a.parts, strict=True)
-        return self._combine(part._diagonal(points, arrays) * 1 for part, points in parts)
+        return self._combine((part._diagonal(own, arrays) * 1 for part, own in parts), arrays.xp)
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
         return [
-            derivative
+            slope
             for i, part in enumerate(self._parts)
             if any(node._learnable for node in part._walk())
-            for derivative in part._gradient(
+            for slope in part._gradient(
                 a.parts[i], b.parts[i], self._through(i, a, b, weights, arrays), arrays
             )
         ]
@@ -107,7 +109,7 @@ class Sum(_Chain):
     def __repr__(self) -> str:
         return " + ".join(map(str, self.kernels))
 
-    def _combine(self, values: Iterable[Array]) -> Array:
+    def _combine(self, values: Iterable[Array], xp: Any) -> Array:
         return functools.reduce(operator.iadd, values)
 
     def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
@@ -129,12 +131,12 @@ class Product(_Chain):
     def __repr__(self) -> str:
         return " * ".join(map(operand, self.kernels))
 
-    def _combine(self, values: Iterable[Array]) -> Array:
+    def _combine(self, values: Iterable[Array], xp: Any) -> Array:
         return functools.reduce(operator.imul, values)
 
     def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
         others = (i for i in range(len(self.kernels)) if i != index)
-        return weights * self._combine(self._part_tile(i, a, b, arrays) for i in others)
+        return weights * math.prod(self._part_tile(i, a, b, arrays) for i in others)
 
     def _feature_count(self, rows: Rows) -> int | None:
         return math.prod(counts) if (counts := self._counts(rows)) else None
@@ -162,11 +164,28 @@ class OnePart(Kernel):
         return dataclasses.replace(self, **changes)
 
 
+class Entrywise(OnePart, Combination, Profiled):
+    """`profile` of one other kernel's values."""
+
+    def _combine(self, values: Iterable[Array], xp: Any) -> Array:
+        return self._at(xp, *values)
+
+    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
+        values = self._part_tile(0, a, b, arrays)
+
+        def weighted(by: Formula) -> Array:
+            slope = derivative(self._formula, by)
+            return weights * evaluate(slope, arrays.xp, values, weights=self._weights)
+
+        own = [float(weighted(("weight", i)).sum()) for i in range(len(self._weights))]
+        return own + self.kernel._gradient(a.parts[0], b.parts[0], weighted(UNCHANGED), arrays)
+
+
 @dataclass(frozen=True, repr=False)
-class Scaled(OnePart, Combination):
+class Scaled(Entrywise):
     weight: float
     kernel: Kernel
-    _learnable = ("weight",)
+    _learnable = _weight_fields = ("weight",)
     _guarantees = PROVEN_NON_NEGATIVE
 
     def __post_init__(self) -> None:
@@ -179,16 +198,8 @@ class Scaled(OnePart, Combination):
     def __repr__(self) -> str:
         return f"{self.weight!r} * {operand(self.kernel)}"
 
-    def _combine(self, values: Iterable[Array]) -> Array:
-        (value,) = values
-        value *= self.weight
-        return value
-
-    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        weighted = self._part_tile(0, a, b, arrays)
-        weighted *= weights
-        inner = self.kernel._gradient(a.parts[0], b.parts[0], weights, arrays)
-        return [float(weighted.sum()), *(self.weight * derivative for derivative in inner)]
+    def profile(self, value: Any, xp: Any) -> Any:
+        return value * self.weight
 
     def _recentred(self, rows: Rows) -> Kernel:
         return self._with_parts([self.kernel._recentred(rows)])
@@ -201,7 +212,7 @@ class Scaled(OnePart, Combination):
 
 
 @dataclass(frozen=True, repr=False)
-class Power(OnePart, Combination):
+class Power(Entrywise):
     kernel: Kernel
     exponent: int
     _guarantees = PROVEN_NON_NEGATIVE
@@ -215,13 +226,8 @@ class Power(OnePart, Combination):
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         return self._refusing_overflow(super()._prepare(rows, arrays, anchor), arrays)
 
-    def _combine(self, values: Iterable[Array]) -> Array:
-        (value,) = values
-        return integer_power(value, self.exponent)
-
-    def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
-        lower = integer_power(self._part_tile(0, a, b, arrays), self.exponent - 1)
-        return weights * (self.exponent * lower)
+    def profile(self, value: Any, xp: Any) -> Any:
+        return value**self.exponent
 
     def _feature_count(self, rows: Rows) -> int | None:
         count = self.kernel._feature_count(rows)
@@ -233,7 +239,7 @@ class Power(OnePart, Combination):
 
 
 @dataclass(frozen=True, repr=False)
-class Exponential(OnePart, Combination):
+class Exponential(Entrywise):
     kernel: Kernel
     _guarantees = PROVEN_NON_NEGATIVE
 
@@ -247,9 +253,5 @@ class Exponential(OnePart, Combination):
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         return self._refusing_overflow(super()._prepare(rows, arrays, anchor), arrays)
 
-    def _combine(self, values: Iterable[Array]) -> Array:
-        (value,) = values
-        return exp(value)
-
-    def _through(self, index: int, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
-        return weights * self._tile(a, b, arrays)
+    def profile(self, value: Any, xp: Any) -> Any:
+        return xp.exp(value)

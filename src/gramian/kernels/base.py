@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from gramian.data.rows import Rows, as_rows
+from gramian.data.weights import read_weights
 from gramian.kernels.declarations import Guarantees, Psd, Range, ranges
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import evaluate, overflow
@@ -18,7 +19,7 @@ from gramian.runtime.arguments import positive
 
 MAX_POWER = 100
 # The members that decide a kernel's values.
-_FORMULA = {"_tile", "_metric", "profile", "_of_products", "_combine"}
+_FORMULA = {"_tile", "metric", "profile", "_formula", "_combine"}
 
 
 class Slot(NamedTuple):
@@ -113,11 +114,7 @@ class Kernel:
     def resolve(self, X: Any, sample_weight: Any = None) -> Kernel:
         """This kernel with each "auto" replaced by the value that the rows X give it."""
         rows = as_rows(X)
-        if sample_weight is None:
-            return self._resolve(rows, None)
-        weights = np.asarray(sample_weight, dtype=np.float64)
-        if weights.shape != rows.shape[:1] or not 0 < weights.sum() < np.inf or weights.min() < 0:
-            raise ValueError("sample_weight must be one number >= 0 for each row, not all zero.")
+        weights = None if sample_weight is None else read_weights(sample_weight, rows.shape[0])
         return self._resolve(rows, weights)
 
     def on(self, columns: str | int | Iterable[str | int]) -> Kernel:

@@ -5,46 +5,28 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from gramian.compiler.distances import ABSOLUTE, MISMATCH, SQUARED, Distance, Metric, Side, Term
-from gramian.compiler.formulas import UNCHANGED, Formula, derivative, trace
+from gramian.compiler.distances import ABSOLUTE, CROSS_TERMS, MISMATCH, SQUARED, Metric, Side
+from gramian.compiler.formulas import UNCHANGED, derivative, evaluate
 from gramian.compiler.spans import spans
-from gramian.data.rows import Rows, numbers
+from gramian.data.rows import Rows, dense_numbers
 from gramian.kernels.base import Kernel, for_columns, per_column
 from gramian.kernels.declarations import Range, ranges
 from gramian.kernels.lattices import likely_unit, on_lattice
-from gramian.kernels.points import (
-    Points,
-    in_form,
-    inner_products,
-    product_cost,
-    squared_norms,
-    stays_sparse,
-    used_columns,
-)
+from gramian.kernels.metric import Frame, MetricKernel, dense_strips
+from gramian.kernels.points import Points, in_form, product_cost, squared_norms, stays_sparse
 from gramian.kernels.profiles import Tolerance, tolerance
-from gramian.runtime import Array, Arrays, Floats, Indices
+from gramian.kernels.tiles import overflow
+from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import positive
 
 # Coordinates are clipped here, so that no square overflows.
 _FARTHEST = (1e150, 1e15)
-_CENTRE_SAMPLE = 63
-
-
-class _Frame(NamedTuple):
-    """How the anchor laid out its rows. `Distance` explains the last three."""
-
-    centre: Floats | None
-    sparse: bool
-    mostly_zeros: bool
-    reach: float
-    scales: Any
-    unit: float = 0.0
+_SAMPLE = 63
 
 
 def column_variances(matrix: Any, weights: Floats | None) -> Floats:
@@ -71,7 +53,7 @@ def column_variances(matrix: Any, weights: Floats | None) -> Floats:
 
 def sample_median(matrix: Floats) -> Floats:
     """A median resists outliers, and turns the commonest value of a column into zeros."""
-    sample = matrix[:: max(1, len(matrix) // _CENTRE_SAMPLE)]
+    sample = matrix[:: max(1, len(matrix) // _SAMPLE)]
     median: Floats = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     return median
 
@@ -81,24 +63,23 @@ def _chunks(matrix: Any) -> list[slice]:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class DistanceKernel(Kernel):
-    """k = profile(s), where s sums a term over the columns, divided by their lengthscales.
+class DistanceKernel(MetricKernel):
+    """k = profile(s), where s is a distance with a lengthscale for each column.
 
-    A subclass writes `profile`, declares its `_guarantees`, and names its `_metric` unless s is the
-    squared Euclidean distance. Compiled code, the slope, threads, devices, sparse input and safety
-    from large offsets follow from those.
+    A subclass writes `profile`, declares its `_guarantees`, and names its `metric` unless s is the
+    squared Euclidean distance. Every back end, the slope, sparse input and safety from large
+    offsets follow from those.
     """
 
     _learnable: ClassVar[tuple[str, ...]] = ("lengthscale",)
-    _metric: ClassVar[Metric] = SQUARED
-    # Whether `_chain` needs the slopes themselves, and not just their sums with each axis' term.
-    _reads_slopes: ClassVar[bool] = False
-    # Whether the profile has parameters to learn, for which `_gradient` is extended.
-    _profile_is_learned: ClassVar[bool] = False
+    metric = SQUARED
 
-    def profile(self, s: Any, xp: Any, /) -> Any:
-        """The kernel's value for each entry of an array of the module `xp`."""
-        raise NotImplementedError(f"{type(self).__name__} must define profile(self, r2, xp).")
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "metric" in vars(cls):
+            if not isinstance(cls.metric, Metric):
+                raise ValueError(f"The metric of {cls.__name__} must be a Metric.")
+            cls.metric.check()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,27 +94,12 @@ class DistanceKernel(Kernel):
                 f"{lengthscale[:40]!r}."
             )
 
-    @functools.cached_property
-    def _formula(self) -> Formula | None:
-        """The profile as data; None if it can only be called."""
-        return trace(lambda s: self.profile(s, np))
-
-    @property
-    def _refusal(self) -> Callable[[], Exception] | None:
-        return None
-
     def _resolve(self, rows: Rows, weights: Floats | None) -> Kernel:
         if self.__dict__.get("lengthscale") != "auto":
             return self
-        matrix = self._coordinates(rows)
+        matrix = self._coordinates(self._numbers(rows))
         with np.errstate(over="ignore", invalid="ignore"):
-            variances = column_variances(matrix, weights) if rows.shape[0] else np.zeros(0)
-            # Euclidean: gamma = 1 / (2 lengthscale^2) is one over the summed variances.
-            spread = (
-                np.sqrt(variances.sum() / 2)
-                if self._metric == SQUARED
-                else np.sqrt(variances).sum()
-            )
+            spread = self._spread(matrix, weights) if rows.shape[0] else 0.0
         if not np.isfinite(spread):
             raise ValueError(
                 f"The variance of the rows overflows, so {self} finds no lengthscale. Rescale "
@@ -142,31 +108,48 @@ class DistanceKernel(Kernel):
         ends = ranges(type(self)).get("lengthscale", Range()).ends
         return self.replace(lengthscale=float(np.clip(spread or 1.0, *ends)))
 
-    def _coordinates(self, rows: Rows) -> Any:
-        """The matrix that distances are taken in."""
-        return numbers(rows)
+    def _spread(self, matrix: Any, weights: Floats | None) -> float:
+        """The lengthscale at which two typical rows are about 1 apart."""
+        if self.metric == SQUARED:  # gamma = 1 / (2 lengthscale^2) is 1 / the summed variances.
+            return float(np.sqrt(column_variances(matrix, weights).sum() / 2))
+        if self.metric == ABSOLUTE:
+            return float(np.sqrt(column_variances(matrix, weights)).sum())
+        totals = np.cumsum(np.ones(matrix.shape[0]) if weights is None else weights)
+        sample = matrix[totals.searchsorted((np.arange(_SAMPLE) + 0.5) / _SAMPLE * totals[-1])]
+        sample = sample[:, np.unique(sample.indices)].toarray() if sp.issparse(sample) else sample
+        sums = [evaluate(self.metric.term, np, row, sample).sum(axis=1) for row in sample]
+        return float(np.mean(sums) ** (1 / self.metric.degree))
 
-    def _factors(self, width: int) -> Floats:
-        """What each of its columns is multiplied by."""
+    def _inverse_lengthscales(self, width: int) -> Floats:
         return 1 / for_columns(self, "lengthscale", width)
 
+    @np.errstate(over="ignore")
+    def _rates(self, width: int) -> Floats:
+        """What the term of each axis is multiplied by."""
+        return np.broadcast_to(self._inverse_lengthscales(width) ** self.metric.degree, width)
+
+    def _factors(self, width: int) -> Floats:
+        return self._inverse_lengthscales(width) if self.metric.homogeneous else np.ones(())
+
     def _scales(self, width: int) -> Floats | None:
-        """A number for each column, if the metric reads one."""
-        return None
+        # Beyond this a mismatch leaves nothing, and the sum stays finite in float32.
+        most = 1e30 if self.metric == MISMATCH else 1e300
+        return None if self.metric.homogeneous else self._rates(width).clip(max=most)
 
     def _centre(self, matrix: Floats) -> Floats | None:
-        return sample_median(matrix) if len(matrix) else None
+        return sample_median(matrix) if self.metric.stationary and len(matrix) else None
 
-    def _column_factors(self, width: int) -> Floats | None:
-        """If nothing else is done to the rows: each column's factor, or a matrix of them."""
-        plain = type(self)._coordinates is DistanceKernel._coordinates
-        if not plain or self._metric not in (SQUARED, ABSOLUTE, MISMATCH):
-            return None
-        return self._scales(width) if self._metric == MISMATCH else self._factors(width)
+    @property
+    def _tolerance(self) -> Tolerance:
+        if not (self.metric.homogeneous or self.metric == MISMATCH):
+            return Tolerance()  # Nothing is known of what rounding a cell does to its term.
+        return tolerance(self._formula, self._weights, self.metric.degree)
+
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        return self._points(self._numbers(rows), arrays, anchor)
 
     @np.errstate(over="ignore")
-    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        matrix = self._coordinates(rows)
+    def _points(self, matrix: Any, arrays: Arrays, anchor: Points | None) -> Points:
         factors, farthest = self._factors(matrix.shape[1]), _FARTHEST[arrays.single]
         sparse = anchor.shared.sparse if anchor else stays_sparse(matrix)
         matrix, rounded = in_form(matrix, sparse), sparse or not arrays.single
@@ -184,57 +167,43 @@ class DistanceKernel(Kernel):
                 shifted.clip(-farthest, farthest, out=scaled[chunk])
                 rounded = rounded or not np.array_equal(shifted, scaled[chunk])
         norms = squared_norms(scaled)
-        largest, limits = norms.max(initial=0), tolerance(self._formula, self._metric.degree)
+        largest, limits = norms.max(initial=0), self._tolerance
         frame = anchor.shared if anchor else self._frame(scaled, centre, largest, limits, arrays)
         if frame.unit and not on_lattice(scaled, frame.unit, largest):
             frame = frame._replace(unit=0.0)
         side = Side(scaled, arrays.put(norms))
         if not sparse:
-            starts = -scaled.sum(axis=1) if self._metric == ABSOLUTE else norms
+            starts = -scaled.sum(axis=1) if self.metric == ABSOLUTE else norms
             side = arrays.laid_out(side._replace(starts=arrays.put(starts / 2)), frame.mostly_zeros)
         cost = product_cost(scaled) * (0.4 if frame.mostly_zeros else 0.6 if frame.unit else 1)
-        cost *= 1 if self._metric == SQUARED and frame.reach else 2
+        cost *= 1 if self.metric == SQUARED and frame.reach else 2
         # Codes that are rounded at all may merge.
-        too_far = self._metric == MISMATCH or bool(largest > (limits.single or 0))
+        too_far = self.metric == MISMATCH or bool(largest > (limits.single or 0))
         values = tuple(value for value in side if value is not None)
         return Points(values, (), frame, cost + 0.3, limits.single is None or (rounded and too_far))
 
     def _frame(
         self, scaled: Any, centre: Floats | None, largest: float, limits: Tolerance, arrays: Arrays
-    ) -> _Frame:
-        reach = limits.expansion[arrays.single] if self._metric.cross else 0.0
+    ) -> Frame:
+        reach = limits.expansion[arrays.single] if self.metric in CROSS_TERMS else 0.0
         reach = math.inf if largest < reach else reach
         scales = self._scales(scaled.shape[1])
         if sp.issparse(scaled):
-            return _Frame(None, True, False, reach, scales)
-        sample = scaled[:: max(1, len(scaled) // _CENTRE_SAMPLE)]
+            return Frame(None, True, False, reach, scales)
+        sample = scaled[:: max(1, len(scaled) // _SAMPLE)]
         mostly_zeros = np.count_nonzero(sample) + 8 * len(sample) < 0.35 * sample.size
         scales = None if scales is None else arrays.put(scales)
         if reach and mostly_zeros:
-            return _Frame(centre, False, True, reach, scales)
-        whole = arrays.compiles and self._metric == SQUARED and reach == math.inf
-        return _Frame(centre, False, False, reach, scales, likely_unit(sample) if whole else 0.0)
-
-    def _distance(self, a: Points, b: Points) -> Distance:
-        frame, sides = b.shared, (Side(*a.values), Side(*b.values))
-        return Distance(self._metric, *sides, frame.reach, frame.scales, a.shared.unit)
-
-    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        assert self._formula
-        return self._apply(self._formula, a, b, arrays)
-
-    def _apply(self, formula: Formula, a: Points, b: Points, arrays: Arrays) -> Array:
-        term = Term(formula, [self._distance(a, b)], (), self._refusal)
-        if b.shared.sparse:
-            return arrays.profile(term, _sparse_distances(term.distances[0], arrays))
-        return arrays.tile(term)
+            return Frame(centre, False, True, reach, scales)
+        whole = arrays.compiles and self.metric == SQUARED and reach == math.inf
+        return Frame(centre, False, False, reach, scales, likely_unit(sample) if whole else 0.0)
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
         return arrays.put(np.full(len(a.values[1]), self._peak))
 
     @functools.cached_property
     def _peak(self) -> float:
-        return float(self.profile(np.zeros(1), np)[0])
+        return float(self._at(np, np.zeros(1))[0])
 
     def _weighted_slopes(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> Array:
         slopes = self._apply(derivative(self._formula, UNCHANGED), a, b, arrays)
@@ -243,16 +212,17 @@ class DistanceKernel(Kernel):
 
     def _stretch_gradient(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> Floats:
         """The derivative by the logarithm of each column's factor."""
-        distance = self._distance(a, b)
+        (distance,) = self._distances(a, b)
         if not b.shared.sparse:
-            return self._metric.degree * arrays.contract(distance, slopes)
+            return self.metric.degree * arrays.contract(distance, slopes)
         sums = np.zeros(distance.a.matrix.shape[1])
-        for columns, strip in _dense_strips(distance, arrays):
+        for columns, strip in dense_strips(distance, arrays):
             sums[columns] = arrays.contract(strip, slopes)
-        return self._metric.degree * sums
+        return self.metric.degree * sums
 
     def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        return self._chain(a, b, self._weighted_slopes(a, b, weights, arrays), arrays)
+        slopes = self._weighted_slopes(a, b, weights, arrays)
+        return super()._gradient(a, b, weights, arrays) + self._chain(a, b, slopes, arrays)
 
     def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
         """sum(slopes * ds / dp) for each parameter p."""
@@ -263,24 +233,23 @@ class DistanceKernel(Kernel):
         return -(stretch if lengthscale.ndim else stretch.sum()) / lengthscale
 
 
-def _sparse_distances(distance: Distance, arrays: Arrays) -> Array:
-    metric, a, b, reach, *_ = distance
-    if metric != SQUARED or not reach:
-        total = arrays.put(np.zeros((a.matrix.shape[0], b.matrix.shape[0])))
-        for _, strip in _dense_strips(distance, arrays):
-            total += arrays.tile(Term(UNCHANGED, [strip]))
-        return total
-    total = arrays.squared_distances(inner_products(a.matrix, b.matrix, arrays), a.norms, b.norms)
-    if reach < math.inf and len(far := np.flatnonzero(arrays.get(b.norms) > reach)):
-        total[:, far] = _sparse_distances(Distance(metric, a, Side(b.matrix[far])), arrays)
-    return total
+class MappedDistanceKernel(DistanceKernel):
+    """A distance between `_coordinates` that have parameters. Its `_chain` reads the slopes.
 
+    The only part of its points holds the centred rows.
+    """
 
-def _dense_strips(distance: Distance, arrays: Arrays) -> Iterator[tuple[Indices, Distance]]:
-    """The columns that two sparse blocks use, a tile's worth at a time: where, and their share."""
-    used, x, z = used_columns(distance.a.matrix, distance.b.matrix)
-    blocks = x.tocsc(), z.tocsc()
-    for strip in spans(len(used), arrays.tile_side):
-        a, b = (arrays.laid_out(Side(block[:, strip].toarray()), False) for block in blocks)
-        scales = None if distance.scales is None else arrays.put(distance.scales[used[strip]])
-        yield used[strip], Distance(distance.metric, a, b, 0.0, scales)
+    def _numbers(self, rows: Rows) -> Any:
+        return dense_numbers(rows)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
+        given = self._numbers(rows)
+        # Centring comes first, since a large offset would cost the coordinates their digits.
+        centre = anchor.parts[0].shared if anchor else self._centre(given)
+        shifted = given if centre is None else given - centre
+        if not np.isfinite(coordinates := self._coordinates(shifted)).all():
+            raise overflow(self)
+        points = self._points(coordinates, arrays, anchor)
+        points.parts = (Points((shifted,), shared=centre),)
+        return points

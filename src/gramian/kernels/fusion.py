@@ -1,85 +1,70 @@
-"""A kernel as a sum of formulas of distances, which a back end can work out in one pass."""
+"""Traced summands on two sets of points: what a back end works out in one pass."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from gramian.compiler.distances import Term
-from gramian.compiler.formulas import Traced, Untraceable, applied, finished
-from gramian.kernels.algebra import Combination, Scaled, Sum
-from gramian.kernels.base import Kernel
-from gramian.kernels.distance import DistanceKernel
-from gramian.kernels.inner import Constant
+from gramian.compiler.distances import PRODUCT, Distance, Side, Term
+from gramian.compiler.formulas import LARGEST
+from gramian.kernels.distance import DistanceKernel, MappedDistanceKernel
+from gramian.kernels.metric import MetricKernel
 from gramian.kernels.points import Points
-from gramian.kernels.wrappers import View
+from gramian.kernels.radial import Radial
+from gramian.kernels.tracing import Leaf, Path, Summand
 from gramian.runtime import Array, Arrays, Indices
 
 
-class _Leaf(NamedTuple):
-    """A kernel of one distance, and the place of its first parameter among all the learnable."""
+def compiles(summand: Summand, anchor: Points) -> bool:
+    """Whether it is a short formula, on rows that are dense."""
+    if not summand.formula or summand.size > LARGEST:
+        return False
+    measured = (leaf for leaf in summand.leaves if isinstance(leaf.kernel, MetricKernel))
+    return not any(part_at(anchor, leaf.path).shared.sparse for leaf in measured)
 
-    kernel: DistanceKernel
-    a: Points
-    b: Points
-    slot: int
+
+def part_at(points: Points, path: Path) -> Points:
+    for index in path:
+        points = points.parts[index]
+    return points
 
 
 class Fusion:
     """The terms of k(a, b), and the way back from their derivatives to the kernel's.
 
-    Raises:
-        Untraceable: Some part of the kernel is no formula of a distance between dense rows.
+    Attributes:
+        idle: The distances, counted through all terms, that have no parameters.
+        needing_slopes: Those whose parameters are more than a factor for each axis.
     """
 
-    def __init__(self, kernel: Kernel, a: Points, b: Points) -> None:
-        self._leaves: list[_Leaf] = []
-        self._weight_slots: list[int] = []
-        self._slots = 0
-        self.terms = [self._term(*summand) for summand in _summands(kernel, a, b)]
+    def __init__(self, summands: Sequence[Summand], a: Points, b: Points) -> None:
+        self._summands, self._a, self._b = summands, a, b
+        self._sources: list[Leaf] = []
+        self.terms = [self._term(summand) for summand in summands]
+        kernels = list(enumerate(leaf.kernel for leaf in self._sources))
+        self.idle = {i for i, k in kernels if not (isinstance(k, DistanceKernel) and k._learnable)}
+        self.needing_slopes = [i for i, k in kernels if isinstance(k, MappedDistanceKernel)]
 
-    def _term(self, kernel: Kernel, a: Points, b: Points) -> Term:
-        leaves: list[_Leaf] = []
-        weights: list[float] = []
-        formula = finished(self._trace(kernel, a, b, leaves, weights))
-        self._leaves += leaves
-        distances = [leaf.kernel._distance(leaf.a, leaf.b) for leaf in leaves]
-        refusal = next(filter(None, (leaf.kernel._refusal for leaf in leaves)), None)
-        return Term(formula, distances, weights, refusal)
-
-    def _trace(
-        self, kernel: Kernel, a: Points, b: Points, leaves: list[_Leaf], weights: list[float]
-    ) -> Traced:
-        """The formula, whose inputs and weights are added to these lists."""
-        slot = self._slots
-        self._slots += len(kernel._learnable)
-        if isinstance(kernel, View):
-            return self._trace(kernel.kernel, a, b, leaves, weights)
-        if isinstance(kernel, Scaled | Constant):
-            weight = Traced(("weight", len(weights)))
-            weights.append(kernel.weight if isinstance(kernel, Scaled) else kernel.value)
-            self._weight_slots.append(slot)
-            if isinstance(kernel, Constant):
-                return weight
-            return self._trace(kernel.kernel, a.parts[0], b.parts[0], leaves, weights) * weight
-        if isinstance(kernel, Combination):
-            parts = zip(kernel._parts, a.parts, b.parts, strict=True)
-            value: Traced = kernel._combine(self._trace(*part, leaves, weights) for part in parts)
-            return value
-        if not isinstance(kernel, DistanceKernel) or not kernel._formula or b.shared.sparse:
-            raise Untraceable
-        leaves.append(_Leaf(kernel, a, b, slot))
-        return applied(kernel._formula, Traced(("input", len(leaves) - 1)))
+    def _term(self, summand: Summand) -> Term:
+        distances, refusal = [], None
+        for leaf in summand.leaves:
+            a, b = part_at(self._a, leaf.path), part_at(self._b, leaf.path)
+            if isinstance(leaf.kernel, MetricKernel):
+                own, refusal = leaf.kernel._distances(a, b), refusal or leaf.kernel._refusal
+            else:
+                own = [Distance(PRODUCT, Side(a.values[0][:, None]), Side(b.values[0][:, None]))]
+            distances += own
+            self._sources += [leaf] * len(own)
+        assert summand.formula
+        return Term(summand.formula, distances, summand.weights, refusal)
 
     @property
     def differentiable(self) -> bool:
-        """Whether every parameter is a weight, or acts through a distance."""
-        return not any(leaf.kernel._profile_is_learned for leaf in self._leaves)
-
-    @property
-    def needing_slopes(self) -> list[int]:
-        """The distances whose parameters are more than a factor for each axis."""
-        return [index for index, leaf in enumerate(self._leaves) if leaf.kernel._reads_slopes]
+        """Whether every parameter is a weight, or acts through a distance alone."""
+        return not any(
+            leaf.inner or (isinstance(leaf.kernel, Radial) and len(leaf.kernel._learnable) > 1)
+            for leaf in self._sources
+        )
 
     def gradient(
         self,
@@ -89,23 +74,12 @@ class Fusion:
         arrays: Arrays,
     ) -> list[Any]:
         """From each distance's sums by axis or, if it needs them, its slopes at this place."""
-        found: list[Any] = [None] * self._slots
-        for slot, value in zip(self._weight_slots, by_weight, strict=True):
-            found[slot] = value
-        for (kernel, a, b, slot), given in zip(self._leaves, by_distance, strict=True):
-            if kernel._reads_slopes:
-                own = kernel._chain(a[place[0]], b[place[1]], given, arrays)
-            else:
-                own = [kernel._by_lengthscale(kernel._metric.degree * given)]
-            found[slot : slot + len(own)] = own
-        return found
-
-
-def _summands(kernel: Kernel, a: Points, b: Points) -> Iterator[tuple[Kernel, Points, Points]]:
-    if isinstance(kernel, View):
-        yield from _summands(kernel.kernel, a, b)
-    elif isinstance(kernel, Sum):
-        for part in zip(kernel.kernels, a.parts, b.parts, strict=True):
-            yield from _summands(*part)
-    else:
-        yield kernel, a, b
+        slots = (slot for summand in self._summands for slot in summand.slots)
+        found: dict[int, Any] = dict(zip(slots, by_weight, strict=True))
+        for (kernel, path, _, slot, _), given in zip(self._sources, by_distance, strict=True):
+            if isinstance(kernel, MappedDistanceKernel):
+                a, b = part_at(self._a, path)[place[0]], part_at(self._b, path)[place[1]]
+                found.update(enumerate(kernel._chain(a, b, given, arrays), slot))
+            elif isinstance(kernel, DistanceKernel) and kernel._learnable:
+                found[slot] = kernel._by_lengthscale(kernel.metric.degree * given)
+        return [found[slot] for slot in range(len(found))]

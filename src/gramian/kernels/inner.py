@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from gramian.compiler.scalars import tanh
+from gramian.compiler.distances import PRODUCT
 from gramian.data.rows import Rows, dense_numbers, numbers
 from gramian.kernels.base import MAX_POWER, Kernel, for_columns, per_column
 from gramian.kernels.declarations import PROVEN, Guarantees, parameter
 from gramian.kernels.distance import column_variances
+from gramian.kernels.metric import Frame, MetricKernel
 from gramian.kernels.points import (
     SINGLE_REACH,
     Points,
     in_form,
-    inner_products,
     product_cost,
     squared_norms,
     stays_sparse,
@@ -29,39 +29,26 @@ from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import real, whole
 
 
-def integer_power(values: Array, exponent: int) -> Array:
-    """By repeated squaring, which is many times faster than `pow`. May return `values` itself."""
-    if exponent <= 1:
-        return values if exponent else values * 0 + 1
-    result = integer_power(values * values, exponent // 2)
-    if exponent % 2:
-        result *= values
-    return result
-
-
 @dataclass(frozen=True, repr=False)
-class InnerProductKernel(Kernel):
-    """k = `_of_products`(x.z), for dense or sparse vectors made by `_vectors`."""
+class InnerProductKernel(MetricKernel):
+    """k = profile(x.z), for dense or sparse rows."""
+
+    metric = PRODUCT
 
     def _vectors(self, rows: Rows) -> Any:
-        return numbers(rows)
-
-    def _of_products(self, products: Array) -> Array:
-        return products
+        return self._coordinates(self._numbers(rows))
 
     def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
         matrix = self._vectors(rows)
-        sparse = anchor.shared if anchor else stays_sparse(matrix)
-        matrix = in_form(matrix, sparse).astype(np.float64, copy=False)
+        frame = anchor.shared if anchor else Frame(sparse=stays_sparse(matrix))
+        matrix = in_form(matrix, frame.sparse).astype(np.float64, copy=False)
         with np.errstate(over="ignore"):
-            values = matrix if sparse else arrays.put(matrix), arrays.put(squared_norms(matrix))
-        return self._refusing_overflow(Points(values, (), sparse, 2 * product_cost(matrix)), arrays)
-
-    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        return self._of_products(inner_products(a.values[0], b.values[0], arrays))
+            norms = arrays.put(squared_norms(matrix))
+            values = matrix if frame.sparse else arrays.put(matrix), norms
+        return self._refusing_overflow(Points(values, (), frame, 2 * product_cost(matrix)), arrays)
 
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
-        return self._of_products(a.values[1])
+        return self._at(arrays.xp, a.values[1])
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,11 +68,14 @@ class Linear(InnerProductKernel):
     def __repr__(self) -> str:
         return super().__repr__() if self.origin else "Linear()"
 
-    def _vectors(self, rows: Rows) -> Any:
-        if not self.origin:
-            return numbers(rows)
-        matrix = dense_numbers(rows)
-        return matrix - for_columns(self, "origin", matrix.shape[1])
+    def profile(self, product: Any, xp: Any) -> Any:
+        return product
+
+    def _numbers(self, rows: Rows) -> Any:
+        return dense_numbers(rows) if self.origin else numbers(rows)
+
+    def _coordinates(self, matrix: Any) -> Any:
+        return matrix - for_columns(self, "origin", matrix.shape[1]) if self.origin else matrix
 
     def _recentred(self, rows: Rows) -> Kernel:
         matrix = numbers(rows)
@@ -114,7 +104,7 @@ class Polynomial(InnerProductKernel):
     degree: int = 3
     offset: float = 1.0
     scale: float = parameter(1.0, at_least=0)
-    _learnable = ("offset", "scale")
+    _learnable = _weight_fields = ("offset", "scale")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,14 +117,8 @@ class Polynomial(InnerProductKernel):
     def _guarantees(self) -> Guarantees:
         return Guarantees("proven" if self.offset >= 0 else "unknown", self.degree % 2 == 0)
 
-    def _of_products(self, products: Array) -> Array:
-        return integer_power(self.scale * products + self.offset, self.degree)
-
-    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        products = inner_products(a.values[0], b.values[0], arrays)
-        lower = integer_power(self.scale * products + self.offset, max(self.degree - 1, 0))
-        slopes = self.degree * lower * weights
-        return [float(slopes.sum()), float((slopes * products).sum())]
+    def profile(self, product: Any, xp: Any) -> Any:
+        return (self.scale * product + self.offset) ** self.degree
 
     def _feature_count(self, rows: Rows) -> int | None:
         width = (*rows.shape, 1)[1] + (self.offset > 0)
@@ -166,36 +150,14 @@ class Sigmoid(InnerProductKernel):
 
     scale: float = 1.0
     offset: float = 0.0
-    _learnable = ("scale", "offset")
+    _learnable = _weight_fields = ("scale", "offset")
     _guarantees = Guarantees(largest_value=1.0)
 
     def __post_init__(self) -> None:
         self._set(scale=real("scale", self.scale), offset=real("offset", self.offset))
 
-    def _of_products(self, products: Array) -> Array:
-        return tanh(self.scale * products + self.offset)
-
-    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        products = inner_products(a.values[0], b.values[0], arrays)
-        slopes = (1 - self._of_products(products) ** 2) * weights
-        return [float((slopes * products).sum()), float(slopes.sum())]
-
-
-@dataclass(frozen=True, repr=False)
-class Tanimoto(InnerProductKernel):
-    """x.z / (x.x + z.z - x.z), for fingerprints. Two rows of zeros have similarity 1."""
-
-    _guarantees = Guarantees("proven", largest_value=1.0)
-
-    def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
-        shared = super()._tile(a, b, arrays)
-        union = a.values[1][:, None] + b.values[1] - shared
-        empty = union == 0
-        return (shared + empty) / (union + empty)
-
-    def _diagonal(self, a: Points, arrays: Arrays) -> Array:
-        empty = a.values[1] == 0
-        return (a.values[1] + empty) / (a.values[1] + empty)
+    def profile(self, product: Any, xp: Any) -> Any:
+        return xp.tanh(self.scale * product + self.offset)
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,18 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from gramian.data.rows import Rows, dense_numbers
 from gramian.kernels.base import for_columns
 from gramian.kernels.declarations import PROVEN_FROM_0_TO_1
-from gramian.kernels.distance import DistanceKernel
+from gramian.kernels.distance import MappedDistanceKernel
 from gramian.kernels.points import Points
 from gramian.kernels.stationary import RBF
-from gramian.kernels.tiles import overflow
 from gramian.runtime import Array, Arrays, Floats
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Mahalanobis(DistanceKernel):
+class Mahalanobis(MappedDistanceKernel):
     """exp(-|matrix @ ((x - z) / lengthscale)|^2 / 2): an `RBF` on weighted sums of the columns.
 
     `learn_kernel` learns every entry of the matrix, and so finds directions that matter, such as
@@ -39,7 +37,6 @@ class Mahalanobis(DistanceKernel):
     lengthscale: float | Sequence[float] = 1.0
     _learnable = ("matrix", "lengthscale")
     _guarantees = PROVEN_FROM_0_TO_1
-    _reads_slopes = True
     profile = RBF.profile
 
     def __post_init__(self) -> None:
@@ -49,34 +46,17 @@ class Mahalanobis(DistanceKernel):
         matrix = _checked(self.matrix)
         self._set(matrix=tuple(map(tuple, matrix.tolist())), _matrix=matrix)
 
-    def _weights(self, width: int) -> Floats:
-        """The matrix with the lengthscales taken into it."""
-        matrix: Floats = self.__dict__["_matrix"]
+    def _coordinates(self, rows: Any) -> Any:
+        matrix, width = self.__dict__["_matrix"], rows.shape[1]
         if matrix.shape[1] != width:
             raise ValueError(
                 f"Mahalanobis has {matrix.shape[1]} weights in each row of its matrix, but the "
                 f"data has {width} columns."
             )
-        return matrix / for_columns(self, "lengthscale", width)
+        return rows @ (matrix / for_columns(self, "lengthscale", width)).T
 
-    def _column_factors(self, width: int) -> Floats:
-        return self._weights(width)
-
-    def _factors(self, width: int) -> Floats:
+    def _inverse_lengthscales(self, width: int) -> Floats:
         return np.ones(())
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        given = dense_numbers(rows)
-        weights = self._weights(given.shape[1])
-        # Centring comes first, since a large offset would cost the sums their digits.
-        centre = anchor.parts[0].shared if anchor else self._centre(given)
-        shifted = np.subtract(given, 0.0 if centre is None else centre, dtype=float)
-        if not np.isfinite(sums := shifted @ weights.T).all():
-            raise overflow(self)
-        points = super()._prepare(sums, arrays, anchor)
-        points.parts = (Points((shifted,), shared=centre),)
-        return points
 
     def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
         u, v, (x,), (z,) = a.values[0], b.values[0], a.parts[0].values, b.parts[0].values

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import math
@@ -27,16 +26,18 @@ _STEP = 1e-5
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Radial(DistanceKernel):
-    """A kernel of your own that is a function of r^2, with r as for `RBF`.
+    """A kernel of your own that is a function of r^2, with r as for `RBF`, or of another distance.
 
-    Subclass it as a frozen dataclass and write `profile`. Tiles, threads, devices, sparse input,
-    the text form and gradients come from here. `learn_kernel` learns the lengthscale and every
-    field of type `float`, within the range that `parameter` gives it. Set `psd = "declared"` to
-    vouch that it is positive semi-definite, and `never_negative = True` if no value is below 0.
+    Subclass it as a frozen dataclass and write `profile`. For another distance, set `metric` to a
+    `Metric`. Tiles, threads, devices, sparse input, the text form and gradients come from here.
+    `learn_kernel` learns the lengthscale and every field of type `float`, within the range that
+    `parameter` gives it. Set `psd = "declared"` to vouch that it is positive semi-definite, and
+    `never_negative = True` if no value is below 0.
 
     A profile made of arithmetic, powers, comparisons and `xp`'s `exp`, `log`, `log1p`, `sqrt`,
-    `tanh`, `cosh`, `abs`, `minimum`, `maximum`, `clip` and `where` is compiled like a built-in one,
-    once for all values of its fields. Any other is called on arrays, which is slower.
+    `sin`, `cos`, `sinc`, `tanh`, `cosh`, `abs`, `minimum`, `maximum`, `clip` and `where` is
+    compiled like a built-in one, once for all values of its fields, and exports to ONNX. Any other
+    is called on arrays, which is slower.
 
     Examples:
         >>> from dataclasses import dataclass
@@ -55,7 +56,7 @@ class Radial(DistanceKernel):
     lengthscale: Lengthscale = "auto"
 
     def profile(self, r2: Any, xp: Any) -> Any:
-        """The kernel's value for each entry of an array of squared distances.
+        """The kernel's value for each entry of an array of squared distances, or of the metric's.
 
         Args:
             r2: A NumPy array, or a PyTorch tensor when a model has a `device`.
@@ -73,7 +74,7 @@ class Radial(DistanceKernel):
         own = [field.name for field in dataclasses.fields(self) if field.type in (float, "float")]
         own = [name for name in own if name != "lengthscale"]
         self._set(**{name: real(name, getattr(self, name)) for name in own})
-        self._set(_learnable=("lengthscale", *own), _profile_is_learned=bool(own))
+        self._set(_learnable=("lengthscale", *own))
 
     @property
     def largest_value(self) -> float:
@@ -134,13 +135,7 @@ class Radial(DistanceKernel):
             step = _STEP * (abs(value) or 1.0)
             ends = ranges(type(self)).get(name, Range()).ends
             high, low = np.clip([value + step, value - step], *ends).tolist()
-            up, down = self._moved(name, high), self._moved(name, low)
+            up, down = self._unchecked(**{name: high}), self._unchecked(**{name: low})
             rise = up._values(r2 * 1, arrays) - down._values(r2 * 1, arrays)
             derivatives.append(float((weights * rise).sum()) / (high - low))
         return derivatives
-
-    def _moved(self, name: str, value: float) -> Radial:
-        # Not through the constructor, whose checks may refuse a step across a boundary.
-        moved = copy.copy(self)
-        moved._set(**{name: value})
-        return moved

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import scipy.sparse as sp
 
-from gramian.compiler.distances import ABSOLUTE, CHI_SQUARE, MISMATCH
-from gramian.data.rows import Rows, column_name, dense_numbers, numbers
+from gramian.compiler.distances import ABSOLUTE, MISMATCH, Metric
 from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import PROVEN_FROM_0_TO_1, Guarantees, parameter
-from gramian.kernels.distance import DistanceKernel
+from gramian.kernels.distance import DistanceKernel, MappedDistanceKernel
 from gramian.kernels.points import Points
 from gramian.runtime import Array, Arrays, Floats
 from gramian.runtime.arguments import positive
@@ -78,7 +76,7 @@ class Laplacian(DistanceKernel):
 
     lengthscale: Lengthscale = "auto"
     _guarantees = PROVEN_FROM_0_TO_1
-    _metric = ABSOLUTE
+    metric = ABSOLUTE
 
     def profile(self, distance: Any, xp: Any) -> Any:
         return xp.exp(-distance)
@@ -100,23 +98,13 @@ class Hamming(DistanceKernel):
 
     lengthscale: float | Sequence[float] = 1.0
     _guarantees = PROVEN_FROM_0_TO_1
-    _metric = MISMATCH
+    metric = MISMATCH
     profile = Laplacian.profile
 
     def __post_init__(self) -> None:
         if isinstance(self.lengthscale, str):
             raise ValueError("The lengthscale of Hamming is a number, or one for each column.")
         super().__post_init__()
-
-    def _factors(self, width: int) -> Floats:
-        return np.ones(())
-
-    def _scales(self, width: int) -> Floats:
-        # Beyond this a mismatch leaves nothing, and the sum stays finite in float32.
-        return np.broadcast_to(super()._factors(width).clip(max=1e30), width)
-
-    def _centre(self, matrix: Floats) -> None:
-        return None
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,28 +114,18 @@ class InverseMultiquadric(DistanceKernel):
     c: float = parameter(1.0, above=0)
     lengthscale: Lengthscale = 1.0
     _learnable = ("c", "lengthscale")
-    _profile_is_learned = True
+    _weight_fields = ("c",)
 
     @property
     def _guarantees(self) -> Guarantees:
         return Guarantees("proven", True, 1 / self.c)
 
-    def _factors(self, width: int) -> Floats:
-        # In units of c, the limits on rounding hold however sharp the peak is.
-        return super()._factors(width) / self.c
-
     def profile(self, r2: Any, xp: Any) -> Any:
-        return 1 / self.c / xp.sqrt(1 + r2)
-
-    def _gradient(self, a: Points, b: Points, weights: Array, arrays: Arrays) -> list[Any]:
-        slopes = self._weighted_slopes(a, b, weights, arrays)
-        stretch = self._stretch_gradient(a, b, slopes, arrays)
-        height = float((self._tile(a, b, arrays) * weights).sum())
-        return [-(height + stretch.sum()) / self.c, self._by_lengthscale(stretch)]
+        return 1 / self.c / xp.sqrt(1 + r2 * (1 / self.c) * (1 / self.c))
 
 
 @dataclass(frozen=True, repr=False)
-class Periodic(DistanceKernel):
+class Periodic(MappedDistanceKernel):
     """exp(-2 sum sin^2(pi (x - z) / period) / lengthscale^2), summed over the columns.
 
     It is computed as an `RBF` kernel between points on circles.
@@ -157,24 +135,18 @@ class Periodic(DistanceKernel):
     lengthscale: Lengthscale = 1.0
     _learnable = ("period", "lengthscale")
     _guarantees = PROVEN_FROM_0_TO_1
-    _reads_slopes = True
     profile = RBF.profile
 
-    def _coordinates(self, rows: Rows) -> Any:
+    def _coordinates(self, matrix: Any) -> Any:
         # The remainder is exact, so a large offset does not blur the phase.
-        phases = np.fmod(dense_numbers(rows), self.period) * (2 * np.pi / self.period)
+        phases = np.fmod(matrix, self.period) * (2 * np.pi / self.period)
         return np.hstack([np.cos(phases), np.sin(phases)])
 
-    def _factors(self, width: int) -> Floats:
-        return np.resize(super()._factors(width // 2), width)
+    def _inverse_lengthscales(self, width: int) -> Floats:
+        return np.resize(super()._inverse_lengthscales(width // 2), width)
 
     def _centre(self, matrix: Floats) -> None:
         return None
-
-    def _prepare(self, rows: Rows, arrays: Arrays, anchor: Points | None) -> Points:
-        points = super()._prepare(rows, arrays, anchor)
-        points.parts = (Points((dense_numbers(rows),)),)
-        return points
 
     def _chain(self, a: Points, b: Points, slopes: Array, arrays: Arrays) -> list[Any]:
         stretch = self._stretch_gradient(a, b, slopes, arrays).reshape(2, -1).sum(axis=0)
@@ -198,27 +170,16 @@ class Chi2(DistanceKernel):
     gamma: float = parameter(1.0, above=0)
     _learnable: ClassVar[tuple[str, ...]] = ("gamma",)
     _guarantees = PROVEN_FROM_0_TO_1
-    _metric = CHI_SQUARE
+    metric = Metric(
+        lambda x, z, xp: (x - z) ** 2 / xp.maximum(x + z, 1e-30), signed=False, homogeneous=True
+    )
     profile = Laplacian.profile
 
     def __post_init__(self) -> None:
         Kernel.__post_init__(self)  # It has no lengthscale.
 
-    def _coordinates(self, rows: Rows) -> Any:
-        matrix = numbers(rows)
-        if (matrix.data if sp.issparse(matrix) else matrix).min(initial=0) < 0:
-            column = column_name(rows, (matrix < 0).nonzero()[1][0])
-            raise ValueError(
-                f"Column {column!r} has negative values, but Chi2 is for counts and histograms. "
-                "Use RBF or Laplacian for signed numbers."
-            )
-        return matrix
-
-    def _factors(self, width: int) -> Floats:
+    def _inverse_lengthscales(self, width: int) -> Floats:
         return np.asarray(self.gamma)
-
-    def _centre(self, matrix: Floats) -> None:
-        return None
 
     def _by_lengthscale(self, stretch: Floats) -> Any:
         return stretch.sum() / self.gamma

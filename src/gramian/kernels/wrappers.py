@@ -7,7 +7,7 @@ import math
 import numbers
 import re
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,14 +97,20 @@ class On(View):
     @contextlib.contextmanager
     def _viewing(self, rows: Rows) -> Iterator[Rows]:
         view = self._view(rows)
-        try:
+        with numbered_as(self.columns):
             yield view
-        except (TypeError, ValueError) as error:
-            # The inner kernel counts the selected columns, but the user counts all of them.
-            found = re.match(r"Column (\d+)", str(error))
-            if found and int(found[1]) < len(self.columns):
-                error.args = (f"Column {self.columns[int(found[1])]}{str(error)[found.end() :]}",)
-            raise
+
+
+@contextlib.contextmanager
+def numbered_as(columns: Sequence[str | int]) -> Iterator[None]:
+    """An error about selected columns counts only those, but the user counts all of them."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        found = re.match(r"Column (\d+)", str(error))
+        if found and int(found[1]) < len(columns):
+            error.args = (f"Column {columns[int(found[1])]}{str(error)[found.end() :]}",)
+        raise
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,7 +157,7 @@ class Normalized(OnePart):
         points = Points.of_parts((inner,))
         # A square of 0 may be one that float32 has lost.
         points.needs_double |= bool((squares < 1 / SINGLE_REACH).any())
-        points.values = (arrays.put(_inverse_roots(squares)),)
+        points.values = (arrays.put(inverse_roots(squares)),)
         return points
 
     def _tile(self, a: Points, b: Points, arrays: Arrays) -> Array:
@@ -181,7 +187,7 @@ class Normalized(OnePart):
 
     def _features(self, rows: Rows) -> Floats:
         features = self.kernel._features(rows)
-        return features * _inverse_roots(np.square(features).sum(axis=1))[:, None]
+        return np.asarray(features * inverse_roots(np.square(features).sum(axis=1))[:, None])
 
 
 def _is_position(key: object) -> bool:
@@ -189,5 +195,7 @@ def _is_position(key: object) -> bool:
     return isinstance(key, numbers.Integral) and not isinstance(key, bool) and abs(int(key)) < 2**60
 
 
-def _inverse_roots(squares: Floats) -> Floats:
-    return np.asarray(np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0))
+@np.errstate(divide="ignore", invalid="ignore")
+def inverse_roots(squares: Any) -> Any:
+    """0 for a row with no norm, or one so small that the product of two would overflow."""
+    return np.where(squares > np.finfo(squares.dtype).tiny, 1 / np.sqrt(squares), 0)

@@ -22,7 +22,7 @@ from gramian.kernels.algebra import Combination, OnePart
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.fusion import Fusion
 from gramian.kernels.points import Points, squared_norms
-from gramian.kernels.profiles import tolerance
+from gramian.kernels.tracing import summands
 from gramian.kernels.wrappers import View
 from gramian.runtime import Arrays, Indices
 
@@ -37,7 +37,8 @@ def rescales(kernel: Kernel) -> bool:
 def rescaled(gram: KernelGram, values: Iterator[Any], batch: Indices) -> Fused:
     """The minibatch's matrix for these values of the learnable parameters, which go unchecked."""
     kernel, points = _moved(gram.kernel, gram._anchor, values, batch, gram.arrays)
-    programs = Programs(Fusion(kernel, points, points), gram.arrays, gram.runtime, gram.cost + 0.1)
+    fusion = Fusion(summands(kernel), points, points)
+    programs = Programs(fusion, gram.arrays, gram.runtime, gram.cost + 0.1)
     every = np.arange(len(batch))
     return Fused(programs, every, every)
 
@@ -66,16 +67,15 @@ def _stretched(
     if isinstance(kernel, Mahalanobis):
         kernel._set(_matrix=np.asarray(kernel.matrix))
         (centred,) = parts[0].values
-        scaled = arrays.put(centred @ kernel._weights(centred.shape[1]).T)
+        scaled = arrays.put(kernel._coordinates(centred))
         frame = frame._replace(mostly_zeros=False)
     else:
         scaled = points.values[0][batch]
         scaled *= arrays.put(kernel._factors(scaled.shape[1]) / start._factors(scaled.shape[1]))
     norms, scales = squared_norms(scaled), kernel._scales(scaled.shape[1])
-    starts = -scaled.sum(axis=1) if kernel._metric == ABSOLUTE else norms
+    starts = -scaled.sum(axis=1) if kernel.metric == ABSOLUTE else norms
     side = arrays.laid_out(Side(scaled, norms, starts / 2), frame.mostly_zeros)
-    limits = tolerance(kernel._formula, kernel._metric.degree)
-    reach = frame.reach and limits.expansion[arrays.single]
+    reach = frame.reach and kernel._tolerance.expansion[arrays.single]
     frame = frame._replace(
         reach=math.inf if norms.max() < reach else reach,
         scales=None if scales is None else arrays.put(scales),

@@ -7,9 +7,8 @@ import operator
 from typing import Any, NamedTuple
 
 from gramian.compiler.formulas import Formula
-from gramian.compiler.llvm.code import Operand, Pointer, Type, Variable, transposed
+from gramian.compiler.llvm.code import Pointer, Type, Variable, transposed
 from gramian.compiler.llvm.machine import Machine
-from gramian.compiler.llvm.maths import lower
 from gramian.compiler.llvm.tape import HEIGHT, WIDTH, Step
 
 # Vectors that `times_many` works on together.
@@ -42,8 +41,7 @@ def entrywise(machine: Machine, real: str, outputs: Outputs) -> str:
     faults = Variable(step.zeros)
     with step.loop(0, step.block.height * WIDTH, 2 * lanes) as first:
         for place in (first, first + lanes):
-            leaves = {"input": [block.vector(place, lanes) for block in inputs], "weight": weights}
-            values = lower(formulas, functools.partial(_leaf, step, leaves))
+            values = step.lower(formulas, [block.vector(place, lanes) for block in inputs], weights)
             for target, value in zip(targets, values[: len(outputs.written)], strict=False):
                 target[place] = value
             for total, value in zip(sums, values[len(outputs.written) :], strict=True):
@@ -53,12 +51,6 @@ def entrywise(machine: Machine, real: str, outputs: Outputs) -> str:
     for target, total in zip(targets[len(outputs.written) :], sums, strict=True):
         target.increase(0, total.value)
     return step.returning(faults.value.total().differs(0).to("i64"))
-
-
-def _leaf(step: Step, leaves: dict[str, list[Operand]], leaf: Formula) -> Operand:
-    if leaf[0] == "constant":
-        return step.literal(leaf[1], step.zeros.type)
-    return leaves[leaf[0]][int(leaf[1])]
 
 
 def _weights_in(parts: tuple[Any, ...]) -> int:

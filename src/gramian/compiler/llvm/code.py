@@ -6,9 +6,10 @@ import contextlib
 import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gramian.compiler.llvm.machine import Machine
+if TYPE_CHECKING:
+    from gramian.compiler.llvm.machine import Machine
 
 
 class Type(NamedTuple):

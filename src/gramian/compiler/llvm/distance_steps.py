@@ -12,11 +12,10 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gramian.compiler.distances import SQUARED, Metric
+from gramian.compiler.distances import CROSS_TERMS, PRODUCT, SQUARED, Metric
 from gramian.compiler.formulas import Formula
 from gramian.compiler.llvm.code import Code, Operand, Pointer, Type, Variable, transposed
 from gramian.compiler.llvm.machine import Machine
-from gramian.compiler.llvm.maths import lower
 from gramian.compiler.llvm.tape import WIDTH, Step, read
 
 _MANY_AXES = 128
@@ -57,7 +56,9 @@ def panel_size(depth: int) -> int:
 class _DistanceStep(Step):
     def __init__(self, machine: Machine, real: str, method: Method) -> None:
         super().__init__(machine, real)
-        self.licence += " nnan"  # Coordinates are finite, and Arm then has one step for a maximum.
+        self.scaled = not method.metric.homogeneous
+        if method.metric in CROSS_TERMS:
+            self.licence += " nnan"  # Coordinates are finite. Arm then has one step for a maximum.
         self.given = read(Settings, self.settings)
         self.panel, self.rows = self.work(self.given.panel), self.block.rows.pointer("i64")
         self.starts = self.panel + self.given.depth * WIDTH
@@ -67,7 +68,10 @@ class _DistanceStep(Step):
             count = min(8, WIDTH // self.lanes)
             self.group = machine.registers // 2 // count
         else:
-            count, self.group = machine.registers // 8, 6 if method.metric == SQUARED else 4
+            count, self.group = (
+                machine.registers // 8,
+                6 if method.metric in (SQUARED, PRODUCT) else 4,
+            )
         self.strip_width = count * self.lanes
         self.vectors = range(0, self.strip_width, self.lanes)
 
@@ -83,18 +87,14 @@ class _DistanceStep(Step):
         return array.pointer(element or self.real) + row * length
 
     def term(self, formula: Formula, x: Operand, z: Operand, axis: Operand) -> Operand:
-        def leaf(part: Formula) -> Operand:
-            if part[0] == "constant":
-                return self.literal(part[1], z.type)
-            if part[1] == 2:
-                return Operand.pointer(self.given.scales, self.real)[axis].spread(self.lanes)
-            return z if part[1] else x
-
-        return lower([formula], leaf)[0]
+        inputs = [x, z]
+        if self.scaled:
+            inputs.append(Operand.pointer(self.given.scales, self.real)[axis].spread(self.lanes))
+        return self.lower([formula], inputs)[0]
 
     def beyond_zero(self, formula: Formula, x: Operand, z: Operand, axis: Operand) -> Operand:
         """What a term gains when x is not 0."""
-        if formula == SQUARED.cross:
+        if formula == CROSS_TERMS[SQUARED]:
             return self.term(formula, x, z, axis)
         return self.term(formula, x, z, axis) - self.term(formula, self.zeros, z, axis)
 
@@ -119,10 +119,9 @@ def pack(machine: Machine, real: str, method: Method) -> str:
                 step.starts[strip + first + offset] = given.other_starts.pointer(real)[column]
                 largest.value = largest.value.at_least(given.other_norms.pointer(real)[column])
         if method.skips_zeros and method.metric != SQUARED:
-            assert method.metric.cross
             with step.loop(0, given.depth) as axis:
                 for offset, z in zip(step.vectors, step.across(strip, axis), strict=True):
-                    from_zero = step.term(method.metric.cross, step.zeros, z, axis)
+                    from_zero = step.term(CROSS_TERMS[method.metric], step.zeros, z, axis)
                     step.starts.increase(strip + offset, from_zero)
     step.starts[WIDTH] = largest.value
     return step.returning()
@@ -177,15 +176,14 @@ def _from_differences(
     step: _DistanceStep, metric: Metric, rows: list[Operand], strip: Operand, out: Pointer
 ) -> None:
     totals = [[Variable(step.zeros) for _ in step.vectors] for _ in rows]
-    _sum_over_axes(step, metric.term, rows, strip, totals)
+    _sum_over_axes(step, metric.scaled_term, rows, strip, totals)
     _store(step, totals, out, lambda total: total * 0.5)
 
 
 def _expanded(
     step: _DistanceStep, method: Method, rows: list[Operand], strip: Operand, out: Pointer
 ) -> None:
-    given, cross = step.given, method.metric.cross
-    assert cross
+    given, cross = step.given, CROSS_TERMS[method.metric]
     starts = [given.starts.pointer(step.real)[row].spread(step.lanes) for row in rows]
     others = [step.starts.vector(strip + offset, step.lanes) for offset in step.vectors]
     totals = [[Variable(start + other) for other in others] for start in starts]
@@ -223,7 +221,7 @@ def _nonzeros(step: _DistanceStep, row: Operand) -> tuple[Pointer, Pointer]:
 def contract(machine: Machine, real: str, method: Method, has_far_rows: bool) -> str:
     """Add block * term(x, z), over all pairs, to a vector of sums for each axis."""
     step = _DistanceStep(machine, real, method)
-    given, lanes, metric = step.given, step.lanes, method.metric
+    given, lanes, term = step.given, step.lanes, method.metric.scaled_term
     sums = step.work(given.sums)
 
     def weights(strip: Operand, row: Operand) -> list[Operand]:
@@ -243,11 +241,9 @@ def contract(machine: Machine, real: str, method: Method, has_far_rows: bool) ->
                 with step.loop(0, given.counts.pointer("i32")[step.rows[row]].to("i64")) as turn:
                     x, axis = entries[turn].spread(lanes), places[turn].to("i64")
                     columns = step.across(strip, axis)
-                    add(axis, own, [step.beyond_zero(metric.term, x, z, axis) for z in columns])
+                    add(axis, own, [step.beyond_zero(term, x, z, axis) for z in columns])
             with step.loop(0, given.depth) as axis:
-                terms = [
-                    step.term(metric.term, step.zeros, z, axis) for z in step.across(strip, axis)
-                ]
+                terms = [step.term(term, step.zeros, z, axis) for z in step.across(strip, axis)]
                 add(axis, [total.value for total in totals], terms)
         else:
             with step.loop(0, given.depth) as axis:
@@ -258,7 +254,7 @@ def contract(machine: Machine, real: str, method: Method, has_far_rows: bool) ->
                 with step.loop(0, step.block.height) as row:
                     x = step.row_of(given.matrix, step.rows[row], given.depth)[axis].spread(lanes)
                     for total, weight, z in zip(totals, weights(strip, row), columns, strict=True):
-                        total.value += weight * step.term(metric.term, x, z, axis)
+                        total.value += weight * step.term(term, x, z, axis)
                 sums.increase(
                     axis * lanes, functools.reduce(operator.add, (t.value for t in totals))
                 )

@@ -1,16 +1,14 @@
-"""Formulas on vectors, without branches or calls: a C library's functions do not vectorise."""
+"""Functions of vectors, without branches or calls: a C library's functions do not vectorise."""
 
 from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gramian.compiler.formulas import Formula, fold
 from gramian.compiler.llvm.code import Operand, Type
 
 # By a number's bits: the whole type of its size, the bits of its fraction, its exponent's bias.
@@ -19,15 +17,15 @@ _LAYOUT = {32: ("i32", 23, 127), 64: ("i64", 52, 1023)}
 _NEGLIGIBLE = {32: -63, 64: -511}
 _DEGREE = {32: 5, 64: 11}
 _LOGARITHM_TERMS = {32: 5, 64: 11}
+_WAVE_DEGREE = {32: 4, 64: 8}
 
 
-def lower(formulas: Sequence[Formula], leaf: Callable[[Formula], Operand]) -> list[Operand]:
-    """Write the code for these formulas, whose leaves are vectors of one type."""
-    return fold(formulas, leaf, lambda name, *operands: _OPERATIONS[name](*operands))
+def builtin(name: str) -> Callable[[Operand], Operand]:
+    return lambda x: x.code.intrinsic(f"{name}.v{x.type.lanes}f{x.type.bits}", x.type, x)
 
 
-def _builtin(name: str, x: Operand) -> Operand:
-    return x.code.intrinsic(f"{name}.v{x.type.lanes}f{x.type.bits}", x.type, x)
+def truth(compare: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, Operand], Operand]:
+    return lambda a, b: compare(a, b).to(a.type.element)
 
 
 def _polynomial(coefficients: Sequence[float], x: Operand) -> Operand:
@@ -38,17 +36,29 @@ def _polynomial(coefficients: Sequence[float], x: Operand) -> Operand:
     return x.code.literal(value, x.type)
 
 
+def _economised(series: list[float], degree: int, *domain: float) -> tuple[float, ...]:
+    """Near-minimax coefficients for a power series, highest first. Its value at 0 is kept."""
+    quotient = np.polynomial.Chebyshev.interpolate(
+        np.polynomial.Polynomial(series[1:]), degree - 1, domain=domain
+    ).convert(kind=np.polynomial.Polynomial)
+    return (*quotient.coef[::-1].tolist(), series[0])
+
+
 @functools.cache
 def _power_series(bits: int) -> tuple[float, ...]:
-    """Near-minimax coefficients of 2^x on [-1/2, 1/2], highest first, exactly 1 at 0."""
-    series = [math.log(2) ** power / math.factorial(power) for power in range(1, 24)]
-    quotient = np.polynomial.Chebyshev.interpolate(
-        np.polynomial.Polynomial(series), _DEGREE[bits] - 1, domain=[-0.5, 0.5]
-    ).convert(kind=np.polynomial.Polynomial)
-    return (*quotient.coef[::-1].tolist(), 1.0)
+    """Of 2^x on [-1/2, 1/2]."""
+    series = [math.log(2) ** power / math.factorial(power) for power in range(24)]
+    return _economised(series, _DEGREE[bits], -0.5, 0.5)
 
 
-def _exp2(x: Operand) -> Operand:
+@functools.cache
+def _wave_series(bits: int, odd: bool) -> tuple[float, ...]:
+    """Of sin(pi x) / x or cos(pi x) on [-1/2, 1/2], in powers of x^2."""
+    series = [(-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in range(odd, 32, 2)]
+    return _economised(series, _WAVE_DEGREE[bits], 0, 0.25)
+
+
+def exp2(x: Operand) -> Operand:
     """2^n times a polynomial in x - n, for the nearest n, so that there is no jump at 0."""
     code, bits = x.code, x.type.bits
     if "avx512dq" in code.machine.features:
@@ -68,7 +78,7 @@ def _exp2(x: Operand) -> Operand:
     return (x < _NEGLIGIBLE[bits]).choose(0, power)
 
 
-def _log2(x: Operand) -> Operand:
+def log2(x: Operand) -> Operand:
     """n + log2(m) for x = 2^n m with m near 1, by the series of artanh((m - 1) / (m + 1))."""
     element, (whole, mantissa, _) = x.type.element, _LAYOUT[x.type.bits]
     bits = x.viewed(whole)
@@ -81,24 +91,26 @@ def _log2(x: Operand) -> Operand:
     return ((x > 0) & (x < math.inf)).choose(value, special)
 
 
-def _truth(compare: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, Operand], Operand]:
-    return lambda a, b: compare(a, b).to(a.type.element)
+def tanh(x: Operand) -> Operand:
+    """From an exponential, or near 0, where that would cancel digits, from the series."""
+    series = x * _polynomial([62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1], x * x)
+    quotient = 1 - x.code.literal(2, x.type) / (exp2(x * (2 / math.log(2))) + 1)
+    return Operand.choose(x * x < (0.1 if x.type.bits == 32 else 1e-3), series, quotient)
 
 
-_OPERATIONS: dict[str, Callable[..., Operand]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "square": lambda x: x * x,
-    "sqrt": functools.partial(_builtin, "sqrt"),
-    "absolute": functools.partial(_builtin, "fabs"),
-    "exp2": _exp2,
-    "log2": _log2,
-    "maximum": Operand.at_least,
-    "minimum": Operand.at_most,
-    "less": _truth(operator.lt),
-    "less_equal": _truth(operator.le),
-    "not_equal": _truth(Operand.differs),
-    "where": lambda condition, a, b: condition.differs(0).choose(a, b),
-}
+def _wave(odd: bool, x: Operand) -> Operand:
+    """(-1)^n times a polynomial in x / pi - n, for the nearest n.
+
+    The error is that of rounding x once more. So is the phase lost where x has no fraction left.
+    """
+    (whole, mantissa, _), bits = _LAYOUT[x.type.bits], x.type.bits
+    turns, shifter = x * (1 / math.pi), 1.5 * 2**mantissa
+    shifted = turns + shifter
+    rest = (turns - (shifted - shifter)).at_least(-0.5).at_most(0.5)
+    value = _polynomial(_wave_series(bits, odd), rest * rest)
+    value = value * rest if odd else value
+    # Adding to the highest bit flips the sign.
+    return (value.viewed(whole) + (shifted.viewed(whole) << bits - 1)).viewed(x.type.element)
+
+
+sin, cos = functools.partial(_wave, True), functools.partial(_wave, False)

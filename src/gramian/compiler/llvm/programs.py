@@ -108,10 +108,15 @@ class Derivatives(_Program):
     Args:
         kept: Distances, counted through all terms, whose weighted slopes are stored whole in the
             job's target. Those of the others are contracted with each axis' term.
+        idle: Distances with no parameters, for which neither is done.
     """
 
     def __init__(
-        self, terms: Sequence[Term], dtype: np.dtype[Any], kept: Collection[int] = ()
+        self,
+        terms: Sequence[Term],
+        dtype: np.dtype[Any],
+        kept: Collection[int] = (),
+        idle: Collection[int] = (),
     ) -> None:
         super().__init__(terms, dtype)
         self._lanes = self.machine.vector_bytes // dtype.itemsize
@@ -130,7 +135,9 @@ class Derivatives(_Program):
             places = [*blocks, 0, *blocks, *sums]
             self._block_steps += tape.entry(step, places, [*term.weights, *constants])
             for distance, settings in zip(term.distances, measured, strict=True):
-                if len(self._by_axis) in kept:
+                if len(self._by_axis) in idle:
+                    self._by_axis.append((0, 0))
+                elif len(self._by_axis) in kept:
                     step = self._step(block_steps.store, element(dtype), False)
                     self._block_steps += tape.entry(step, [settings.block, stored])
                     self._by_axis.append((0, 0))

@@ -8,8 +8,10 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from gramian.compiler.formulas import Formula, fold
 from gramian.compiler.llvm.code import Code, Operand, Pointer, Type, Variable
 from gramian.compiler.llvm.machine import Machine, address_of
+from gramian.compiler.operations import OPERATIONS
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
@@ -76,6 +78,21 @@ class Step(Code):
 
     def work(self, place: Operand) -> Pointer:
         return Operand.pointer(self.job.work, self.real) + place
+
+    def lower(
+        self,
+        formulas: Sequence[Formula],
+        inputs: Sequence[Operand],
+        weights: Sequence[Operand] = (),
+    ) -> list[Operand]:
+        """Write the code for these formulas of vectors."""
+
+        def leaf(part: Formula) -> Operand:
+            if part[0] == "constant":
+                return self.literal(part[1], self.zeros.type)
+            return (inputs if part[0] == "input" else weights)[int(part[1])]
+
+        return fold(formulas, leaf, lambda name, *operands: OPERATIONS[name].vectors(*operands))
 
     def pad(self, values: Pointer) -> None:
         """Zero a narrow block before filling it: formulas also read what lies past its width."""

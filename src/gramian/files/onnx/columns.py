@@ -13,6 +13,9 @@ import numpy as np
 from gramian.data.cells import MISSING, levels_of
 from gramian.data.columns import Column
 from gramian.data.features import Feature
+from gramian.data.formulas import Formulas, formula_of
+from gramian.data.rows import dense_numbers
+from gramian.data.table import Table
 from gramian.files.onnx.graph import Graph, Value, side_by_side, where
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dt\d\d:")
@@ -46,8 +49,11 @@ def encoded(
     matrix = side_by_side(numbers) if numbers else inputs[0]
     # All features of a view share their nodes, since a wide table has thousands.
     for own in of_view.values():
-        x = matrix.take([starts[feature.source] + feature.position for feature in own], 1)
-        blocks.append((own, _of_numbers(own, x)))
+        x: Any = matrix.take([starts[feature.source] + feature.position for feature in own], 1)
+        # Not every runtime lets NaN through Min and Max, so its value is worked out here.
+        formula = formula_of(own)
+        if_missing = np.nan_to_num(formula(np.full(x.shape, np.nan)))
+        blocks.append((own, where(np.isnan(x), if_missing, formula(x))))
     places = {f.name: place for place, f in enumerate(f for own, _ in blocks for f in own)}
     return side_by_side([block for _, block in blocks]).take([places[f.name] for f in features], 1)
 
@@ -59,36 +65,12 @@ def _with_gaps(column: Column, x: Any) -> Any:
     return x
 
 
-def _of_numbers(features: list[Feature], x: Any) -> Any:
-    view, gaps = features[0].view, np.isnan(x)
-    if view == "missing":
-        return gaps.astype(float)
-    numbers: list[Any] = [feature.numbers for feature in features]
-    if view == "rank":
-        ranks = [_interpolated(x.take([place], 1), *own) for place, own in enumerate(numbers)]
-        return where(gaps, 0, side_by_side(ranks))
-    first, second = np.transpose(numbers)
-    if view == "raw":
-        return where(gaps, first, x)
-    if view == "cycle":
-        return where(gaps, 0, np.cos(2 * np.pi * (x / first - second)))
-    scores = where(gaps, 0, (x - first) / second)
-    return 3 * np.arcsinh(scores / 3) if view == "scaled" else scores
-
-
-def _interpolated(x: Value, knots: Any, values: Any) -> Any:
-    ramps = np.minimum(np.maximum((x - knots[:-1]) / np.diff(knots), 0), 1)
-    return ramps @ np.diff(values)[:, None] + values[0]
-
-
 def _of_category(features: list[Feature], column: Column, cells: Value) -> Value:
     """A row of a table for each level, and a last one of zeros for the levels never seen."""
     levels = dict.fromkeys([None, *(level for feature in features for level in feature.levels)])
     places = {level: place for place, level in enumerate(levels)}
-    table = np.zeros((len(places) + 1, len(features)))
-    for own, feature in zip(table.T, features, strict=True):
-        marked = feature.levels[:1] if feature.numbers is None else feature.levels
-        own[[places[level] for level in marked]] = 1 if feature.numbers is None else feature.numbers
+    cells_of_each = np.array([*levels, object()], object)
+    table = dense_numbers(Formulas(features)(Table({column.name: cells_of_each})))
 
     texts = list(_spellings(column, [level for level in levels if level]))
     read = levels_of(np.array(texts, object), column.literal_set).tolist()
@@ -122,6 +104,6 @@ def _spellings(column: Column, levels: list[str]) -> Iterator[str]:
     """ONNX can only look a string up, so it is told of each that the model is likely to meet."""
     for text in [*sorted(MISSING), *levels]:
         yield from (text, text.upper(), text.title(), text.capitalize(), f" {text}", f"{text} ")
-    # Whole codes are floats in a data frame's column that has a gap.
+    # Whole codes are floats in a data frame's column that has a missing value.
     yield from (f"{level}.0" for level in levels if level.lstrip("-").isdigit())
     yield from column.spellings

@@ -9,51 +9,46 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-_OPERATORS: dict[Any, str] = {
-    np.add: "Add",
-    np.subtract: "Sub",
-    np.multiply: "Mul",
-    np.divide: "Div",
+from gramian.compiler.operations import OPERATIONS
+
+# The name of each function's operator, or the function in terms of others. Beyond the operations
+# of formulas, these are what features, warps and the estimators' last steps use.
+_FORMS: dict[Any, str | Callable[..., Any]] = {
+    **{getattr(np, name): operation.onnx for name, operation in OPERATIONS.items()},
     np.power: "Pow",
     np.negative: "Neg",
-    np.absolute: "Abs",
-    np.sqrt: "Sqrt",
     np.exp: "Exp",
     np.log: "Log",
-    np.tanh: "Tanh",
-    np.sin: "Sin",
     np.sign: "Sign",
-    np.maximum: "Max",
-    np.minimum: "Min",
     np.matmul: "MatMul",
     np.greater: "Greater",
-    np.less: "Less",
     np.equal: "Equal",
     np.invert: "Not",
     np.bitwise_and: "And",
     np.bitwise_or: "Or",
     np.fmod: "Mod",
-}
-_FORMULAS: dict[Any, Callable[..., Any]] = {
-    np.square: lambda x: x * x,
-    np.cos: lambda x: np.sin(x + np.pi / 2),
     np.log1p: lambda x: np.log(1 + x),
     np.arcsinh: lambda x: np.sign(x) * np.log(abs(x) + np.sqrt(1 + np.minimum(abs(x), 1e150) ** 2)),
-    np.isnan: lambda x: ~np.equal(x, x),
+    np.isnan: lambda x: x != x,
     np.greater_equal: lambda x, y: ~(x < y),
-    np.less_equal: lambda x, y: ~(x > y),
+    np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    np.full_like: lambda x, value: np.full_like(x.example, value),
+    np.hstack: lambda matrices: side_by_side(matrices),
+    np.interp: lambda x, knots, values: (
+        np.clip((x - knots[:-1]) / np.diff(knots), 0, 1) @ np.diff(values)[:, None] + values[0]
+    ),
 }
 
 
 def can_apply(function: object) -> bool:
-    return isinstance(function, np.ufunc) and (function in _OPERATORS or function in _FORMULAS)
+    return isinstance(function, np.ufunc) and function in _FORMS
 
 
 @dataclass
@@ -68,10 +63,13 @@ class Graph:
 
     def node(self, operator: str, *inputs: Any, example: Any, **attributes: Any) -> Value:
         """An operator's one output. Inputs that are not values become constants."""
-        names = [(own if isinstance(own, Value) else self.constant(own)).name for own in inputs]
+        names = [self.tensor(own).name for own in inputs]
         name = next(self.names)
         self.nodes.append(helper.make_node(operator, names, [name], name, **attributes))
         return Value(self, name, np.asarray(example))
+
+    def tensor(self, values: Any) -> Value:
+        return values if isinstance(values, Value) else self.constant(values)
 
     def constant(self, values: Any) -> Value:
         array = np.asarray(values)
@@ -90,7 +88,7 @@ class Graph:
 
 
 class Value(np.lib.mixins.NDArrayOperatorsMixin):
-    """A tensor in a graph. NumPy's operators and ufuncs on it add nodes.
+    """A tensor in a graph. NumPy's operators and functions on it add nodes.
 
     Attributes:
         example: What it could be for one row, which gives its type and its other dimensions.
@@ -100,17 +98,25 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         self.graph, self.name, self.example = graph, name, example
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or options or not can_apply(function):
+        if method != "__call__" or options or function not in _FORMS:
             return NotImplemented
-        if function in _FORMULAS:
-            return _FORMULAS[function](*inputs)
-        operands = [
-            x if isinstance(x, Value) else np.asarray(x, self.example.dtype) for x in inputs
-        ]
+        if callable(form := _FORMS[function]):
+            return form(*inputs)
+        dtype = float if function is np.where else self.dtype
+        operands = [x if isinstance(x, Value) else np.asarray(x, dtype) for x in inputs]
+        if function is np.where and not isinstance(inputs[0], Value):
+            operands[0] = np.asarray(inputs[0], bool)
         with np.errstate(all="ignore"):
             example = function(*map(_example, operands))
         attributes = {"fmod": 1} if function is np.fmod else {}
-        return self.graph.node(_OPERATORS[function], *operands, example=example, **attributes)
+        return self.graph.node(form, *operands, example=example, **attributes)
+
+    def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
+        return self.__array_ufunc__(function, "__call__", *inputs, **options)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.example.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -127,6 +133,10 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         positions = positions if isinstance(positions, Value) else _int64(positions)
         example = self.example.take(_example(positions), axis, mode="clip")
         return self.graph.node("Gather", self, positions, example=example, axis=axis)
+
+    def __getitem__(self, key: tuple[slice, list[int]]) -> Value:
+        """Only whole columns: `[:, positions]`."""
+        return self.take(key[1], 1)
 
     def argmax(self) -> Value:
         """Along each row. A tie goes to the first."""
@@ -147,9 +157,7 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 def where(condition: Value, yes: Any, no: Any) -> Value:
-    choices = [own if isinstance(own, Value) else np.asarray(own, float) for own in (yes, no)]
-    example = np.where(condition.example, *map(_example, choices))
-    return condition.graph.node("Where", condition, *choices, example=example)
+    return cast(Value, np.where(cast(Any, condition), yes, no))
 
 
 def side_by_side(matrices: list[Value]) -> Value:

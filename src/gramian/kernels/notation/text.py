@@ -13,24 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from gramian import kernels
 from gramian.kernels.algebra import Product, Sum
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import Custom, function_name
-from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid, Tanimoto
-from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.notation.outline import Outline, outline
-from gramian.kernels.stationary import (
-    RBF,
-    Chi2,
-    Hamming,
-    InverseMultiquadric,
-    Laplacian,
-    Matern,
-    Periodic,
-)
-from gramian.kernels.structured.graphs import WeisfeilerLehman
-from gramian.kernels.structured.strings import Spectrum, Subsequence, WeightedDegree
-from gramian.kernels.structured.words import Tfidf
 from gramian.kernels.wrappers import Warped
 from gramian.runtime.arguments import real
 
@@ -38,19 +25,22 @@ MAX_CHARACTERS = 16_000_000
 MAX_KERNELS = 12_000
 MAX_NESTING = 32
 
-_CLASSES: dict[str, Callable[..., Kernel]] = {
-    kind.__name__: kind
-    for kind in (
-        *(Linear, Constant, Polynomial, Sigmoid, Tanimoto, Custom),
-        *(RBF, Mahalanobis, Matern, Laplacian, InverseMultiquadric, Periodic, Chi2, Hamming),
-        *(Spectrum, WeightedDegree, Subsequence, Tfidf, WeisfeilerLehman),
-    )
-}
 _METHODS = ("on", "warp", "normalized", "exp")
 NUMPY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (np.absolute, np.arcsinh, np.exp, np.log, np.log1p, np.sqrt, np.square, np.tanh)
 }
+
+
+@functools.cache
+def _built_in() -> dict[str, Callable[..., Kernel]]:
+    """The kernels that the package exports, but for the two base classes."""
+    exported = {name: getattr(kernels, name) for name in kernels.__all__}
+    return {
+        name: kind
+        for name, kind in exported.items()
+        if isinstance(kind, type) and issubclass(kind, Kernel) and name not in ("Kernel", "Radial")
+    }
 
 
 def parse(text: str, functions: Mapping[str, Callable[..., Any]] | None = None) -> Kernel:
@@ -87,7 +77,7 @@ def is_spellable(code: Callable[..., Any]) -> bool:
 
 def is_built_in(code: Callable[..., Any]) -> bool:
     """Whether `parse` knows this function or class without being given it."""
-    return code is (_CLASSES | NUMPY_FUNCTIONS).get(function_name(code))
+    return code is (_built_in() | NUMPY_FUNCTIONS).get(function_name(code))
 
 
 def user_code(kernel: Kernel) -> Iterator[Callable[..., Any]]:
@@ -103,7 +93,7 @@ class _Reader:
     def __init__(self, text: Outline, functions: Mapping[str, Callable[..., Any]]) -> None:
         self._terms, self._lists = text
         self._functions = functions
-        self._classes = _CLASSES | {
+        self._classes = _built_in() | {
             name: kind
             for name, kind in functions.items()
             if isinstance(kind, type) and issubclass(kind, Kernel)
@@ -141,9 +131,13 @@ class _Reader:
                     raise ValueError(f"it has more than {MAX_KERNELS:,} kernels.")
                 return self._call(self._classes[name], node)
             case ast.Call(ast.Name(name)) | ast.Name(name):
-                folded = {known.lower(): known for known in _CLASSES}
+                folded = {known.lower(): known for known in _built_in()}
                 near = difflib.get_close_matches(name[:40].lower(), folded, 1)
-                hint = f"Write {folded[near[0]]}()" if near else f"Use one of {', '.join(_CLASSES)}"
+                hint = (
+                    f"Write {folded[near[0]]}()"
+                    if near
+                    else f"Use one of {', '.join(folded.values())}"
+                )
                 raise ValueError(f"{name[:40]!r} is not a kernel. {hint}.")
             case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
                 return real("A weight or a constant", self._argument(node))
@@ -193,6 +187,6 @@ def _joined(kind: type[Sum | Product], values: list[Any], depth: int) -> Kernel:
         raise ValueError("expected kernels between the numbers.")
     if kind is Sum or not numbers:  # Joining kernels one by one would take quadratic time.
         runs = itertools.groupby(values, lambda value: isinstance(value, Kernel))
-        values = [one for kernels, run in runs for one in ([kind.of(*run)] if kernels else run)]
+        values = [one for joins, run in runs for one in ([kind.of(*run)] if joins else run)]
     joined: Kernel = functools.reduce(add if kind is Sum else mul, values)
     return joined
