@@ -6,7 +6,6 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-import importlib
 import numbers
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -129,9 +128,9 @@ class KernelEstimator(BaseEstimator):
 
     def onnx_parser(self) -> Callable[..., list[Any]]:
         """For skl2onnx, which asks this of a class that it does not know."""
-        # The one call upwards, which only skl2onnx makes.
-        pipelines = importlib.import_module("gramian.files.onnx.pipelines")
-        return functools.partial(pipelines.first_outputs, self)
+        from gramian.export.pipelines import first_outputs
+
+        return functools.partial(first_outputs, self)
 
     def _runtime(self) -> Runtime:
         return Runtime.from_options(self.n_jobs, self.memory_limit, self.device, self.verbose)

@@ -16,6 +16,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils import check_random_state
 
 from gramian.data.rows import Rows, is_lazy
+from gramian.data.weights import require_length
 from gramian.distributed.predictions import ScoredRegressor, lazily
 from gramian.estimators.base import KernelEstimator
 from gramian.fitting import choice, inputs
@@ -110,7 +111,7 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
         precisions, intercept = self._known_noise()[1], self._has_intercept()
         if precisions is not None and not is_lazy(X):
-            inputs.require_length("alpha", len(precisions), len(inputs.read_values(y)))
+            require_length("alpha", len(precisions), len(inputs.read_values(y)))
         with self._fitting(X, y, precisions, inputs.read_values, intercept) as training:
             prior: Process = self.__dict__.pop("_prior")
             alpha = prior.white + prior.known

@@ -14,8 +14,6 @@ from gramian.data.cautions import warn
 from gramian.data.frames import named_rows
 from gramian.data.rows import MatrixRows, Rows, dense_numbers, object_array, require_local
 from gramian.data.table import Table
-from gramian.data.weights import read_weights as read_weights
-from gramian.data.weights import require_length as require_length
 from gramian.runtime import Floats
 
 # Sums of the squares of larger targets would overflow.

@@ -16,7 +16,7 @@ from gramian.data.features import Feature
 from gramian.data.formulas import Formulas, formula_of
 from gramian.data.rows import dense_numbers
 from gramian.data.table import Table
-from gramian.files.onnx.graph import Graph, Value, side_by_side, where
+from gramian.export.graph import Graph, Value, side_by_side, where
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dt\d\d:")
 

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 import gramian
 from gramian.auto.base import AutoModel
 from gramian.estimators.base import KernelEstimator
-from gramian.files.onnx import auto, estimators
-from gramian.files.onnx.graph import Graph, Value
+from gramian.export import estimators
+from gramian.export.graph import Graph, Value
+from gramian.files.onnx import auto
 
 _OPSETS = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
 

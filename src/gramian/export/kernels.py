@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gramian.files.onnx.graph import Value, can_apply
+from gramian.export.graph import Value, can_apply
 from gramian.kernels import Constant, Kernel, Linear
 from gramian.kernels.custom import Custom, Precomputed, function_name
 from gramian.kernels.metric import MetricKernel

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 
-from gramian.files.onnx.graph import Value, row_sums, side_by_side, where
-from gramian.files.onnx.kernels import function_values, require_exportable
+from gramian.export.graph import Value, row_sums, side_by_side, where
+from gramian.export.kernels import function_values, require_exportable
 
 # As in `voting.probabilities`.
 _SUREST = 1e-7

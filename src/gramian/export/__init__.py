@@ -1,0 +1,1 @@
+"""Functions and estimators as ONNX graphs. It needs `onnx`, so it is imported only to export."""
