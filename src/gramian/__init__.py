@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gramian.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from gramian.auto import AutoClassifier, AutoRegressor
     from gramian.bounds import Certificate, certify
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     from gramian.reports.model import report
     from gramian.stats import check_psd
 
-__version__ = "0.2.0"
 __all__ = [
     "SVC",
     "SVCCV",

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import gramian
 from gramian.files.archive import Archive, write_archive
 from gramian.files.atomic import replacing
 from gramian.files.reading import Reader
@@ -17,6 +16,7 @@ from gramian.files.schema import FORMAT
 from gramian.files.schema.data import reading_from_1
 from gramian.files.writing import Writer
 from gramian.kernels.base import Kernel
+from gramian.version import __version__
 
 _SUMMARY = {"version": str, "class": str, "kernel": str | None, "functions": list}
 
@@ -51,7 +51,7 @@ def save(
         contents = {"model": writer.encode(model), "notes": writer.encode(notes or {}, "notes")}
         manifest = {
             "gramian_format": FORMAT,
-            "version": gramian.__version__,
+            "version": __version__,
             "class": type(model).__name__,
             "kernel": str(kernel) if isinstance(kernel, Kernel | str) else None,
             "functions": sorted(writer.functions),
@@ -102,7 +102,7 @@ def _manifest(archive: Archive) -> dict[str, Any]:
     if manifest["gramian_format"] not in range(1, FORMAT + 1):
         raise ValueError(
             f"it has format {reprlib.repr(manifest['gramian_format'])}, but Gramian "
-            f"{gramian.__version__} reads formats up to {FORMAT}. Upgrade Gramian."
+            f"{__version__} reads formats up to {FORMAT}. Upgrade Gramian."
         )
     archive.require_unaltered()
     for name, kind in (_SUMMARY | {"model": object, "notes": dict}).items():

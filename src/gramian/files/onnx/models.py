@@ -10,12 +10,12 @@ import onnx
 from onnx import helper
 from sklearn.utils.validation import check_is_fitted
 
-import gramian
 from gramian.auto.base import AutoModel
 from gramian.estimators.base import KernelEstimator
 from gramian.export import estimators
 from gramian.export.graph import Graph, Value
 from gramian.files.onnx import auto
+from gramian.version import __version__
 
 _OPSETS = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
 
@@ -43,7 +43,7 @@ def as_onnx(model: Any) -> onnx.ModelProto:
     ends = ([value.declared() for value in values] for values in (inputs, outputs))
     whole = helper.make_graph(graph.nodes, type(model).__name__, *ends, graph.constants)
     exported = helper.make_model_gen_version(
-        whole, opset_imports=_OPSETS, producer_name="gramian", producer_version=gramian.__version__
+        whole, opset_imports=_OPSETS, producer_name="gramian", producer_version=__version__
     )
     helper.set_model_props(exported, notes)
     return exported
