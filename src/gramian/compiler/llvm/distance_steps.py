@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from gramian.compiler.distances import CROSS_TERMS, PRODUCT, SQUARED, Metric
 from gramian.compiler.formulas import Formula
-from gramian.compiler.llvm.code import Code, Operand, Pointer, Type, Variable, transposed
+from gramian.compiler.llvm.code import Operand, Pointer, Type, Variable, transposed
 from gramian.compiler.llvm.machine import Machine
 from gramian.compiler.llvm.tape import WIDTH, Step, read
 
@@ -259,16 +259,3 @@ def contract(machine: Machine, real: str, method: Method, has_far_rows: bool) ->
                     axis * lanes, functools.reduce(operator.add, (t.value for t in totals))
                 )
     return step.returning()
-
-
-def list_nonzeros(machine: Machine, real: str) -> str:
-    """Not a step: fills `entries` and `places`, whose rows are longer than any row's count."""
-    code = Code(machine, 6)
-    matrix, rows, depth, entries, places, length = code.arguments
-    with code.loop(0, rows) as row:
-        source, place = matrix.pointer(real) + row * depth, Variable(row * length)
-        with code.loop(0, depth) as axis:
-            value = source[axis]
-            entries.pointer(real)[place.value], places.pointer("i32")[place.value] = value, axis
-            place.value += value.differs(0).to("i64")
-    return code.returning()

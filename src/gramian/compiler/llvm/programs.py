@@ -15,6 +15,7 @@ from gramian.compiler.llvm import block_steps, distance_steps, machine, tape, wh
 from gramian.compiler.llvm.block_steps import Outputs
 from gramian.compiler.llvm.distance_steps import Method, Settings
 from gramian.compiler.llvm.tape import HEIGHT, WIDTH, Job
+from gramian.compiler.loops import compiled
 
 # A load that straddles two cache lines costs double, so every place starts on one.
 _LINE = 64
@@ -214,6 +215,14 @@ def with_nonzeros(side: Side) -> Side:
     counts = np.count_nonzero(matrix, axis=1).astype(np.int32)
     shape = len(matrix), int(counts.max(initial=0)) + 1
     entries, places = np.zeros(shape, matrix.dtype), np.zeros(shape, np.int32)
-    routine = tape.function(distance_steps.list_nonzeros, machine.host(), 6, element(matrix.dtype))
-    routine(address(matrix), *matrix.shape, address(entries), address(places), shape[1])
+    _list_nonzeros(matrix, entries, places)
     return side._replace(entries=entries, places=places, counts=counts)
+
+
+@compiled
+def _list_nonzeros(matrix: Any, entries: Any, places: Any) -> None:
+    for row in range(len(matrix)):
+        count = 0
+        for axis in range(matrix.shape[1]):
+            entries[row, count], places[row, count] = matrix[row, axis], axis
+            count += matrix[row, axis] != 0

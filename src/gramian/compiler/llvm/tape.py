@@ -110,15 +110,13 @@ def entry(step: int, settings: Sequence[int], constants: Sequence[float] = ()) -
 
 def run(machine: Machine, panel_steps: bytes, block_steps: bytes, job: Job) -> bool:
     """Do a job, and say whether every step succeeded. Nothing checks its addresses."""
-    packed, play = struct.pack(f"{len(job)}q", *job), function(_play, machine, 5)
+    packed, play = struct.pack(f"{len(job)}q", *job), _player(machine)
     return not play(panel_steps, len(panel_steps), block_steps, len(block_steps), packed)
 
 
 @functools.cache
-def function(write: Callable[..., str], machine: Machine, arguments: int, *options: Any) -> Any:
-    """A routine for Python to call, without the GIL, on whole numbers and `bytes`."""
-    signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * arguments)
-    return signature(address_of(write, machine, *options))
+def _player(machine: Machine) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5)(address_of(_play, machine))
 
 
 def _play(machine: Machine) -> str:

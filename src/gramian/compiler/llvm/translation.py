@@ -146,8 +146,11 @@ class _Frame:
                     maxima[top] = Variable(self.read(top).spread(lanes))
         start, stop = code.literal(start).to("i64"), code.literal(stop).to("i64")
         rest = start + ((stop - start).at_least(0) & -lanes)
+        order = Operand(code, Type("i32"), f"<{', '.join(f'i32 {k}' for k in range(lanes))}>")
+        places = Variable(start.to("i32").spread(lanes) + order)
         with code.loop(start, rest, lanes) as first:
-            self.run(body, **sums, **maxima, **{name: Lanes(first, lanes)})
+            self.run(body, **sums, **maxima, **{name: Lanes(first, places.value)})
+            places.value += lanes
         for total, vector in sums.items():
             self.names[total].value += vector.value.total()
         for top, vector in maxima.items():

@@ -18,11 +18,9 @@ def element_of(dtype: Any) -> str:
 
 
 class Lanes(Operand):
-    """The index of a `simd` loop: so many consecutive places from the `first`, as int32."""
+    """The index of a `simd` loop: consecutive `places` from the `first`, as int32."""
 
-    def __init__(self, first: Operand, lanes: int) -> None:
-        steps = ", ".join(f"i32 {lane}" for lane in range(lanes))
-        places = first.to("i32").spread(lanes) + Operand(first.code, Type("i32"), f"<{steps}>")
+    def __init__(self, first: Operand, places: Operand) -> None:
         super().__init__(first.code, places.type, places.name)
         self.first = first
 
@@ -61,7 +59,8 @@ class View:
         pointer[offset] = value if value.type.lanes == lanes else value.spread(lanes)
 
     def _address(self, index: Any) -> Any:
-        return self.address + self.address.code.literal(index).to("i64") * self.strides[0]
+        stride = self.dtype.itemsize if self.contiguous and len(self.shape) < 2 else self.strides[0]
+        return self.address + self.address.code.literal(index).to("i64") * stride
 
     def _place(self, index: Any) -> tuple[Any, Any, int]:
         element, index = element_of(self.dtype), self.address.code.literal(index)
@@ -82,7 +81,7 @@ class Record:
 
     def _field(self, name: str) -> View:
         dtype, offset = self._fields[name]
-        return View(self._address + offset, dtype.base, dtype.shape, [dtype.base.itemsize])
+        return View(self._address + offset, dtype.base, dtype.shape, ())
 
     def __getattr__(self, name: str) -> Any:
         field = self._field(name)
