@@ -10,6 +10,7 @@ import functools
 import math
 import numbers
 import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -200,30 +201,64 @@ def derivative(formula: Formula, by: Formula) -> Formula:
     return _apply("where", abs(slope) < math.inf, slope, 0).formula
 
 
+@functools.lru_cache(256)
+def _program(formula: Formula, xp: Any) -> Callable[[Any, Any], Any]:
+    """A function of the inputs and the weights. It is called often, on few numbers."""
+    steps: list[tuple[Any, ...]] = []
+
+    def noted(*step: Any) -> int:
+        steps.append(step)
+        return len(steps) - 1
+
+    fold([formula], lambda leaf: noted(*leaf), noted)
+    reads = Counter(place for name, *places in steps if name not in LEAVES for place in places)
+    spent = {at for at, count in reads.items() if count == 1 and steps[at][0] not in LEAVES}
+    calls = [
+        (None, step) if step[0] in LEAVES else (_on_arrays(step[0], xp, step[1] in spent), step[1:])
+        for step in steps
+    ]
+
+    def run(inputs: Any, weights: Any) -> Any:
+        values, given = list[Any](), {"input": inputs, "weight": weights}
+        for function, step in calls:
+            if function:
+                values.append(function(*[values[place] for place in step]))
+            else:
+                values.append(step[1] if step[0] == "constant" else given[step[0]][step[1]])
+        return values[-1]
+
+    return run
+
+
+def _on_arrays(name: str, xp: Any, spent: bool) -> Callable[..., Any]:
+    """`spent` says that no other step reads the first operand."""
+    own = OPERATIONS[name].arrays
+    function = functools.partial(own, xp) if own else getattr(xp, name)
+
+    def operate(*operands: Any) -> Any:
+        for like in operands:
+            if not isinstance(like, float):
+                break
+        else:
+            return float(getattr(np, name)(*operands))
+        if xp is not np:
+            tensors = [like.new_full((), x) if isinstance(x, float) else x for x in operands]
+            return function(*tensors).to(like.dtype)
+        if spent and not own and len(operands) == 1 and isinstance(like, np.ndarray):
+            return function(like, out=like)
+        result = function(*operands)
+        return result if result.dtype is like.dtype else result.astype(like.dtype)
+
+    return operate
+
+
 @np.errstate(all="ignore")
 def evaluate(formula: Formula, xp: Any, *inputs: Any, weights: Sequence[float] = ()) -> Any:
     """The formula on arrays of the module `xp`, NumPy or PyTorch. It may return an input itself.
 
     NumPy's functions also work on the tensors of an ONNX graph, to which they add nodes.
     """
-
-    def leaf(part: Formula) -> Any:
-        kind, value = part
-        return inputs[value] if kind == "input" else weights[value] if kind == "weight" else value
-
-    def operate(name: str, *operands: Any) -> Any:
-        like = next((value for value in operands if not isinstance(value, float)), None)
-        if like is None:
-            return float(getattr(np, name)(*operands))
-        if xp is not np:
-            operands = tuple(like.new_full((), x) if isinstance(x, float) else x for x in operands)
-        own = OPERATIONS[name].arrays
-        result = own(xp, *operands) if own else getattr(xp, name)(*operands)
-        if result.dtype == like.dtype:
-            return result
-        return result.astype(like.dtype) if xp is np else result.to(like.dtype)
-
-    (result,) = fold([formula], leaf, operate)
+    result = _program(formula, xp)(inputs, weights)
     return xp.full_like(inputs[0], result) if inputs and isinstance(result, float) else result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gramian.compiler.arrays import Array, Arrays, Floats, Indices
-from gramian.compiler.distances import ABSOLUTE, PRODUCT, SQUARED, Distance, Side, Term
+from gramian.compiler.distances import PRODUCT, SQUARED, Distance, Side, Term
 from gramian.compiler.formulas import evaluate
 from gramian.compiler.spans import spans
 
@@ -54,12 +54,7 @@ class PlainArrays(Arrays):
         pairs = max(1, self.tile_side**2 // max(1, len(z)))
         for columns in spans(z.shape[1], pairs):
             for rows in spans(len(x), pairs // (columns.stop - columns.start)):
-                if distance.metric == ABSOLUTE:
-                    terms = x[rows] - z[:, columns]
-                    self.xp.abs(terms, out=terms)
-                else:
-                    terms = evaluate(term, self.xp, x[rows], z[:, columns], scales)
-                yield rows, columns, terms
+                yield rows, columns, evaluate(term, self.xp, x[rows], z[:, columns], scales)
 
     def gather(self, matrix: Array, rows: Indices, columns: Indices) -> Array:
         return matrix[np.ix_(rows, columns)]

@@ -23,7 +23,7 @@ from gramian.runtime import Floats, Runtime
 # So many rows, or so many pairs of cells, take NumPy about as long as it takes to start a pass.
 _FEW_ROWS, _FEW_CELLS = 8, 300_000
 # So many comparisons at a time stay in the second-level cache.
-_CELLS = 2**15
+_CELLS = 2**16
 
 Product = Callable[[Rows, Any], Floats]
 

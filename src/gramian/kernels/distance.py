@@ -83,7 +83,7 @@ class DistanceKernel(MetricKernel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        lengthscale = self.__dict__["lengthscale"]
+        lengthscale = self.__dict__.get("lengthscale", "auto")
         if not isinstance(lengthscale, str):
             self._set(lengthscale=per_column("lengthscale", lengthscale, positive))
             if allowed := ranges(type(self)).get("lengthscale"):

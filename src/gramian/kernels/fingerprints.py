@@ -12,7 +12,6 @@ import scipy.sparse as sp
 from gramian.compiler.distances import TOTAL, Distance, Side
 from gramian.compiler.formulas import evaluate, trace
 from gramian.data.rows import Rows
-from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import Guarantees
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import SINGLE_REACH, Points
@@ -36,9 +35,6 @@ class Overlap(DistanceKernel):
     _peak = 1.0
     # Rounding is in proportion to n, by which the formula divides.
     _tolerance = Tolerance((math.inf, math.inf), math.inf)
-
-    def __post_init__(self) -> None:
-        Kernel.__post_init__(self)  # It has no lengthscale.
 
     def _inverse_lengthscales(self, width: int) -> Floats:
         return np.ones(())

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from gramian.compiler.distances import ABSOLUTE, MISMATCH, Metric
-from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import PROVEN_FROM_0_TO_1, Guarantees, parameter
 from gramian.kernels.distance import DistanceKernel, MappedDistanceKernel
 from gramian.kernels.points import Points
@@ -174,9 +173,6 @@ class Chi2(DistanceKernel):
         lambda x, z, xp: (x - z) ** 2 / xp.maximum(x + z, 1e-30), signed=False, homogeneous=True
     )
     profile = Laplacian.profile
-
-    def __post_init__(self) -> None:
-        Kernel.__post_init__(self)  # It has no lengthscale.
 
     def _inverse_lengthscales(self, width: int) -> Floats:
         return np.asarray(self.gamma)
