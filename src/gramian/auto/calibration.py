@@ -53,11 +53,15 @@ class Calibration:
         found = scipy.optimize.minimize(loss, start, jac=True, bounds=[(-7, 7)] * len(start))
         return cls(knots, np.exp(found.x) * unit)
 
-    def __call__(self, scores: Floats) -> Floats:
+    def logits(self, scores: Any) -> Any:
+        """Of an array, or of an ONNX value."""
         logits = scores * self.slopes[0]
         for knot, bend in zip(self.knots, np.diff(self.slopes), strict=True):
-            logits += bend * np.maximum(scores - knot, 0)
-        return np.asarray(softmax(logits, axis=1))
+            logits = logits + bend * np.maximum(scores - knot, 0)
+        return logits
+
+    def __call__(self, scores: Floats) -> Floats:
+        return np.asarray(softmax(self.logits(scores), axis=1))
 
 
 def _ramps(scores: Floats, knots: Floats) -> Floats:

@@ -66,9 +66,9 @@ class Scale:
         return lowered(scores * self.spread + self.centre, self.power)
 
     def backward(self, scores: Floats) -> Floats:
-        """The predictions for these scores."""
-        targets = self.inverse(scores if self.power == 1 else scores.clip(*self.reach))
-        return np.asarray(self.correction * np.maximum(targets, self.floor))
+        """The predictions for these scores, which may be an ONNX value."""
+        targets = self.inverse(scores if self.power == 1 else np.clip(scores, *self.reach))
+        return self.correction * np.maximum(targets, self.floor)
 
     def corrected(
         self, scores: Floats, values: Floats, weights: Floats | None, mean: float | None = None
@@ -101,7 +101,7 @@ def lowered(powers: Floats, power: float) -> Floats:
     if power == 1:
         return powers
     with np.errstate(over="ignore"):
-        return np.asarray(powers.clip(0) ** 2 if power else np.exp(powers))
+        return np.square(np.maximum(powers, 0)) if power else np.exp(powers)
 
 
 def usable_powers(values: Floats) -> list[float]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 
-from gramian.export.graph import Value, row_sums, side_by_side, where
+from gramian.export.graph import Value, row_sums, side_by_side
 from gramian.export.kernels import function_values, require_exportable
 
 # As in `voting.probabilities`.
@@ -18,9 +18,9 @@ def outputs(model: Any, X: Value) -> dict[str, Value]:
     """`prediction`; for classes also `scores` and, if the model gives them, `probabilities`."""
     require_exportable(model.function_.kernel)
     values = function_values(model.function_, X)
-    flat = values.reshape(-1) if model.function_.coef.ndim == 1 else values
+    flat: Any = values.reshape(-1) if model.function_.coef.ndim == 1 else values
     if is_outlier_detector(model):
-        return {"prediction": where(flat < 0, -1, 1).astype(np.int64), "scores": flat}
+        return {"prediction": np.where(flat < 0, -1, 1).astype(np.int64), "scores": flat}
     if not is_classifier(model):
         return {"prediction": model._loss().inverse_link(flat) if hasattr(model, "_loss") else flat}
     scores = class_scores(model, values)

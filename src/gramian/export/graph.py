@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import onnx
@@ -154,10 +154,6 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
             helper.make_node("Identity", [self.name], [name], next(self.graph.names))
         )
         return Value(self.graph, name, self.example)
-
-
-def where(condition: Value, yes: Any, no: Any) -> Value:
-    return cast(Value, np.where(cast(Any, condition), yes, no))
 
 
 def side_by_side(matrices: list[Value]) -> Value:

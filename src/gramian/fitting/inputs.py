@@ -49,9 +49,11 @@ def require_symmetric(matrix: Floats, name: str) -> None:
     allowed, blocks = 1e-5 * max(matrix.max(), -matrix.min()), spans(len(matrix), 256)
     for position, rows in enumerate(blocks):
         for cols in blocks[position:]:
-            gaps = np.abs(matrix[rows, cols] - matrix[cols, rows].T)
-            if gaps.max() > allowed:
-                i, j = np.add(np.unravel_index(gaps.argmax(), gaps.shape), (rows.start, cols.start))
+            diffs = np.abs(matrix[rows, cols] - matrix[cols, rows].T)
+            if diffs.max() > allowed:
+                i, j = np.add(
+                    np.unravel_index(diffs.argmax(), diffs.shape), (rows.start, cols.start)
+                )
                 raise ValueError(
                     f"{name} is not symmetric: one pair of rows gives {matrix[i, j]:.6g} in one "
                     f"order and {matrix[j, i]:.6g} in the other. A kernel has k(x, z) = k(z, x)."
@@ -110,23 +112,23 @@ def _array(y: Any) -> NDArray[Any]:
         values = values if (cells == values).all() else cells
     if values.ndim == 0:
         raise ValueError("y is a single value. Give one for each row.")
-    _refuse_gaps(values, y.mask if np.ma.is_masked(y) else False)
+    _refuse_missing(values, y.mask if np.ma.is_masked(y) else False)
     return values
 
 
-def _refuse_gaps(values: NDArray[Any], gaps: Any) -> None:
+def _refuse_missing(values: NDArray[Any], missing: Any) -> None:
     """Those that NumPy would take for values: NaT is a huge number, and a mask is dropped."""
     if values.dtype.kind in "mM":
-        gaps = gaps | np.isnat(values)
+        missing = missing | np.isnat(values)
     elif values.dtype == object:
         found = [not isinstance(v, str) and str(v) in ("NaT", "<NA>") for v in values.flat]
-        gaps = gaps | np.array(found, bool).reshape(values.shape)
-    if np.any(gaps):
-        place = tuple(np.argwhere(gaps)[0])
-        gap = values[place] if values.dtype.kind in "mMO" else "a masked value"
+        missing = missing | np.array(found, bool).reshape(values.shape)
+    if np.any(missing):
+        place = tuple(np.argwhere(missing)[0])
+        cell = values[place] if values.dtype.kind in "mMO" else "a masked value"
         raise ValueError(
-            f"Input y contains {gap}, a gap, in row {place[0] + 1:,}. Drop the rows that have no "
-            "label or target."
+            f"Input y contains {cell}, a missing value, in row {place[0] + 1:,}. Drop the rows "
+            "that have no label or target."
         )
 
 

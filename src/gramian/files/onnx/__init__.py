@@ -11,8 +11,8 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model as an ONNX file, whole or not at all. It needs the extra `[onnx]`.
 
     An Auto model has one input of shape (rows, 1) for each column that it uses, under the column's
-    name. Categories are strings, with "" for a gap. Numbers, booleans and dates (seconds since
-    1970) are float64, with NaN for a gap. Any other estimator has one float64 input, `X`.
+    name. Categories are strings, with "" if missing. Numbers, booleans and dates (seconds since
+    1970) are float64, with NaN if missing. Any other estimator has one float64 input, `X`.
 
     The outputs are `prediction` and, for classes, `probabilities`. A classifier that gives no
     probabilities has `scores` instead.

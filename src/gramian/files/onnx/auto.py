@@ -35,34 +35,26 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     values = function_values(replace(function, centers=centres), encoded(features, columns, inputs))
     if isinstance(model, AutoClassifier):
         return inputs, _of_classes(model, values)
-    return inputs, {"prediction": _amounts(model._scale, values).reshape(-1)}
-
-
-def _amounts(scale: Any, scores: Any) -> Any:
-    """As `Scale.backward`."""
-    if scale.power != 1:
-        scores = np.minimum(np.maximum(scores, scale.reach[0]), scale.reach[1])
-    amounts = scores * scale.spread + scale.centre
-    if scale.power != 1:
-        amounts = np.square(np.maximum(amounts, 0)) if scale.power else np.exp(amounts)
-    return scale.correction * np.maximum(amounts, scale.floor)
+    return inputs, {"prediction": model._scale.backward(values).reshape(-1)}
 
 
 def _of_classes(model: Any, values: Value) -> dict[str, Value]:
-    """As `decisions`, `Calibration` and `AutoClassifier.predict`."""
-    machine, curve = model.estimator_, model._calibration
-    scores: Any = class_scores(machine, values)
-    if isinstance(machine, KernelFDA):
-        scores = (scores - row_sums(scores) / scores.shape[1]) / (1 + machine.fisher_ratios_.mean())
-    logits = scores * curve.slopes[0]
-    for knot, bend in zip(curve.knots, np.diff(curve.slopes), strict=True):
-        logits = logits + bend * np.maximum(scores - knot, 0)
-    shares = logits.softmax() @ np.eye(len(model.classes_))[machine.classes_]
+    """As `decisions` and `AutoClassifier.predict`."""
+    estimator = model.estimator_
+    scores: Any = class_scores(estimator, values)
+    if isinstance(estimator, KernelFDA):
+        scores = (scores - row_sums(scores) / scores.shape[1]) / (
+            1 + estimator.fisher_ratios_.mean()
+        )
+    shares = (
+        model._calibration.logits(scores).softmax()
+        @ np.eye(len(model.classes_))[estimator.classes_]
+    )
     if model.threshold_ is None:
         merits = shares * model.class_weight_
     else:
         positive = np.array([label == model.positive_ for label in model.classes_.tolist()], float)
         flagged = (shares @ positive[:, None] >= model.threshold_).astype(float)
-        trained = np.bincount(machine.classes_, minlength=len(positive))
+        trained = np.bincount(estimator.classes_, minlength=len(positive))
         merits = shares + trained + (4 * flagged - 2) * positive
     return {"prediction": labels(model.classes_, merits.argmax()), "probabilities": shares}

@@ -16,7 +16,7 @@ from gramian.data.features import Feature
 from gramian.data.formulas import Formulas, formula_of
 from gramian.data.rows import dense_numbers
 from gramian.data.table import Table
-from gramian.export.graph import Graph, Value, side_by_side, where
+from gramian.export.graph import Graph, Value, side_by_side
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dt\d\d:")
 
@@ -42,7 +42,7 @@ def encoded(
         if column.kind == "category":
             blocks.append((own, _of_category(own, column, cells)))
             continue
-        numbers.append(_with_gaps(column, cells))
+        numbers.append(_with_missing(column, cells))
         starts[column.name], width = width, width + cells.shape[1]
         for feature in own:
             of_view[feature.view].append(feature)
@@ -53,15 +53,15 @@ def encoded(
         # Not every runtime lets NaN through Min and Max, so its value is worked out here.
         formula = formula_of(own)
         if_missing = np.nan_to_num(formula(np.full(x.shape, np.nan)))
-        blocks.append((own, where(np.isnan(x), if_missing, formula(x))))
+        blocks.append((own, np.where(np.isnan(x), if_missing, formula(x))))
     places = {f.name: place for place, f in enumerate(f for own, _ in blocks for f in own)}
     return side_by_side([block for _, block in blocks]).take([places[f.name] for f in features], 1)
 
 
-def _with_gaps(column: Column, x: Any) -> Any:
+def _with_missing(column: Column, x: Any) -> Any:
     for word in column.gaps:
         with contextlib.suppress(ValueError):
-            x = where(np.equal(x, float(word.replace(",", "."))), np.nan, x)
+            x = np.where(np.equal(x, float(word.replace(",", "."))), np.nan, x)
     return x
 
 
