@@ -132,5 +132,5 @@ def test_an_estimator_does_not_read_the_columns_that_it_was_not_fitted_on():
 def test_a_gap_in_the_target_is_named_wherever_targets_are_read(y):
     X = np.arange(4.0)[:, None]
     for step in (gm.SVC().fit, gm.KernelRidge().fit, gm.KernelRidge().fit(X, X[:, 0]).score):
-        with pytest.raises(ValueError, match="a gap, in row 3"):
+        with pytest.raises(ValueError, match="a missing value, in row 3"):
             step(X, y)

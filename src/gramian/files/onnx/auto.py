@@ -43,13 +43,10 @@ def _of_classes(model: Any, values: Value) -> dict[str, Value]:
     estimator = model.estimator_
     scores: Any = class_scores(estimator, values)
     if isinstance(estimator, KernelFDA):
-        scores = (scores - row_sums(scores) / scores.shape[1]) / (
-            1 + estimator.fisher_ratios_.mean()
-        )
-    shares = (
-        model._calibration.logits(scores).softmax()
-        @ np.eye(len(model.classes_))[estimator.classes_]
-    )
+        centred = scores - row_sums(scores) / scores.shape[1]
+        scores = centred / (1 + estimator.fisher_ratios_.mean())
+    shares = model._calibration.logits(scores).softmax()
+    shares = shares @ np.eye(len(model.classes_))[estimator.classes_]
     if model.threshold_ is None:
         merits = shares * model.class_weight_
     else:
