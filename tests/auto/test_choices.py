@@ -174,18 +174,11 @@ def test_without_any_time_a_fit_says_what_it_gave_up_and_still_predicts(kind):
 
 
 @pytest.mark.parametrize("kind", [gm.AutoRegressor, gm.AutoClassifier])
-def test_without_time_for_a_wide_table_its_telling_columns_are_kept(kind, tmp_path):
-    X = np.random.default_rng(0).integers(2, size=(500, 300)).astype(float)
-    y = X[:, 250] + X[:, 299] if kind is gm.AutoRegressor else X[:, 250] + X[:, 299] > 1
-    gm.save(kind(time_limit=1e-9).fit(X, y), tmp_path / "model.gram")
-    model = gm.load(tmp_path / "model.gram")
-    assert "of 300 columns of numbers, only the 200" in " ".join(model.choices_)
-    used = {feature.source for feature in model.encoder_.features}
-    assert len(used) == 200 and used > {"x250", "x299"}
-    idle = [place for place, name in enumerate(model.columns_) if name not in used]
-    assert not gm.explain(model, X[:1]).values[0, idle].any()
-    with pytest.raises(ValueError, match="does not read"):
-        gm.explanation.effect_curve(model, f"x{idle[0]}")
+def test_no_column_is_given_up_for_the_time(kind):
+    X = np.random.default_rng(0).normal(size=(60, 250))
+    y = X[:, 248] * X[:, 249]
+    model = kind(time_limit=1e-9).fit(X, y if kind is gm.AutoRegressor else y > 0)
+    assert len({feature.source for feature in model.encoder_.read_by(model.kernel_)}) == 250
 
 
 def test_with_ample_time_nothing_is_given_up():

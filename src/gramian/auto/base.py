@@ -21,8 +21,7 @@ from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
 from gramian.auto.explain import importances, typical_rows
 from gramian.auto.forecast import clock_of
-from gramian.auto.sample import Labelled, Sample, encoded, mean_weight, smallest_digests
-from gramian.auto.screening import screened
+from gramian.auto.sample import Labelled, Sample, encoded, smallest_digests, total_weight
 from gramian.auto.select import METHODS, Options
 from gramian.auto.split import Split, Splitter, generator, labelled, on_cluster, target_reader
 from gramian.auto.table_model import TableModel
@@ -218,18 +217,15 @@ class AutoModel(TableModel):
         self, split: Split, rng: np.random.Generator, budget: Budget
     ) -> tuple[Sample, Options]:
         """The rows to choose from, and what there is to choose among."""
-        local, total, classes = split.local, split.training.size, is_classifier(self)
+        local, total = split.local, split.training.size
         shape = total, len(self.encoder_.features)
-        outputs = len(np.unique(local.y)) if classes else 1
+        outputs = len(np.unique(local.y)) if is_classifier(self) else 1
         remote = isinstance(split.training, ClusterShards)
         form = landmarks.fullest(self.rank, shape, outputs, budget.runtime, remote)
         chosen = np.sort(rng.permutation(len(local))[: landmarks.sample_size(form.rank)])
-        sample, given = Sample.of(local[chosen], self.encoder_, total, rng), self._given()
-        if given is None:
-            sample = screened(sample, classes, budget)
-            self.encoder_ = sample.encoder
+        sample = Sample.of(local[chosen], self.encoder_, total, rng)
         settings = {"random_state": int(rng.integers(2**31)), **self._resources()}
-        return sample, Options(self.model, given, form, remote, settings)
+        return sample, Options(self.model, self._given(), form, remote, settings)
 
     def _given(self) -> Kernel | None:
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
@@ -239,9 +235,10 @@ class AutoModel(TableModel):
     def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
         """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
         self.training_digests_ = smallest_digests(cleaned)
+        unit = cleaned.total(total_weight)[0] / cleaned.size
         # The copy is what travels to a cluster's workers, while this model goes on changing.
         for_solver = copy.copy(self)._for_solver
-        shards = cleaned.mapped(encoded, self.encoder_, for_solver, mean_weight(cleaned))
+        shards = cleaned.mapped(encoded, self.encoder_, for_solver, unit)
         data: tuple[Any, Any, Any] = shards, None, None
         if not isinstance(shards, ClusterShards):
             data = shards.whole.rows, shards.whole.targets, shards.whole.weights

@@ -177,7 +177,7 @@ def out_of_fold(
     sample: Sample, estimator: Any, scale: Scale, alpha: float, budget: Budget
 ) -> Trials:
     """From the folds, which keep groups apart and run forwards in time."""
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    weights = sample.counts_of(np.arange(len(sample)))
     targets, parts = scale.forward(sample.y), []
     for seen, new in fold_pairs(sample, budget):
         fitted = trial(estimator, sample.rows[seen], targets[seen], weights[seen])

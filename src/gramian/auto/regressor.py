@@ -89,7 +89,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return "estimate" if np.isinf(self._held_out_radius(coverage)) else self.holdout_status_
 
     def _scores(self, rows: Table) -> Floats:
-        return self._values(rows)
+        """Encoded rows need none of the checks that the estimator's methods make."""
+        return np.asarray(self.estimator_.function_(rows, self._runtime()))
 
     def _expected(self, rows: Table) -> Floats:
         return self._scale.backward(self._scores(rows))

@@ -91,12 +91,8 @@ def _digests(batch: Batch) -> Hashes:
     return row_digests(batch.rows)[:DIGESTS_KEPT].copy()
 
 
-def mean_weight(shards: Shards) -> float:
-    return float(sum(shards.each(_total_weight)) / shards.size)
-
-
-def _total_weight(batch: Batch) -> float:
-    return float(batch.weights.sum())
+def total_weight(batch: Batch) -> list[float]:
+    return [batch.weights.sum()]
 
 
 def encoded(

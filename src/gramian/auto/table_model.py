@@ -69,11 +69,6 @@ class TableModel(BaseEstimator):
         batches = self.encoder_.batches(X, most_bytes, *self._reading())
         return np.concatenate([predict(self.encoder_.encode(cleaned)) for cleaned in batches])
 
-    def _values(self, rows: Table) -> Floats:
-        """The estimator's function. Encoded rows need none of the checks that its methods make."""
-        values: Floats = self.estimator_.function_(rows, self._runtime())
-        return values
-
     def _resources(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _RESOURCES}
 
