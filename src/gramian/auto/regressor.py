@@ -53,6 +53,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     """
 
     _models = ("auto", "ridge", "svm")
+    _scale: target.Scale
+    _target_range: tuple[float, float]
 
     @lazily
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -67,7 +67,7 @@ class Sample(Labelled):
 
     @classmethod
     def of(cls, cleaned: Labelled, encoder: Encoder, total: int, rng: np.random.Generator) -> Self:
-        parts = vars(cleaned) | {"rows": encoder.encode(cleaned.rows)}
+        parts: dict[str, Any] = vars(cleaned) | {"rows": encoder.encode(cleaned.rows)}
         if cleaned.weights is not None:
             parts["weights"] = cleaned.weights / cleaned.weights.mean()
         return cls(**parts, encoder=encoder, total=total, rng=rng)

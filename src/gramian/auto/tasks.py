@@ -80,7 +80,7 @@ class Classification(Task):
 
     def ideal(self, best: Candidate) -> Floats | None:
         truth = self.indicators[best.trial.new].astype(np.float64)
-        ideals = {
+        ideals: dict[type, Floats] = {
             KernelLogisticRegression: truth,
             KernelRidgeClassifier: 2 * truth[:, int(truth.shape[1] == 2) :] - 1,
         }
