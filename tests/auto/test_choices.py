@@ -11,10 +11,10 @@ from sklearn.metrics import roc_auc_score
 import gramian as gm
 from gramian.auto import landmarks, simple, validation
 from gramian.auto.budget import Budget
-from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Sample
 from gramian.data.table import Table
 from gramian.kernels import RBF, Linear, Tfidf
+from gramian.kernels.structured.tables import Encoder
 from gramian.learning.search import Found
 from gramian.runtime import Runtime
 

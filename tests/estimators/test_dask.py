@@ -16,6 +16,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 import gramian as gm
 from gramian.auto import split
+from gramian.data.frames import as_table
 from gramian.kernels import RBF, Custom, Spectrum
 from gramian.solvers.ridge import primal
 
@@ -412,7 +413,7 @@ def test_an_auto_model_is_certified_on_rows_that_the_cluster_left_out(client, mo
 
     # The same machine, fitted here to every other row.
     rest = table.drop(held.index)
-    rows = model.encoder_.transform(gm.auto.encoding.as_table(rest[columns]))
+    rows = model.encoder_.transform(as_table(rest[columns]))
     local = clone(model.estimator_).fit(rows, model.classes_.searchsorted(rest.kind))
     assert_allclose(model.estimator_.dual_coef_, local.dual_coef_, rtol=1e-4, atol=1e-4)
     with pytest.warns(UserWarning, match="evidently trained"):

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from time import monotonic
 
-from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Labelled
 from gramian.data.features import STRINGS
 from gramian.fitting.footprint import SAMPLE
+from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Runtime
 from gramian.runtime.arguments import positive
 

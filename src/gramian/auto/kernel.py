@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gramian.auto.budget import Budget
-from gramian.auto.encoding import Encoder
 from gramian.auto.forecast import trend_terms
 from gramian.auto.sample import Sample
 from gramian.data.features import MOST_LEVELS, STANDARD
@@ -18,6 +17,7 @@ from gramian.data.table import Table
 from gramian.kernels import RBF, Hamming, Kernel, Laplacian, Mahalanobis, Tfidf
 from gramian.kernels.algebra import Product, Sum
 from gramian.kernels.structured.counts import prepared_once
+from gramian.kernels.structured.tables import Encoder
 from gramian.kernels.wrappers import On
 from gramian.learning.batches import Neighbourhoods
 from gramian.learning.families import KernelFamily

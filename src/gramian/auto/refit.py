@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from gramian.auto.encoding import Encoder
 from gramian.auto.sample import Labelled
 from gramian.data.cautions import warn
 from gramian.data.faults import shorten
 from gramian.data.table import Table
+from gramian.kernels.structured.tables import Encoder
 
 
 def are_weighted(rows: Labelled) -> bool:

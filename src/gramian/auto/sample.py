@@ -11,12 +11,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.encoding import Encoder
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.data.columns import Column, read_columns
 from gramian.data.frames import as_table
 from gramian.data.hashing import Hashes
 from gramian.data.table import Table
+from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Floats, Indices
 from gramian.solvers.shards import Batch, Shards
 

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from gramian.auto import budget
-from gramian.auto.encoding import Encoder
 from gramian.auto.landmarks import MOST_EXACT_ROWS
 from gramian.auto.sample import Labelled, cleaned, first_times
 from gramian.bounds.checks import group_codes
 from gramian.data.cautions import warn
-from gramian.data.frames import are_records, as_table
-from gramian.data.rows import column_labels, is_lazy, read_rows, require_filled
+from gramian.data.frames import are_records, as_table, has_words_for_names
+from gramian.data.rows import is_lazy, read_rows, require_filled
 from gramian.data.table import Table
 from gramian.data.target import read_times
 from gramian.data.weights import read_weights, require_length
@@ -27,6 +26,7 @@ from gramian.distributed.sampling import require_few, sample_of
 from gramian.distributed.shards import ClusterShards
 from gramian.fitting import inputs
 from gramian.fitting.labels import MOST_CLASSES
+from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.shards import Batch, Shards
 
@@ -64,9 +64,7 @@ def has_names(X: Any) -> bool:
     """Whether words name the columns, so that later rows must have the same."""
     if isinstance(X, ClusterShards):
         X = X.take(np.zeros(1, np.intp)).rows
-    X = X[0] if are_records(X) else X
-    names = list(X) if isinstance(X, Mapping) else column_labels(X)
-    return bool(names) and all(isinstance(name, str) for name in names)
+    return has_words_for_names(X)
 
 
 def generator(random_state: Any) -> np.random.Generator:

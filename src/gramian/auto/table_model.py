@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import split
-from gramian.auto.encoding import Encoder
 from gramian.auto.explain import AutoSubject
 from gramian.bounds.record import FitRecord
 from gramian.data.table import Table
+from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Floats, Runtime
 
 _BATCH_BYTES = 2**26

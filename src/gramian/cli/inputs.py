@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.encoding import Encoder
 from gramian.cli.run import Run
 from gramian.data.cells import EMPTY, Cells, fold, levels_of, literal_spellings
 from gramian.data.columns import Column, parsed
@@ -26,6 +25,7 @@ from gramian.data.words import counted, file_name, flag, kinds_of, listed
 from gramian.files.models import describe, load
 from gramian.kernels import Kernel
 from gramian.kernels.notation.spec import as_kernel
+from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Indices
 
 

@@ -43,6 +43,13 @@ def as_table(data: Any) -> Table:
     return with_names(rows, [f"x{index}" for index in range((*rows.shape, 1)[1])])
 
 
+def has_words_for_names(X: Any) -> bool:
+    """Whether words name the columns, so that later rows must have the same."""
+    X = X[0] if are_records(X) else X
+    names = list(X) if isinstance(X, Mapping) else column_labels(X)
+    return bool(names) and all(isinstance(name, str) for name in names)
+
+
 def as_column(name: object, values: Any) -> NDArray[Any]:
     """A series, an array or a list as a column of a `Table`. Its cells may be vectors."""
     require_local(values)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
 from gramian.cli.run import Run
 from gramian.data.words import brief, counted, file_name
+from gramian.kernels.structured.tables import Encoder
 from gramian.learning import diagnose
 from gramian.reports.answer import Answer, Picture
 from gramian.runtime import Floats, Runtime

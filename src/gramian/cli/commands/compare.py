@@ -10,13 +10,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
 from gramian.cli.run import Run
 from gramian.data.cells import fold
 from gramian.data.columns import describe_columns, read_columns
 from gramian.data.table import Table, stacked
 from gramian.data.words import brief, chance, file_name, flag, kinds_of, listed
+from gramian.kernels.structured.tables import Encoder
 from gramian.reports.answer import Answer, Listing, Picture
 from gramian.stats import mmd_test
 from gramian.stats.shifts import Shift, comparable, shift_of

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.auto.encoding import Encoder
 from gramian.bounds import certify
 from gramian.cli import inputs
 from gramian.cli.output.rows import beside, rows_file, write_csv
@@ -24,6 +23,7 @@ from gramian.data.target import read_target
 from gramian.data.words import brief, counted, file_name, flag, listed
 from gramian.estimators import KernelFDA, KernelPCA
 from gramian.kernels import Kernel
+from gramian.kernels.structured.tables import Encoder
 from gramian.reports.answer import Answer, Listing, Picture, stated
 from gramian.runtime import Floats, Indices
 from gramian.stats.components import followed, in_words, method, rank_for

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from gramian.auto.encoding import Encoder
 from gramian.cli import inputs
 from gramian.cli.run import Run
 from gramian.data.cells import Cells, fold, level
@@ -17,6 +16,7 @@ from gramian.data.columns import describe_columns
 from gramian.data.table import Table, find_column
 from gramian.data.words import brief, chance, file_name, flag, listed
 from gramian.estimators import KernelCCA
+from gramian.kernels.structured.tables import Encoder
 from gramian.reports.answer import Answer, Listing, Picture
 from gramian.runtime import Floats
 from gramian.stats import hsic_test

@@ -9,10 +9,10 @@ import numpy as np
 
 from gramian.auto import AutoClassifier
 from gramian.estimators import KernelFDA
+from gramian.export.columns import column_input, encoded
 from gramian.export.estimators import class_scores, labels
 from gramian.export.graph import Graph, Value, row_sums
 from gramian.export.kernels import function_values, require_exportable
-from gramian.files.onnx.columns import column_input, encoded
 
 
 def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:

@@ -42,7 +42,7 @@ def auto_model(
 
 TYPES: dict[str, Record] = {
     "Encoder": Record(
-        "auto.encoding.Encoder",
+        "kernels.structured.tables.Encoder",
         "columns features aligned blocks reading",
         [add(2, blocks=(), reading=None)],
     ),
