@@ -49,7 +49,8 @@ def assert_agree(model, rows, folder):
     session = onnxruntime.InferenceSession(path)
     found = session.run(None, feed(session, rows))
     if hasattr(model, "classes_"):
-        assert [output.name for output in session.get_outputs()] == ["prediction", "probabilities"]
+        names = [output.name for output in session.get_outputs()]
+        assert names == ["prediction", "probabilities", "unknown_level"]
         assert found[0].tolist() == model.predict(rows).tolist()
         assert_allclose(found[1], model.predict_proba(rows), atol=1e-5)
     else:

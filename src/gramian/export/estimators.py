@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector
 
-from gramian.export.graph import Value, row_sums, side_by_side
+from gramian.export.graph import Value, require_finite, row_sums, side_by_side
 from gramian.export.kernels import function_values, require_exportable
 
 # As in `voting.probabilities`.
@@ -17,7 +17,7 @@ _SUREST = 1e-7
 def outputs(model: Any, X: Value) -> dict[str, Value]:
     """`prediction`; for classes also `scores` and, if the model gives them, `probabilities`."""
     require_exportable(model.function_.kernel)
-    values = function_values(model.function_, X)
+    values = function_values(model.function_, require_finite(X))
     flat: Any = values.reshape(-1) if model.function_.coef.ndim == 1 else values
     if is_outlier_detector(model):
         return {"prediction": np.where(flat < 0, -1, 1).astype(np.int64), "scores": flat}

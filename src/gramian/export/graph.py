@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -84,7 +84,12 @@ class Graph:
         result = compute(row.reshape(1, -1)).reshape(-1)
         ends = ([value.declared(len(value.example))] for value in (row, result))
         inner = helper.make_graph(body.nodes, next(self.names), *ends, body.constants)
-        return self.node("Scan", matrix, example=[result.example], body=inner, num_scan_inputs=1)
+        # Scan fails on no rows, so it is then given one, whose result is dropped.
+        rows = self.node("Shape", matrix, example=_int64([1, 1])).take([0], 0)
+        filled = self.node("Concat", matrix, matrix.example, example=matrix.example, axis=0)
+        filled = filled.head(np.maximum(cast(Any, rows), 1))
+        scanned = self.node("Scan", filled, example=[result.example], body=inner, num_scan_inputs=1)
+        return scanned.head(rows)
 
 
 class Value(np.lib.mixins.NDArrayOperatorsMixin):
@@ -138,6 +143,9 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         """Only whole columns: `[:, positions]`."""
         return self.take(key[1], 1)
 
+    def head(self, count: Value) -> Value:
+        return self.graph.node("Slice", self, _int64([0]), count, example=self.example)
+
     def argmax(self) -> Value:
         """Along each row. A tie goes to the first."""
         return self.graph.node("ArgMax", self, example=self.example.argmax(1), axis=1, keepdims=0)
@@ -159,6 +167,19 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
 def side_by_side(matrices: list[Value]) -> Value:
     example = np.hstack([matrix.example for matrix in matrices])
     return matrices[0].graph.node("Concat", *matrices, example=example, axis=1)
+
+
+def require_finite(matrix: Any, may_be_missing: bool = False) -> Any:
+    """The matrix, through a step that fails where `predict` would, with the reason as its name.
+
+    No label could say that a row is invalid, since any may be a class.
+    """
+    valid = abs(matrix) < np.inf
+    faults = row_sums((~(valid | np.isnan(matrix)) if may_be_missing else ~valid).astype(float))
+    # ONNX has no assertion, but an index out of range is an error.
+    zeros = matrix.graph.constant([0.0]).take(faults.astype(np.int64), 0)
+    matrix.graph.nodes[-1].name += f": an input holds {'NaN or ' * (not may_be_missing)}infinity"
+    return matrix + zeros
 
 
 def row_sums(matrix: Any) -> Any:

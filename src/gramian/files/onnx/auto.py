@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from dataclasses import replace
 from typing import Any
 
@@ -27,15 +29,17 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
                 f"This model cannot be exported: it reads the {column.kind} in {column.name!r} "
                 "with a string kernel, which ONNX lacks. Fit it without that column."
             )
-        if column.name in ("prediction", "probabilities"):
+        if column.name in ("prediction", "probabilities", "unknown_level"):
             raise ValueError(f"The column {column.name!r} has the name of an output. Rename it.")
     require_exportable(function.kernel)
     inputs = [column_input(graph, column) for column in columns]
     centres = function.centers.select(feature.name for feature in features)
-    values = function_values(replace(function, centers=centres), encoded(features, columns, inputs))
+    matrix, unknown = encoded(encoder, features, columns, inputs)
+    values = function_values(replace(function, centers=centres), matrix)
+    marks = {"unknown_level": functools.reduce(operator.or_, unknown)} if unknown else {}
     if isinstance(model, AutoClassifier):
-        return inputs, _of_classes(model, values)
-    return inputs, {"prediction": model._scale.backward(values).reshape(-1)}
+        return inputs, _of_classes(model, values) | marks
+    return inputs, {"prediction": model._scale.backward(values).reshape(-1)} | marks
 
 
 def _of_classes(model: Any, values: Value) -> dict[str, Value]:

@@ -17,8 +17,6 @@ from gramian.export.graph import Graph, Value
 from gramian.files.onnx import auto
 from gramian.version import __version__
 
-_OPSETS = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
-
 
 def as_onnx(model: Any) -> onnx.ModelProto:
     if not isinstance(model, AutoModel | KernelEstimator):
@@ -42,8 +40,11 @@ def as_onnx(model: Any) -> onnx.ModelProto:
     outputs = [value.named(name) for name, value in found.items()]
     ends = ([value.declared() for value in values] for values in (inputs, outputs))
     whole = helper.make_graph(graph.nodes, type(model).__name__, *ends, graph.constants)
+    # Only regular expressions need the later set, which not every runtime has.
+    version = 20 if "unknown_level" in found else 17
+    opsets = [helper.make_opsetid("", version), helper.make_opsetid("ai.onnx.ml", 3)]
     exported = helper.make_model_gen_version(
-        whole, opset_imports=_OPSETS, producer_name="gramian", producer_version=__version__
+        whole, opset_imports=opsets, producer_name="gramian", producer_version=__version__
     )
     helper.set_model_props(exported, notes)
     return exported
