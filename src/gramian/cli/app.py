@@ -58,7 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Files and pipes get UTF-8 whatever the locale, as the readers expect.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
-    app(arguments, prog_name="gramian", obj=sys.argv[1:] if arguments is None else arguments)
+    # Left to find them itself, Click would on Windows take `--na "*"` for a pattern of file names.
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app(arguments, prog_name="gramian", obj=arguments)
 
 
 def _command(*groups: Callable[..., None], examples: Sequence[str]) -> Callable[[Command], Command]:

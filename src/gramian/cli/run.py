@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
-import shlex
 import signal
 import sys
 import warnings
@@ -16,10 +16,14 @@ from typing import Any
 import typer
 
 from gramian.cli.output.terminal import print_json, print_text, printable
-from gramian.files.atomic import replacing
+from gramian.cli.sources import sources_of
+from gramian.data.words import quoted
+from gramian.files.atomic import PAGE, Kind, replacing
 from gramian.reports.answer import Answer
 
 _CLEAR_PROGRESS = b"\r\x1b[2K\x1b[?25h"
+_MOST_OPEN_FILES = 1024
+_STOPS = ("SIGINT", "SIGTERM", "SIGBREAK")
 
 
 @dataclass
@@ -54,17 +58,19 @@ class Run:
         limits = {"n_jobs": self.flags["jobs"], "memory_limit": self.flags["memory_limit"]}
         return limits | {"verbose": self.verbose}
 
-    def output(self, path: Path) -> Path:
+    def output(self, path: Path, kind: Kind) -> Path:
         """Where to write what becomes `path` once the whole command has succeeded.
 
         Ask before the work starts, so that a wrong path costs no waiting.
         """
         if str(path) == "-":
             raise ValueError("Give the name of a file to write, not -.")
-        if path.resolve() in [other.resolve() for other in (*self.inputs, *self._outputs)]:
+        sources = sources_of(self.inputs, path)
+        is_input = path.exists() and any(os.path.samestat(path.stat(), own) for own in sources)
+        if is_input or path.resolve() in [own.resolve() for own in (*self.inputs, *self._outputs)]:
             raise ValueError(f"{path} is already one of this command's files. Choose another name.")
         self._outputs.append(path)
-        return self._files.enter_context(replacing(path))
+        return self._files.enter_context(replacing(path, kind, sources))
 
     @contextlib.contextmanager
     def status(self, doing: str, wanted: bool = True) -> Iterator[Callable[[str], None]]:
@@ -85,20 +91,18 @@ class Run:
         try:
             with self._stopping_on_signals():
                 self._execute(command)
-        except BrokenPipeError:
-            # The reader, such as `head`, has seen enough.
-            _abandon_stdout()
-            raise typer.Exit(141) from None
         except (ValueError, OSError, MemoryError) as error:
-            _complain("Error", "red", *self._explained(error))
+            # A reader, such as `head`, may have seen enough.
+            if not (unread := _is_closed_pipe(error)):
+                _complain("Error", "red", *self._explained(error))
             _abandon_stdout()
-            raise typer.Exit(1) from None
+            raise typer.Exit(141 if unread else 1) from None
 
     def _execute(self, command: Callable[[], Answer | None]) -> None:
         with warnings.catch_warnings(), self._files:
             warnings.showwarning = self._note
             warnings.simplefilter("always", UserWarning)
-            report = self.flags.get("report") and self.output(self.flags["report"])
+            report = self.flags.get("report") and self.output(self.flags["report"], PAGE)
             answer = command()
             if answer and report:
                 with self.status("Drawing the report"):
@@ -137,9 +141,7 @@ class Run:
             return [message.replace("memory_limit", "--memory-limit")]
         lines = message.split("\n")
         if len(lines) > 1 and remedy:
-            lines[-1] = "If those are right, run: " + shlex.join(
-                ["gramian", *self.arguments, *remedy]
-            )
+            lines[-1] = "If those are right, run: " + quoted("gramian", *self.arguments, *remedy)
         return lines
 
     @contextlib.contextmanager
@@ -150,20 +152,26 @@ class Run:
             if self._committing:
                 return
             try:
+                os.closerange(3, _MOST_OPEN_FILES)  # Windows deletes no file that is open.
                 self._files.__exit__(KeyboardInterrupt, KeyboardInterrupt(), None)
                 os.write(2, _CLEAR_PROGRESS * self.verbose + b"Interrupted.\n")
             finally:
                 os._exit(128 + number)
 
-        heeded = (
-            n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN
-        )
+        known = (number for number in signal.Signals if number.name in _STOPS)
+        heeded = (number for number in known if signal.getsignal(number) != signal.SIG_IGN)
         before = {number: signal.signal(number, stop) for number in heeded}
         try:
             yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows calls a write to one an invalid argument."""
+    unnamed = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and unnamed)
 
 
 def _complain(label: str, colour: str, *lines: str) -> None:

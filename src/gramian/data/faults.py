@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from gramian.data.origin import Origin
-from gramian.data.words import counted
+from gramian.data.words import counted, quoted
 
 Cause = Literal["stray", "infinite", "vector", "decimal", "date_order"]
 
@@ -78,7 +77,7 @@ class CellErrors(ValueError):
         words_to_add = [word for flag in dict.fromkeys(added) for word in flag]
         message = f"{origin.file}: " * bool(origin.file) + _listed(lines, faults)
         if len(faults) > 1 and words_to_add:
-            message += f"\nIf those are right, add: {shlex.join(words_to_add)}"
+            message += f"\nIf those are right, add: {quoted(*words_to_add)}"
         return cls(message, words_to_add)
 
 
@@ -107,18 +106,18 @@ def _remedy(
     few = len(fault.cells) <= (1 if fault.cause == "vector" else _MOST_NA_WORDS)
     if few and all(cell.isprintable() and cell == shorten(cell) for cell in fault.cells):
         na: list[tuple[str, ...]] = [(f"--na={cell}",) for cell in fault.cells]
-        words = " ".join(f"--na={shlex.quote(cell)}" for cell in fault.cells)
+        words = " ".join(f"--na={quoted(cell)}" for cell in fault.cells)
         text = f"Correct it, or use {words} if it marks a missing value"
         if fault.cause == "stray":
             skip = f", or --skip-line {origin.lines[fault.row]} if the row is not data"
             text += skip * origin.skippable
-            text += f", or --category {shlex.quote(fault.column)}" * fitting
+            text += f", or --category {quoted(fault.column)}" * fitting
         elif fault.cause in ("decimal", "date_order"):
             text += f"; no one {flag} reads every cell"
         return text + ".", na
     if not fitting:
         return "Correct them, or empty those cells.", []
-    name = shlex.quote(fault.column)
+    name = quoted(fault.column)
     if fault.cause == "stray":
         return f"Correct them, or use --category {name}.", [("--category", fault.column)]
     return f"Correct them, or use --drop {name}.", [("--drop", fault.column)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import textwrap
@@ -17,15 +18,29 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Iterable[object], most: int = 5) -> str:
     """Users' names in quotes: 'a', 'b' and 3 more."""
-    quoted = [repr(str(name)) for name in names]
-    if len(quoted) > most:
-        quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    shown = [repr(str(name)) for name in names]
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def flag(name: str, value: object) -> str:
     """A flag that can be pasted into a shell."""
-    return f"--{name} {shlex.quote(str(value))}"
+    return f"--{name} {quoted(str(value))}"
+
+
+def quoted(*words: str) -> str:
+    """Words that can be pasted into a shell, which on Windows is cmd.exe."""
+    return " ".join(map(_for_cmd if os.name == "nt" else shlex.quote, words))
+
+
+def _for_cmd(word: str) -> str:
+    if re.fullmatch(r"[\w@+=:./\\-]+", word):
+        return word
+    # A name between two per cent signs is a variable, even in quotes, so they go outside.
+    parts = word.split("%") if word.count("%") > 1 else [word]
+    doubled = (re.sub(r'(\\+)(?="|$)', r"\1\1", part).replace('"', '""') for part in parts)
+    return "^%".join(f'"{part}"' if part or not word else "" for part in doubled)
 
 
 def file_name(source: Path) -> str:
@@ -50,8 +65,8 @@ def brief(kernel: object) -> str:
         return f"[{counted(match[0].count('[') - 1, 'row')}]"
 
     text = re.sub(r"\d+\.\d{5,}(e[+-]\d+)?", lambda m: f"{float(m[0]):.4g}", str(kernel))
-    quoted = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
-    text = re.sub(rf"\[(?:(?:({quoted})|[\d.e+-]+)(?:, )?+){{4,}}+\]", length, text)
+    string = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
+    text = re.sub(rf"\[(?:(?:({string})|[\d.e+-]+)(?:, )?+){{4,}}+\]", length, text)
     text = re.sub(r"(?<=matrix=)\[\[[^\]]*\](?:, \[[^\]]*\])*+\]", rows, text)
     return textwrap.shorten(text, 300, placeholder=" ...")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gramian.files.archive import Archive, write_archive
-from gramian.files.atomic import replacing
+from gramian.files.atomic import MODEL, replacing
 from gramian.files.reading import Reader
 from gramian.files.schema import FORMAT
 from gramian.files.schema.data import reading_from_1
@@ -34,7 +34,8 @@ def save(
         notes: Plain data to keep beside the model.
 
     Raises:
-        ValueError: If the model holds something that a file cannot, such as a lambda.
+        ValueError: If the model holds something that a file cannot, such as a lambda, or if
+            `path` is a file of another kind.
 
     Examples:
         >>> import tempfile
@@ -56,7 +57,7 @@ def save(
             "kernel": str(kernel) if isinstance(kernel, Kernel | str) else None,
             "functions": sorted(writer.functions),
         }
-        with replacing(path) as temporary:
+        with replacing(path, MODEL) as temporary:
             write_archive(temporary, manifest | contents, writer.arrays)
             # A file past one of the limits must be refused now, while the model still exists.
             if temporary.is_file():

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from gramian.bounds.overlap import are_training_rows, row_digests, trained_on
 from gramian.data.table import Table
 from gramian.data.weights import require_length
 from gramian.data.words import brief, counted, kinds_of
-from gramian.files.atomic import replacing
+from gramian.files.atomic import PAGE, replacing
 from gramian.reports.answer import Answer, Listing, Picture
 from gramian.reports.verdict import Verdict, importance
 
@@ -73,7 +72,7 @@ def report(
     cautions = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
     read = {"Read": f"{counted(len(rows), 'row')}: {kinds_of(model.columns_)}"}
     answer = replace(answer, facts=read | answer.facts)
-    with replacing(Path(path)) as written:
+    with replacing(path, PAGE) as written:
         text = page(answer, list(dict.fromkeys([*cautions, *verdict.cautions()])))
         written.write_text(text, "utf-8", "replace")
 

@@ -22,6 +22,7 @@ from gramian.data.cells import level
 from gramian.data.table import Table
 from gramian.data.target import Target, Task, read_target
 from gramian.data.words import counted, file_name, flag, listed
+from gramian.files.atomic import MODEL
 from gramian.reports.answer import Answer, Listing, stated
 
 
@@ -45,7 +46,7 @@ def certify(
         raise ValueError("--per-class and --label are for classes, and this model is a regressor.")
     if out and not hasattr(model, "recalibrate"):
         raise ValueError(f"--out renews an Auto model, and this is a {type(model).__name__}.")
-    renewed_file = out and run.output(out)
+    renewed_file = out and run.output(out, MODEL)
     table, target = _labelled(run, source, predictor, roles)
     with inputs.about(source):
         of_rows = roles.of_rows(table)

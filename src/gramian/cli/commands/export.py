@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gramian.cli.run import Run
+from gramian.cli.sources import private_contents
 from gramian.data.words import listed
+from gramian.files.atomic import ONNX
 from gramian.files.models import load
 from gramian.files.onnx import export_onnx
 from gramian.reports.answer import Answer, Listing
@@ -15,8 +17,8 @@ from gramian.runtime.memory import format_size
 
 
 def export(run: Run, model_file: Path, out: Path) -> Answer:
-    written = run.output(out)
-    export_onnx(load(model_file), written)
+    written = run.output(out, ONNX)
+    export_onnx(model := load(model_file), written)
     import onnx
 
     def types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, str]:
@@ -30,10 +32,11 @@ def export(run: Run, model_file: Path, out: Path) -> Answer:
         'A missing value is NaN, or "" among strings. Dates are seconds since 1970. '
         "Booleans are 1 or 0, also where the table said yes or no."
     ) * ("columns" not in notes)
+    facts = {"Outputs": listed(outputs)} | {key.title(): listed(notes[key], 10) for key in notes}
     return Answer(
         "How does the model run without Python?",
-        f"Wrote {out} ({format_size(size)}), which ONNX Runtime runs.",
+        f"Wrote {out} ({format_size(size)}), which ONNX Runtime runs on a CPU.",
         {"inputs": inputs, "outputs": outputs, "bytes": size} | notes,
-        {"Outputs": listed(outputs)} | {key.title(): listed(notes[key], 10) for key in notes},
+        facts | {"Holds": private_contents(model, inputs)},
         [Listing("Inputs", ("Input", "Type"), list(inputs.items()), legend, leads=True)],
     )

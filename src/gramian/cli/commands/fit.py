@@ -15,10 +15,12 @@ from gramian.cli import inputs
 from gramian.cli.examples import Examples, Roles, on_cluster
 from gramian.cli.rule import Rule
 from gramian.cli.run import Run
+from gramian.cli.sources import private_contents
 from gramian.data.columns import read_columns
 from gramian.data.table import Table
 from gramian.data.target import Target
 from gramian.data.words import counted, listed, size
+from gramian.files.atomic import MODEL
 from gramian.files.models import save
 from gramian.reports.answer import Answer
 from gramian.reports.model import answer_of
@@ -40,7 +42,7 @@ def fit(
 ) -> Answer:
     kernel = inputs.kernel_from(wishes.options["kernel"])
     wishes = replace(wishes, options=wishes.options | {"kernel": kernel})
-    model_file = wishes.out and run.output(wishes.out)
+    model_file = wishes.out and run.output(wishes.out, MODEL)
     split = {"holdout": wishes.options["holdout"], "random_state": run.seed}
     if scheduler:
         if roles.group or roles.weight or roles.time or wishes.options["model"] == "svm":
@@ -63,7 +65,7 @@ def demo(run: Run, out: Path | None) -> Answer:
     table = Table(columns | {"diagnosis": data.target_names[data.target].astype(object)})
     source = Path("the Wisconsin breast cancer table")
     examples = Examples.of(table, Roles("diagnosis"), None, {"random_state": run.seed})
-    answer = _fit(run, source, examples, Wishes(out=out), out and run.output(out))
+    answer = _fit(run, source, examples, Wishes(out=out), out and run.output(out, MODEL))
     yours = "gramian fit FILE --target COLUMN --out model.gram --report report.html"
     return replace(answer, facts=answer.facts | {"Yours": yours})
 
@@ -108,6 +110,8 @@ def _answer(source: Path, examples: Examples, verdict: Verdict, out: Path | None
         **answer.facts,
         "Saved": str(out) if out else "nothing; --out FILE.gram keeps the model",
     }
+    if out:
+        facts["Holds"] = private_contents(verdict.final)
     data = {
         "task": target.task,
         "target": target.name,

@@ -15,6 +15,7 @@ from gramian.cli.output.terminal import plain, printable
 from gramian.cli.run import Run
 from gramian.data.cells import as_text
 from gramian.data.parsing.numbers import is_number
+from gramian.files.atomic import ROWS
 
 Columns = Mapping[str, NDArray[Any]]
 
@@ -23,7 +24,7 @@ def rows_file(run: Run, path: Path) -> Path:
     """Where to write the rows that become `path`, whose name must not promise another format."""
     if path.suffix.lower() in (".gz", ".parquet", ".tsv", ".xls", ".xlsx"):
         raise ValueError(f"Rows are written as CSV, not {path.suffix}. Give a name ending in .csv.")
-    return run.output(path)
+    return run.output(path, ROWS)
 
 
 def beside(kept: Columns, made: Columns) -> Columns:

@@ -15,7 +15,8 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     1970) are float64, with NaN if missing. Any other estimator has one float64 input, `X`.
 
     The outputs are `prediction` and, for classes, `probabilities`. A classifier that gives no
-    probabilities has `scores` instead.
+    probabilities has `scores` instead. With categories, `unknown_level` marks the rows in which
+    one was not recognised.
 
     Args:
         model: An Auto model or another estimator, with built-in kernels on numbers.
@@ -26,9 +27,9 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if not importlib.util.find_spec("onnx"):
         raise ValueError('Exporting needs ONNX. In Gramian\'s folder, run: pip install ".[onnx]"')
-    from gramian.files.atomic import replacing
+    from gramian.files.atomic import ONNX, replacing
     from gramian.files.onnx.models import as_onnx
 
     contents = as_onnx(model).SerializeToString()
-    with replacing(path) as temporary:
+    with replacing(path, ONNX) as temporary:
         temporary.write_bytes(contents)
