@@ -35,6 +35,8 @@ def targets(name, signal):
     """Three classes, or a curve, that the numbers `signal` decide."""
     if is_classifier(getattr(gm, name)()):
         return np.array(["low", "middle", "high"])[3 * signal.argsort().argsort() // len(signal)]
+    if name == "KernelTweedieRegressor":
+        return 1 + np.sin(signal)
     return np.c_[signal, np.cos(signal)] if name == "KernelCCA" else np.sin(signal)
 
 
@@ -55,6 +57,7 @@ def repeatable(name, **options):
         **{search: {"scoring": indifferent} for search in SEARCHES},
         "GaussianProcessRegressor": {"optimizer": None, "alpha": 0.1},
         "KernelLogisticRegression": {"tol": 1e-7},
+        "KernelTweedieRegressor": {"tol": 1e-7, "alpha": 0.01},
     }
     return unfitted(name, **paths.get(name, {}) | options)
 

@@ -20,6 +20,7 @@ View = Literal[
     "raw",
     "scaled",
     "rank",
+    "ramp",
     "missing",
     "cycle",
     "vector",
@@ -53,6 +54,7 @@ class Feature:
     | scaled | centre, spread | 3 asinh((x - centre) / spread / 3) | 0 |
     | vector | centre, spread | (x - centre) / spread | 0 |
     | rank | knots, their ranks | linear between knots, and constant beyond them | 0 |
+    | ramp | two knots, their values | as for a rank | 0 |
     | cycle | period, phase | cos(2 pi (x / period - phase)) | 0 |
     | missing | | 0 | 1 |
     | level | | 1 if x is `levels[0]`, else 0 | as for a level, None |

@@ -33,7 +33,7 @@ def formula_of(features: Sequence[Feature]) -> Formula:
     view, numbers = features[0].view, list[Any](feature.numbers for feature in features)
     if view == "missing":
         return lambda x: np.isnan(x).astype(float)
-    if view == "rank":
+    if view in ("rank", "ramp"):
         return lambda x: np.hstack([np.interp(x[:, [at]], *own) for at, own in enumerate(numbers)])
     first, second = np.array(numbers).T
     if view == "raw":

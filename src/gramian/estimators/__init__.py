@@ -10,6 +10,7 @@ from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelR
 from gramian.estimators.svm.svc import SVC, NuSVC
 from gramian.estimators.svm.svr import SVR, NuSVR, OneClassSVM
 from gramian.estimators.svm.tuned import SVCCV, SVRCV
+from gramian.estimators.tweedie import KernelTweedieRegressor
 
 __all__ = [
     "SVC",
@@ -24,6 +25,7 @@ __all__ = [
     "KernelRidge",
     "KernelRidgeCV",
     "KernelRidgeClassifier",
+    "KernelTweedieRegressor",
     "NuSVC",
     "NuSVR",
     "Nystroem",

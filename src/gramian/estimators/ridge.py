@@ -73,7 +73,8 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
 
     Args:
         alpha: The penalty, or one for each target.
-        loss: "squared", or "huber" for targets with outliers.
+        loss: "squared", or "huber" for targets with outliers. "poisson", "tweedie" and "gamma" are
+            the deviances of `KernelTweedieRegressor` at a power of 1, 1.5 and 2, with its log link.
         epsilon: The Huber loss turns linear at this many robust standard deviations of residuals.
         tol: The relative error at which iterating stops: by default 1e-6, or 1e-3 with `rank`.
             With the Huber loss, the last step as a share of its threshold: by default 1e-2.
@@ -102,7 +103,7 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Solved | None:
-        """Only a fit with one penalty and the squared loss has one system to return."""
+        """Only a fit with one penalty has one system to return, and only for some losses."""
         loss = self._loss()
         positive("epsilon", self.epsilon)
         with self._fitting(X, y, sample_weight, inputs.read_values, self.fit_intercept) as training:
@@ -112,22 +113,26 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
                 raise ValueError(f"alpha has {len(alphas)} values, but y has {count} targets.")
             training = training.mapped(_target_columns, slice(None))
             units: Floats = np.ones(count)
-            if isinstance(loss, Squared | RobustLoss):  # Their fits scale with the targets.
+            if scales := isinstance(loss, Squared | RobustLoss):  # The fit scales with the targets.
                 training, units = in_units(training)
             ridges = [problem(a, self.fit_intercept, self.tol, self.max_iter) for a in alphas]
-            if len(alphas) == 1 and isinstance(loss, Squared):
+            solved: Solved | None
+            if not (scales or shape):
+                solved = found = minimise(training, loss, ridges[0], start=start)
+                function, plan = found.function, found.plan
+            elif len(alphas) == 1 and isinstance(loss, Squared):
                 fit = ridges[0].solve(training, start, units)
                 function, plan = fit.function, fit.plan
                 solved = SolvedRidge(training, fit.system, fit.solution, units, not shape)
             else:
                 function, plan, solved = *self._one_by_one(training, ridges, count), None
             self.n_iter_ = max(1, plan.iterations)
-            self._keep(function, plan, units, not shape)
+            self._keep(function, plan, units, not shape and function.coef.ndim == 2)
         return solved
 
     def _loss(self) -> Loss:
         if not (isinstance(self.loss, str) and self.loss in LOSSES):
-            raise ValueError(f"loss must be {' or '.join(map(repr, LOSSES))}, not {self.loss!r}.")
+            raise ValueError(f"loss must be one of {tuple(LOSSES)}, not {self.loss!r}.")
         return LOSSES[self.loss]
 
     def _one_by_one(

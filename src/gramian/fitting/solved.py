@@ -72,5 +72,5 @@ def fit_solved(
     """
     solved: Solved | None = model._fit(X, y, sample_weight, start)
     if solved is None:
-        raise ValueError("Only a fit with one alpha and the squared loss has one system.")
+        raise ValueError("A fit with several alphas or a robust loss has no one system.")
     return solved

@@ -49,6 +49,12 @@ TYPES: dict[str, Record] = {
         "classes_ n_iter_",
         since=2,
     ),
+    "KernelTweedieRegressor": kernel_estimator(
+        "tweedie.KernelTweedieRegressor",
+        "fit_intercept kernel_params power alpha tol max_iter",
+        "n_iter_",
+        since=3,
+    ),
     "GaussianProcessRegressor": kernel_estimator(
         "gaussian_process.GaussianProcessRegressor",
         "alpha optimizer n_restarts_optimizer normalize_y fit_intercept fixed n_targets "
