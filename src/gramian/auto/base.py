@@ -60,6 +60,8 @@ class AutoModel(TableModel):
         n_jobs: As for the other estimators, like `memory_limit`, `device` and `verbose`.
         time_limit: The seconds that a fit should take at most. It then searches less, and no
             longer repeats exactly.
+        strict: Whether to refuse later rows in which a column that the model relies on is empty,
+            in another unit or respelled. With False they are scored, with a warning.
 
     Attributes:
         certificate_: The bound for this very model from the held-out rows, or None.
@@ -87,6 +89,7 @@ class AutoModel(TableModel):
     device: Any = None
     verbose: bool | int = False
     time_limit: float | None = None
+    strict: bool = True
 
     _models: ClassVar[tuple[str, ...]]
     # What later rows are checked against: whether the training rows had weights, and the column

@@ -25,6 +25,8 @@ class TableModel(BaseEstimator):
 
     encoder_: Encoder
     estimator_: Any
+    feature_importances_: Floats
+    strict: bool
 
     def __sklearn_is_fitted__(self) -> bool:
         return "plan_" in vars(self)
@@ -66,7 +68,8 @@ class TableModel(BaseEstimator):
         """`predict` takes encoded rows. Only the columns that it needs are read."""
         check_is_fitted(self)
         most_bytes = min(_BATCH_BYTES, self._runtime().spare // 4)
-        batches = self.encoder_.batches(X, most_bytes, *self._reading())
+        relied = self.feature_importances_ if self.strict else None
+        batches = self.encoder_.batches(X, most_bytes, *self._reading(), importances=relied)
         return np.concatenate([predict(self.encoder_.encode(cleaned)) for cleaned in batches])
 
     def _resources(self) -> dict[str, Any]:

@@ -186,6 +186,9 @@ def predict(
     explain: Annotated[
         bool, option(None, "Add each row's three main reasons.", "--explain")
     ] = False,
+    force: Annotated[
+        bool, option(None, "Predict even if a column has changed since the fit.", "--force")
+    ] = False,
 ) -> None:
     """What does the model say about these rows?
 
@@ -193,9 +196,8 @@ def predict(
     """
     from gramian.cli.commands.predict import predict
 
-    predict(
-        run, model, data, out, keep or (), probabilities, coverage if intervals else None, explain
-    )
+    asked = coverage if intervals else None
+    predict(run, model, data, out, keep or (), probabilities, asked, explain, force)
 
 
 @_command(
@@ -316,11 +318,17 @@ def relate(
 
 
 @_command(
-    analysis, resources, reading, examples=["gramian compare 2024.csv 2025.csv --report drift.html"]
+    analysis,
+    resources,
+    reading,
+    examples=[
+        "gramian compare 2024.csv 2025.csv --report drift.html",
+        "gramian compare prices.gram this-month.csv",
+    ],
 )
 def compare(
     run: Run,
-    a: Annotated[Path, argument("A", "A table.")],
+    a: Annotated[Path, argument("A", "A table, or a model that stands for its training rows.")],
     b: Annotated[Path, argument("B", "Other rows with the same columns.")],
     drop: Drop = None,
     kernel: KernelText = None,
@@ -328,6 +336,7 @@ def compare(
     """Have the data changed?
 
     Tests with MMD whether two tables come from one source, and ranks the columns that moved.
+    Given a model, it tests each column against the summary that the model keeps.
     """
     from gramian.cli.commands.compare import compare
 

@@ -14,9 +14,12 @@ from gramian.data.cautions import warn
 from gramian.data.cells import Cells, as_text, level, levels_of
 from gramian.data.faults import CellErrors, Fault, shorten
 from gramian.data.origin import Reading
-from gramian.data.parsing.dates import read_dates, seconds_of
-from gramian.data.parsing.numbers import decimal_marks, plain_numbers, read_numbers
+from gramian.data.parsing.dates import dates_of, read_dates
+from gramian.data.parsing.months import respelled
+from gramian.data.parsing.numbers import decimal_marks, plain_numbers, read_numbers, sign_of
+from gramian.data.parsing.text import normalised
 from gramian.data.parsing.vectors import read_vectors
+from gramian.data.parsing.zones import local_clock
 from gramian.data.table import Table
 from gramian.runtime import Floats, Indices
 
@@ -36,12 +39,14 @@ class Cleaner:
         training: The rows that may show how the table writes its numbers. By default all may.
         later: Whether this is a file for a fitted model. It may show another decimal mark or order
             of dates than the training file did.
+        forms: As a `Table` has them.
     """
 
     def __init__(self, table: Table, training: Indices | None = None) -> None:
         self.table, self.training = table, training
         self.reading = table.origin.reading if table.origin else _NO_FLAGS
         self.faults: dict[tuple[str, str], Fault] = {}
+        self.forms: dict[str, str] = {}
         self.later = table.origin is not None and bool(self.reading.columns)
         self._settled = table.origin.settled if table.origin and self.later else {}
 
@@ -71,6 +76,9 @@ class Cleaner:
                 return _booleans(Cells.of(column.name, values))
             case "sequence":
                 return Cells.of(column.name, values).map(lambda c: as_text(c).upper(), "", object)
+            case "text" if column.normalised:
+                cells = Cells.of(column.name, values)
+                return cells.map(lambda cell: normalised(as_text(cell)), "", object)
             case _:
                 return Cells.of(column.name, values).map(as_text, "", object)
 
@@ -132,22 +140,29 @@ class Cleaner:
         if (numbers := self.plain(values, decimal)) is not None:
             if self.later and values.dtype.kind == "O" and (numbers % 1 > 0).any():
                 self._settled[column.name] = "."
+            if column.sign:
+                self.forms[column.name] = ""
             return numbers
         cells = Cells.of(column.name, values)
+        if (sign := sign_of(cells)) != column.sign:
+            self.forms[column.name] = sign or ""
         numbers, self._settled[column.name] = self.read_numbers(cells, decimal, column.unit)
         self.note(cells)
         return numbers
 
     def _dates(self, column: Column, values: NDArray[Any]) -> Floats:
         if values.dtype.kind == "M":
-            return seconds_of(values)
-        order = self.reading.flags.date_order or self._settled.get(column.name)
-        usual = column.date_order or self.reading.trained.date_order
-        cells = Cells.of(column.name, values)
-        seconds, self._settled[column.name] = read_dates(
-            cells, order or (None if self.later else usual), usual
-        )
-        self.note(cells)
+            dates = dates_of(values)
+        else:
+            order = self.reading.flags.date_order or self._settled.get(column.name)
+            usual = column.date_order or self.reading.trained.date_order
+            cells = respelled(Cells.of(column.name, values), column.language, column.short_years)
+            dates = read_dates(cells, order or (None if self.later else usual), usual)
+            self._settled[column.name] = dates.order
+            self.note(cells)
+        seconds, foreign = local_clock(dates.clock, dates.offsets, column.zone, column.offsets)
+        if foreign:
+            self.forms[column.name] = foreign
         return seconds
 
 

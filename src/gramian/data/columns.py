@@ -24,9 +24,12 @@ from gramian.data.cells import (
 from gramian.data.cleaning import BOOLEANS, Cleaner
 from gramian.data.parsing.bands import are_levels
 from gramian.data.parsing.clocks import CLOCK, DAY, are_durations, clock_unit
-from gramian.data.parsing.dates import moments_of, mostly_dates, read_dates, seconds_of
-from gramian.data.parsing.numbers import mostly_numbers, unit_of
+from gramian.data.parsing.dates import Dates, dates_of, moments_of, read_dates
+from gramian.data.parsing.months import date_spelling, respelled
+from gramian.data.parsing.numbers import mostly_numbers, sign_of, unit_of
+from gramian.data.parsing.text import count_words
 from gramian.data.parsing.vectors import MAX_WIDTH, width_of
+from gramian.data.parsing.zones import zone_of
 from gramian.data.table import Table, find_column, is_declared
 from gramian.runtime import Floats, Indices
 
@@ -49,8 +52,6 @@ IDENTIFIER_NAME = re.compile(
 # Under these names only a running number is an identifier. The last is a column with no name.
 _COUNTER_NAME = re.compile(r"(?i)#|(s\.?l?\.? ?|serial[\W_]?)?(no|nr)\.?|idx|row.?names?|column_1")
 _SEQUENCE = re.compile(r"[acgtun-]{8,}|[ac-ik-np-tvwy]{8,}|[a-z*-]{30,}")
-# Chinese and Japanese have no spaces: two characters count as a word.
-_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 # With fewer rows than this, distinct values are no sign of an identifier.
 _FEWEST_IDENTIFIERS = 10
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -65,24 +66,36 @@ class Column:
     Attributes:
         decimal: "." or ",", if the training rows showed it: a later batch may be too small to.
         date_order: Likewise "dmy", "mdy" or "ymd".
-        gaps: The words that --na made missing values.
+        na: The words that --na made missing values.
         literal: Spellings that are levels of their own, though they look missing or like
             another level.
         unit: What stands beside each number, such as "kg".
         width: How many numbers a vector has.
         spellings: A category's training cells that take more than lower-casing A to Z to become
             their level, for an exported model, which can do no more than that and look them up.
+        sign: That of a currency or of per cent, if the numbers had one.
+        language: That of the names of months, if it is not English.
+        short_years: Whether "Jan-12" is a month of 2012.
+        zone: The name of the dates' time zone. They are read on its clock.
+        offsets: Else those from UTC that they had, in seconds.
+        normalised: Whether a text is brought into one Unicode form.
     """
 
     name: str
     kind: Kind
     decimal: str | None = None
     date_order: str | None = None
-    gaps: tuple[str, ...] = ()
+    na: tuple[str, ...] = ()
     literal: tuple[str, ...] = ()
     unit: str | None = None
     width: int | None = None
     spellings: tuple[str, ...] = ()
+    sign: str | None = None
+    language: str | None = None
+    short_years: bool = False
+    zone: str | None = None
+    offsets: tuple[float, ...] = ()
+    normalised: bool = False
 
     def __post_init__(self) -> None:
         if (self.width or 0) > MAX_WIDTH:
@@ -111,7 +124,7 @@ def type_columns(
     cleaner, described, cleaned = cleaner or Cleaner(table, training), [], {}
     for name, values in table.columns.items():
         column, numbers = describe(cleaner, name, values)
-        column = replace(column, gaps=tuple(cleaner.reading.na))
+        column = replace(column, na=tuple(cleaner.reading.na))
         if column.used:
             cleaned[name] = cleaner.read(column, values) if numbers is None else numbers
         described.append(column)
@@ -133,9 +146,9 @@ def describe_columns(table: Table) -> tuple[Column, ...]:
 def read_columns(table: Table, columns: Sequence[Column]) -> Table:
     """The used columns, found by name and cleaned.
 
-    Numbers, booleans, dates (seconds since 1970), times (seconds since midnight) and vectors are
-    float64 with NaN where missing. Categories are canonical strings or None. Text and sequences are
-    strings, and "" where missing.
+    Numbers, booleans, dates (seconds since 1970 on the local clock), times (seconds since midnight)
+    and vectors are float64, with NaN where missing. Categories are canonical strings or None. Text
+    and sequences are strings, and "" where missing.
     """
     cleaner, cleaned = Cleaner(table), {}
     used = {column.name: column for column in columns if column.used}
@@ -143,11 +156,13 @@ def read_columns(table: Table, columns: Sequence[Column]) -> Table:
         values = table.columns[find_column(name, table.columns)]
         if table.typed.get(name) != column:
             # A file's reader has marked them, by flags that may have overridden the model's.
-            marked = column.gaps and table.origin is None
-            values = cleaner.read(column, with_missing(values, column.gaps) if marked else values)
+            marked = column.na and table.origin is None
+            values = cleaner.read(column, with_missing(values, column.na) if marked else values)
         cleaned[name] = values
     cleaner.finish()
-    return Table(cleaned, table.origin, used)
+    read = Table(cleaned, table.origin, used)
+    read.forms = {**table.forms, **cleaner.forms}
+    return read
 
 
 def parsed(table: Table) -> Table:
@@ -162,7 +177,7 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
     """The column as the training rows show it, and the numbers of all rows if they were plain."""
     rows = slice(None) if cleaner.training is None else cleaner.training
     if values.dtype.kind == "M":
-        return _unless_constant(Column(name, "date"), seconds_of(values[rows])), None
+        return _of_dates(Column(name, "date"), values[rows], dates_of(values[rows])), None
     if is_declared(values):
         return _of_words(name, values[rows]), None
     numbers = None if values.ndim > 1 else cleaner.plain(values)
@@ -178,18 +193,33 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         return _unless_constant(column, matrix[rows]), matrix
     values = values[rows]
     cells = Cells.of(name, values)
-    if (clock := clock_unit(cells)) or (mostly_numbers(cells) and not are_levels(cells)):
+    spelling = None if (clock := clock_unit(cells)) else date_spelling(cells)
+    if clock or (
+        not (spelling and any(spelling)) and mostly_numbers(cells) and not are_levels(cells)
+    ):
         unit = clock or unit_of(cells)
         numbers, decimal = cleaner.read_numbers(cells, cleaner.decimal, unit)
         in_one_day = clock == CLOCK and np.nanmax(numbers) <= DAY and not are_durations(cells)
         column = Column(name, "time" if in_one_day else "number", decimal, unit=unit)
-    elif mostly_dates(cells):
-        numbers, order = read_dates(cells, cleaner.reading.flags.date_order)
-        column = Column(name, "date", date_order=order)
+        column = replace(column, sign=sign_of(cells))
+    elif spelling:
+        dates = read_dates(respelled(cells, *spelling), cleaner.reading.flags.date_order)
+        column = Column(
+            name, "date", None, dates.order, language=spelling[0], short_years=spelling[1]
+        )
+        column, numbers = _of_dates(column, values, dates), dates.clock
     else:
         return _of_words(name, values, cells), None
     cleaner.note(cells, cleaner.training)
     return _unless_constant(column, numbers), None
+
+
+def _of_dates(column: Column, values: NDArray[Any], dates: Dates) -> Column:
+    offsets = tuple(np.unique(dates.offsets[~np.isnan(dates.offsets)]).tolist())
+    zone = zone_of(values) or ("UTC" if offsets == (0,) else None)
+    return _unless_constant(
+        replace(column, zone=zone, offsets=() if zone else offsets), dates.clock
+    )
 
 
 def _unless_constant(column: Column, values: Floats) -> Column:
@@ -216,7 +246,7 @@ def _names_rows(column: Column, cleaned: dict[str, Any], rows: slice | Indices) 
 def _of_words(name: str, values: NDArray[Any], cells: Cells | None = None) -> Column:
     """A column that is neither numbers nor dates. With no `cells`, it is a declared category."""
     if cells is not None and cells.present.any() and (kind := _kind_of_words(cells)) != "category":
-        return Column(name, kind)
+        return Column(name, kind, normalised=kind == "text")
     written = Cells.of(name, values, EMPTY)
     literal = literal_spellings(written, declared=cells is None)
     examples = values[np.unique(written.codes, return_index=True)[1]]
@@ -238,7 +268,7 @@ def _kind_of_words(cells: Cells) -> Kind:
     if not long and set(short) <= BOOLEANS.keys():
         return "boolean"
     sample = [level(text[:_ENOUGH_CHARACTERS]) for text in (short + long)[:: 1 + count // 1000]]
-    words = sum(len(_WORD.findall(text)) for text in sample) / len(sample)
+    words = sum(map(count_words, sample)) / len(sample)
     sequences = sum(bool(_SEQUENCE.fullmatch(text)) for text in sample) / len(sample)
     varied = 2 * count > rows
     if sequences >= 0.9 and (varied or count > 100):

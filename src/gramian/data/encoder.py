@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,14 +11,15 @@ import numpy as np
 
 from gramian.compiler.spans import spans
 from gramian.data.cautions import warn
+from gramian.data.changes import Expectations, Inspection
 from gramian.data.columns import Column, read_columns, type_columns
-from gramian.data.faults import shorten
 from gramian.data.features import STRINGS, Feature, View, features_of, in_blocks
 from gramian.data.formulas import Formulas
 from gramian.data.frames import Source, source_of
 from gramian.data.origin import ReadOptions
+from gramian.data.summary import Summary, measured
 from gramian.data.table import Table, find_column
-from gramian.runtime import Indices
+from gramian.runtime import Floats, Indices
 
 # While a batch is cleaned and encoded: the bytes for each cell, and for each character of text.
 _CELL_BYTES, _CHARACTER_BYTES = 80, 32
@@ -38,6 +38,7 @@ class TableEncoder:
         aligned: The sequence columns whose strings all have one length.
         blocks: The names of each set of features that are the parts of one vector.
         reading: How the training file was read, if there was one.
+        summaries: What each used column looked like. A model of formats 1 and 2 has none.
     """
 
     columns: tuple[Column, ...] = ()
@@ -45,6 +46,7 @@ class TableEncoder:
     aligned: tuple[str, ...] = ()
     blocks: tuple[tuple[str, ...], ...] = ()
     reading: ReadOptions | None = None
+    summaries: dict[str, Summary] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, table: Table) -> Self:
@@ -57,9 +59,10 @@ class TableEncoder:
         columns, cleaned = type_columns(table, training)
         rows = slice(None) if training is None else training
         named: dict[str, Feature] = {}
-        aligned = []
+        aligned, summaries = [], {}
         for column in (column for column in columns if column.used):
             values = cleaned.columns[column.name][rows]
+            summaries[column.name] = Summary.of(measured(column, values))
             for feature in features_of(column, values):
                 name = feature.name
                 while name in named or (name != column.name and name in cleaned.columns):
@@ -75,10 +78,10 @@ class TableEncoder:
         _warn_of_unused(columns, from_file=table.origin is not None)
         features, blocks = in_blocks(list(named.values()))
         reading = table.origin.remembered if table.origin else None
-        return cls(columns, tuple(features), tuple(aligned), blocks, reading), cleaned
+        return cls(columns, tuple(features), tuple(aligned), blocks, reading, summaries), cleaned
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @cached_property
     def _formulas(self) -> Formulas:
@@ -113,7 +116,7 @@ class TableEncoder:
             named: Whether the training columns had words for names. If not, those of X may be
                 taken by position.
             who: The model, for messages.
-            warn: Whether to warn of levels that no training row had.
+            warn: Whether to warn of changed columns, and of levels that no training row had.
         """
         (cleaned,) = self.batches(X, None, named, who, warn)
         return cleaned
@@ -125,18 +128,22 @@ class TableEncoder:
         named: bool = True,
         who: str = "the model",
         warn: bool = True,
+        importances: Floats | None = None,
     ) -> Iterator[Table]:
-        """As `read`, in pieces that take about `most_bytes` to clean and encode."""
-        source = count, take = source_of(X, self.columns, self.needed, named, who)
-        unseen = UnseenLevels()
+        """As `read`, in pieces that take about `most_bytes` to clean and encode.
+
+        Given the columns' `importances`, it refuses a change in those that matter.
+        """
+        source = _, take = source_of(X, self.columns, self.needed, named, who)
+        inspection = Inspection(self.expectations, importances)
         for part in self._parts(source, most_bytes):
             raw = take(part)
             cleaned = read_columns(raw, self.columns)
             # Whoever cleaned the rows earlier has had the chance to warn.
             if warn and not raw.typed:
-                unseen.add(self.unseen_levels(cleaned))
+                inspection.add(cleaned)
             yield cleaned
-        unseen.warn(count)
+        inspection.finish()
 
     def _parts(self, source: Source, most_bytes: int | None) -> list[slice]:
         count, take = source
@@ -156,36 +163,12 @@ class TableEncoder:
 
     def unseen_levels(self, table: Table) -> dict[str, list[str]]:
         """For each category, the cells of these rows that no training row had."""
-        unseen = {}
-        cleaned = table if table.typed else read_columns(table, self.columns)
-        for name, known in self._levels.items():
-            if not known.issuperset(cells := cleaned.columns[name].tolist()):
-                unseen[name] = [cell for cell in cells if cell not in known]
-        return unseen
+        return self.expectations.unseen(table if table.typed else read_columns(table, self.columns))
 
     @cached_property
-    def _levels(self) -> dict[str, set[str | None]]:
-        return {name: {None, *known} for name, known in self._formulas.levels.items()}
-
-
-class UnseenLevels:
-    """Counts them over many batches, to warn once."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._examples: dict[str, str] = {}
-
-    def add(self, unseen: dict[str, list[str]]) -> None:
-        for name, cells in unseen.items():
-            self._counts[name] += len(cells)
-            self._examples.setdefault(name, cells[0])
-
-    def warn(self, rows: int) -> None:
-        for name, count in self._counts.items():
-            warn(
-                f"In {count:,} of {rows:,} rows, {name!r} has a value that no training row had, "
-                f"such as {shorten(self._examples[name])!r}. Check the spelling."
-            )
+    def expectations(self) -> Expectations:
+        levels = {name: {None, *known} for name, known in self._formulas.levels.items()}
+        return Expectations(self.columns, self.summaries, levels)
 
 
 def _warn_of_unused(columns: Iterable[Column], from_file: bool) -> None:

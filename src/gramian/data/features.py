@@ -63,6 +63,7 @@ class Feature:
 
     Attributes:
         levels: For the view "level", the only other level of its category may follow the first.
+            Then `numbers` may hold the value for any third level, which is neither of the two.
         position: Which number is x, if the source holds vectors.
     """
 
@@ -127,7 +128,10 @@ def _of_category(name: str, values: NDArray[Any]) -> Iterator[Feature]:
     levels, totals = zip(*counts, strict=True)
     for level in levels[: 1 if len(levels) == 2 else MOST_LEVELS]:
         label = f"{name}:missing" if level is None else f"{name}={level}"
-        yield Feature(label, name, "level", levels=levels if len(levels) == 2 else (level,))
+        if len(levels) == 2:
+            yield Feature(label, name, "level", np.array([0.5]), levels)
+        else:
+            yield Feature(label, name, "level", levels=(level,))
     if len(levels) > MOST_LEVELS:
         logs = np.log(totals)
         yield Feature(f"{name}:share", name, "share", logs / max(logs[0], 1), levels)

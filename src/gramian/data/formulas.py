@@ -122,7 +122,9 @@ class Formulas:
         """For features of categories that have one view, from their codes."""
         if features[0].view == "level":
             marked = np.array([self.levels[f.source][f.levels[0]] for f in features])
-            return lambda codes: codes == marked
+            unseen = np.array([len(self.levels[f.source]) for f in features])
+            neither = np.array([0 if f.numbers is None else f.numbers[0] for f in features])
+            return lambda codes: np.where(codes == unseen, neither, codes == marked)
         tables = [np.zeros(len(self.levels[f.source]) + 1) for f in features]
         for table, feature in zip(tables, features, strict=True):
             table[[self.levels[feature.source][key] for key in feature.levels]] = feature.numbers

@@ -19,7 +19,7 @@ from gramian.data.rows import (
     require_local,
     with_names,
 )
-from gramian.data.table import Table, column_values, find_column, require_distinct
+from gramian.data.table import Table, column_values, find_column, no_such_column, require_distinct
 
 # Up to this many rows, a frame's cells are taken all at once, and not a column at a time.
 _FEW_ROWS = 16
@@ -92,6 +92,8 @@ def source_of(
     if are_records(X):
         spellings = _spellings(X)
         found = places([keys[0] for keys in spellings])
+        for name, place in found.items():
+            _require_key(X, name, spellings[place])
         table = Table({name: _field(X, spellings[place]) for name, place in found.items()})
         return len(X), table.__getitem__
     if isinstance(X, Mapping):
@@ -239,6 +241,16 @@ def _spellings(records: Sequence[Any]) -> list[list[Any]]:
         meet = len(keys) > 1 and any(len(record.keys() & keys) > 1 for record in records)
         columns += [[key] for key in keys] if meet else [keys]
     return columns
+
+
+def _require_key(records: Sequence[Mapping[Any, Any]], name: str, keys: Sequence[Any]) -> None:
+    """Such a record would be refused alone, and its answer must not depend on the others."""
+    for place, record in enumerate(records):
+        if record.keys().isdisjoint(keys):
+            problem = no_such_column(name, map(str, record))
+            raise ValueError(
+                f"In the row at position {place}: {problem} Give None if it is missing."
+            )
 
 
 def _field(records: Sequence[Mapping[Any, Any]], keys: Sequence[Any]) -> NDArray[Any]:

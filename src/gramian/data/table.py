@@ -6,6 +6,7 @@ import difflib
 import functools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from gramian.data.cells import fold
 from gramian.data.origin import Origin
+from gramian.data.parsing.zones import in_zone, is_zone, zone_of
 
 
 class Table:
@@ -24,7 +26,11 @@ class Table:
     Attributes:
         origin: The file that the rows came from, if any.
         typed: The `Column` by which each was cleaned, if it was, so that none is cleaned twice.
+        forms: After `read_columns`, the sign or the time zone of each column whose cells had
+            another than the training rows'. A selection of the rows has none.
     """
+
+    forms: Mapping[str, str] = MappingProxyType({})
 
     def __init__(
         self,
@@ -136,8 +142,12 @@ def column_values(series: Any) -> NDArray[Any]:
     if type(own).__name__ == "StringDtype":
         return np.asarray(native.to_numpy(object, copy=True, na_value=None))
     missing = series.is_null().to_numpy().astype(bool)
-    if series.dtype == nw.Datetime and series.dtype.time_zone is not None:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if series.dtype == nw.Datetime and (zone := series.dtype.time_zone) is not None:
+        if not is_zone(zone):  # A fixed offset, which each cell can carry.
+            return np.where(missing, None, np.fromiter(series.to_list(), object))
+        return in_zone(
+            series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), zone
+        )
     # As floats, long identifiers would be rounded.
     exact = (
         series.dtype.is_integer() and missing.any() and not missing.all() and series.max() > 2**53
@@ -175,6 +185,8 @@ def stacked(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
     if len(kinds) > 1 and not kinds <= set("iuf"):
         return np.concatenate([np.fromiter(piece, object) for piece in pieces])
     whole = np.concatenate(pieces)
+    if kinds == {"M"} and (zone := next(filter(None, map(zone_of, pieces)), None)):
+        return in_zone(whole, zone)
     return declared_category(whole) if any(map(is_declared, pieces)) else whole
 
 

@@ -26,7 +26,7 @@ from gramian.data.faults import shorten
 from gramian.data.frames import as_column
 from gramian.data.parsing.bands import are_levels
 from gramian.data.parsing.clocks import clock_unit
-from gramian.data.parsing.dates import mostly_dates
+from gramian.data.parsing.months import date_spelling
 from gramian.data.parsing.numbers import mostly_numbers, unit_of
 from gramian.data.table import Table, find_column, is_declared
 from gramian.data.words import counted
@@ -99,7 +99,7 @@ def read_target(
     present = cells.present[cells.codes]
     rows = training(present)
     shown, literal = Cells.of(name, values[rows]), set[str]()
-    if task != "classification" and (values.dtype.kind == "M" or mostly_dates(shown)):
+    if task != "classification" and (values.dtype.kind == "M" or date_spelling(shown)):
         raise ValueError(
             f"The target {name!r} holds dates: predict a duration instead, or use --task "
             "classification if they are classes."

@@ -64,7 +64,7 @@ def encoded(
 
 
 def _with_missing(column: Column, x: Any) -> Any:
-    for word in column.gaps:
+    for word in column.na:
         with contextlib.suppress(ValueError):
             x = np.where(np.equal(x, float(word.replace(",", "."))), np.nan, x)
     return x

@@ -35,7 +35,7 @@ def level_numbers(column: Column, numbers: Mapping[str | None, int], cells: Valu
     aliases: dict[str, str | None] = {
         level.replace("t", " ", 1): level for level in levels if _TIMESTAMP.match(level)
     }
-    aliases |= dict.fromkeys(map(fold, column.gaps))
+    aliases |= dict.fromkeys(map(fold, column.na))
 
     def numbered(texts: list[str]) -> dict[str, int]:
         read = levels_of(np.array(texts, object), column.literal_set).tolist()

@@ -127,3 +127,11 @@ class Archive:
             if codes.max(initial=0) > (sys.maxunicode if dtype.kind == "U" else 1):
                 raise ValueError(f"{member.filename} holds values that {dtype} does not have.")
         return array.reshape(shape, order="F" if fortran else "C")
+
+
+def is_model(path: Path) -> bool:
+    """Whether the file is meant as a model. A workbook is a zip archive too."""
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return path.suffix == ".gram"
+    with zipfile.ZipFile(path) as archive:
+        return _MANIFEST in archive.namelist()

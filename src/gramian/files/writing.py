@@ -114,7 +114,7 @@ class Writer:
         if len(text) <= _LONGEST_KERNEL_IN_PLACE and not needed:
             return text
         self._kernels[key] = number = len(self._kernels)
-        weights = [[self._array(own.terms), self._array(own.idf)] for own in needed]
+        weights = [[self._array(own.terms), self._array(own.idf), own.any_script] for own in needed]
         return [number, self._array(np.frombuffer(text.encode(), np.uint8)), weights]
 
     def _each(self, values: Any) -> list[Any]:

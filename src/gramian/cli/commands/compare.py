@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,17 @@ from numpy.typing import NDArray
 from gramian.cli import inputs
 from gramian.cli.run import Run
 from gramian.data.cells import fold
-from gramian.data.columns import describe_columns, read_columns
-from gramian.data.table import Table, stacked
-from gramian.data.words import brief, chance, file_name, flag, kinds_of, listed
+from gramian.data.changes import Inspection
+from gramian.data.columns import Column, describe_columns, read_columns
+from gramian.data.summary import Summary, measured
+from gramian.data.table import Table, find_column, stacked
+from gramian.data.words import brief, chance, file_name, flag, kinds_of, listed, share
+from gramian.files.archive import is_model
 from gramian.kernels.structured.tables import Encoder
 from gramian.reports.answer import Answer, Listing, Picture
+from gramian.reports.verdict import importance
 from gramian.stats import mmd_test
-from gramian.stats.shifts import Shift, comparable, shift_of
+from gramian.stats.shifts import Shift, shift_of, shown, stand_ins
 
 _LEVEL = 0.05
 _FEWEST_ROWS, _MOST_TESTED = 5, 2500
@@ -32,6 +37,37 @@ _ASSUMPTIONS = (
 
 
 def compare(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | None) -> Answer:
+    if not is_model(a):
+        return _of_tables(run, a, b, drop, kernel_text)
+    if kernel_text:
+        raise ValueError("--kernel is for two tables. A model keeps only a summary of each column.")
+    predictor = inputs.Predictor.load(run, a)
+    if not (encoder := getattr(predictor.model, "encoder_", None)) or not encoder.summaries:
+        raise ValueError(
+            f"{a} has no summary of its training rows: only Auto models of format 3 do. Fit it "
+            "again, or compare with the training file."
+        )
+    cleaned = read_columns(inputs.read(run, b, predictor=predictor), encoder.columns)
+    dropped = {find_column(name, predictor.model.columns_) for name in drop}
+    columns = [column for column in encoder.columns if column.used and column.name not in dropped]
+    if len(cleaned) < _FEWEST_ROWS or not columns:
+        raise ValueError(f"It takes a column and {_FEWEST_ROWS} rows to compare.")
+    inspection = Inspection(encoder.expectations)
+    inspection.add(cleaned)
+    inspection.finish()
+    trained, names = encoder.summaries[columns[0].name].rows, ["the training rows", file_name(b)]
+    before = {column.name: stand_ins(encoder.summaries[column.name]) for column in columns}
+    shares = importance(predictor.model)
+    answer = _answer(columns, encoder.summaries, before, cleaned, names, shares=shares)
+    facts = {
+        "Read": inputs.what_was_read(b, len(cleaned), predictor.model.columns_),
+        "Model": f"{a}, with its summary of {trained:,} training rows",
+    }
+    data = {"rows": [trained, len(cleaned)], "columns": predictor.model.columns_}
+    return replace(answer, facts=facts, data=answer.data | data | {"importance": shares})
+
+
+def _of_tables(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | None) -> Answer:
     given = inputs.kernel_from(kernel_text)
     tables = inputs.read_several(run, [a, b], drop)
     first, second = map(len, tables)
@@ -50,25 +86,11 @@ def compare(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | 
     X, Z = (encoder.encode(cleaned[rows]) for rows in tested)
     test = mmd_test(X, Z, encoder.kernel_for(given), random_state=run.seed, **run.resources)
 
-    shown = {c.name: comparable(c, cleaned.columns[c.name]) for c in encoder.columns if c.used}
-    shifts = [shift_of(name, values, first, len(shown)) for name, values in shown.items()]
-    shifts.sort(key=lambda shift: (shift.pvalue > _LEVEL, -shift.moved))
-    # MMD and the columns' tests each get half of the chance of a false alarm.
-    pvalue = min(1.0, 2 * min(test.pvalue, *(shift.pvalue for shift in shifts)))
-    changed = pvalue <= _LEVEL
-    moved = [shift.column for shift in shifts if shift.pvalue <= _LEVEL]
-    if not changed:
-        conclusion = f"No change was found ({chance(pvalue)}). A small one may still be there."
-    elif moved:
-        conclusion = (
-            f"The data have changed ({chance(pvalue)}), most of all in {listed(moved[:3])}."
-        )
-    else:
-        conclusion = (
-            f"The data have changed ({chance(pvalue)}), though no column alone clearly has."
-        )
-
+    columns = [column for column in encoder.columns if column.used]
+    before = {c.name: measured(c, cleaned.columns[c.name][:first]) for c in columns}
+    summaries = {name: Summary.of(values) for name, values in before.items()}
     names = [file_name(a), file_name(b)] if a.name != b.name else [str(a), str(b)]
+    answer = _answer(columns, summaries, before, cleaned[first:], names, test.pvalue)
     facts = {
         "Read": f"{first:,} rows of {names[0]} and {second:,} of {names[1]}",
         "Columns": kinds_of(inputs.kinds(encoder)),
@@ -76,27 +98,55 @@ def compare(run: Run, a: Path, b: Path, drop: Sequence[str], kernel_text: str | 
         "MMD": f"{test} It used {len(X):,} and {len(Z):,} rows.",
     }
     data = {
-        "changed": changed,
-        "pvalue": pvalue,
         "rows": [first, second],
         "columns": inputs.kinds(encoder),
         "kernel": str(test.kernels[0]),
         "mmd": {"statistic": test.statistic, "pvalue": test.pvalue, "rows": [len(X), len(Z)]},
-        "shifts": shifts,
     }
+    return replace(answer, facts=facts, data=answer.data | data)
+
+
+def _answer(
+    columns: Sequence[Column],
+    summaries: Mapping[str, Summary],
+    before: Mapping[str, NDArray[Any]],
+    later: Table,
+    names: Sequence[str],
+    mmd_pvalue: float | None = None,
+    shares: Mapping[str, float] | None = None,
+) -> Answer:
+    """`before` has values to draw of each summarised column, and `shares` its importance."""
+    after = {column.name: measured(column, later.columns[column.name]) for column in columns}
+    shifts = [shift_of(c, summaries[c.name], after[c.name], len(columns)) for c in columns]
+    shifts.sort(key=lambda shift: (shift.pvalue > _LEVEL, -shift.moved))
+    pvalue = min(shift.pvalue for shift in shifts)
+    if mmd_pvalue is not None:
+        # MMD and the columns' tests each get half of the chance of a false alarm.
+        pvalue = min(1.0, 2 * min(pvalue, mmd_pvalue))
+    moved = [shift.column for shift in shifts if shift.pvalue <= _LEVEL]
+    conclusion = f"The data have changed ({chance(pvalue)}), "
+    if pvalue > _LEVEL:
+        conclusion = f"No change was found ({chance(pvalue)}). A small one may still be there."
+    elif moved:
+        conclusion += f"most of all in {listed(moved[:3])}."
+    else:
+        conclusion += "though no column alone clearly has."
+    header = ["Column", "Rows moved", "Beyond chance", *names]
     rows = [
-        (s.column, f"{s.moved:.1%}", "yes" if s.pvalue <= _LEVEL else "no", s.before, s.after)
+        [s.column, f"{s.moved:.1%}", "yes" if s.pvalue <= _LEVEL else "no", s.before, s.after]
         for s in shifts
     ]
-    header = ("Column", "Rows moved", "Beyond chance", *names)
+    if shares:
+        header, rows = [*header, "Importance"], [[*r, f"{shares[r[0]]:.1%}"] for r in rows]
+        relied = share(sum(shares[name] for name in moved))
+        conclusion += f" The columns that moved have {relied} of the importance." * bool(moved)
     return Answer(
         f"Has {names[1]} changed from {names[0]}?",
         conclusion,
-        data,
-        facts,
-        [Listing("The columns that moved most", header, rows, _LEGEND)],
-        _ASSUMPTIONS,
-        _pictures(shifts, shown, first, names),
+        {"changed": pvalue <= _LEVEL, "pvalue": pvalue, "shifts": shifts},
+        listings=[Listing("The columns that moved most", header, rows, _LEGEND)],
+        assumptions=_ASSUMPTIONS,
+        pictures=_pictures(shifts[:4], {c.name: c for c in columns}, (before, after), names),
     )
 
 
@@ -126,17 +176,21 @@ def _pooled(a: Table, b: Table) -> Table:
 
 
 def _pictures(
-    shifts: Sequence[Shift], shown: dict[str, NDArray[Any]], first: int, names: Sequence[str]
+    shifts: Sequence[Shift],
+    columns: Mapping[str, Column],
+    sides: Sequence[Mapping[str, NDArray[Any]]],
+    names: Sequence[str],
 ) -> Iterator[Picture]:
     from gramian import plots
 
-    for index, shift in enumerate(drawn := shifts[:4]):
-        values = shown[shift.column]
+    for index, shift in enumerate(shifts):
+        column = columns[shift.column]
+        before, after = (shown(column, side[column.name]) for side in sides)
         verdict = "more than" if shift.pvalue <= _LEVEL else "no more than"
         yield Picture(
-            shift.column + " (length)" * (values.dtype.kind == "i"),
+            column.name + " (length)" * (column.kind in ("text", "sequence", "vector")),
             f"{shift.moved:.1%} of the rows moved, which is {verdict} chance explains.",
-            partial(plots.distributions, values[:first], values[first:], names),
+            partial(plots.distributions, before, after, names),
             height=3.2,
-            wide=index == len(drawn) - 1 and index % 2 == 0,
+            wide=index == len(shifts) - 1 and index % 2 == 0,
         )

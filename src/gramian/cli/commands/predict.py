@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 import sys
-from collections.abc import Generator, Sequence
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
 from gramian.cli import inputs
 from gramian.cli.output.rows import Columns, beside, rows_file, write_csv, write_json
 from gramian.cli.run import Run
-from gramian.data.encoder import UnseenLevels
+from gramian.data.changes import Inspection
 from gramian.data.readers.tables import FileBatch, read_batches
 from gramian.data.table import Table, find_column
 
 _REASONS = 3
+_BYTES_HELD = 2**22
 
 
 def predict(
@@ -30,6 +33,7 @@ def predict(
     probabilities: bool,
     coverage: float | None,
     explained: bool,
+    force: bool,
 ) -> None:
     """`coverage` is that of the intervals, or None for none."""
     predictor = inputs.Predictor.load(run, model_file)
@@ -47,32 +51,48 @@ def predict(
     wanted = [*keep, *worded]
 
     def batches() -> Generator[Columns]:
-        done, encoder = 0, getattr(model, "encoder_", None)
-        unseen = UnseenLevels()
+        done, inspection = 0, None
+        if encoder := getattr(model, "encoder_", None):
+            relied = model.feature_importances_ if model.strict and not force else None
+            inspection = Inspection(encoder.expectations, relied)
         # Rows on the terminal show the progress themselves.
         with run.status("Predicting", bool(out) or not sys.stdout.isatty()) as say:
             for batch in read_batches(source, options, columns=predictor.columns, keep=wanted):
                 made = [np.empty(0)] * len(names)
                 if len(batch.table):
+                    if inspection:
+                        inspection.add(batch.table)
                     made = _predictions(model, batch.table, probabilities, coverage)
                     made += _reasons(model, batch, worded, made[0]) if explained else []
                 kept = batch.kept.select(find_column(name, batch.kept.columns) for name in keep)
                 yield beside(kept.columns, dict(zip(names, made, strict=True)))
                 done += len(batch.table)
                 say(f"Predicted {done:,} rows")
-                if encoder:
-                    unseen.add(encoder.unseen_levels(batch.table))
-        unseen.warn(done)
+        if inspection:
+            inspection.finish()
 
     write = write_json if run.flags["as_json"] else write_csv
-    with contextlib.ExitStack() as stack:
-        file = (
-            stack.enter_context(rows_file(run, out).open("w", encoding="utf-8"))
-            if out
-            else sys.stdout
-        )
-        with inputs.about(source):
-            write(stack.enter_context(contextlib.closing(batches())), file)
+    target = _output(run, out, source)
+    with target as file, inputs.about(source), contextlib.closing(batches()) as rows:
+        write(rows, file)
+
+
+@contextlib.contextmanager
+def _output(run: Run, out: Path | None, source: Path) -> Iterator[TextIO]:
+    """Standard output gets a file's rows once all have passed. A pipe's may never end."""
+    if out:
+        with rows_file(run, out).open("w", encoding="utf-8") as file:
+            yield file
+    elif sys.stdout.isatty() or not (source.is_file() or source.is_dir()):
+        yield sys.stdout
+    else:
+        held: Any
+        with tempfile.SpooledTemporaryFile(
+            _BYTES_HELD, "w+", -1, "utf-8", "", errors="replace"
+        ) as held:
+            yield held
+            held.seek(0)
+            shutil.copyfileobj(held, sys.stdout)
 
 
 def _predictions(model: Any, X: Table, probabilities: bool, coverage: float | None) -> list[Any]:

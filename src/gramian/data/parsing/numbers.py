@@ -151,6 +151,13 @@ def unit_of(cells: Cells) -> str | None:
     return unit if unit and 2 * count > len(cells.codes) and count >= 0.9 * units.total() else None
 
 
+def sign_of(cells: Cells) -> str | None:
+    """The sign of a currency, or of per cent, that the most cells have."""
+    text = joined(cells.distinct)
+    text = text if text.isascii() else text.translate(_NARROW)
+    return max((sign for sign in _UNITS if sign in text), key=text.count, default=None)
+
+
 def _units(cells: Cells) -> list[str | None]:
     """What stands beside the number in each distinct cell that is a quantity and no bare number."""
     texts = [cell if isinstance(cell, str) and len(cell) < 64 else "" for cell in cells.distinct]

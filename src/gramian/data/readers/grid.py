@@ -37,10 +37,20 @@ def grid_rows(
     `complete` is applied to each row below the header.
     """
     # A lone "" is how a file of one column has an empty cell. Empty lines arrive with no cells.
-    rows = ((line, row) for line, row in records if row == [""] or not _is_blank(row))
+    rows: Iterator[Record] = (
+        (line, row) for line, row in records if row == [""] or not _is_blank(row)
+    )
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise ValueError("The file is empty.")
+    if separator and (full := _width_of_trimmed(head)):
+        first_line = next(line for line, row in head if len(row) == full)
+
+        def padded(record: Record) -> Record:
+            line, row = record
+            return line, row + [""] * (full - len(row)) * (line > first_line)
+
+        head, rows = list(map(padded, head)), map(padded, rows)
     usual = Counter(len(row) for _, row in reversed(head)).most_common(1)[0][0]
     check_width(usual)
     names, body = _split_header(head, usual, reading, unit)
@@ -78,6 +88,33 @@ def grid_rows(
         origin = Origin(reading, np.array(lines, np.int64), unit, separator)
         yield Table(dict(zip(names, grid.T, strict=True)), origin)
         first = False
+
+
+def _width_of_trimmed(head: list[Record]) -> int | None:
+    """That of the header, if the file's writer leaves out the empty cells at the end of a row.
+
+    Such a file has several short rows, and none that ends in a separator. One short row among full
+    ones has more likely lost a cell in its middle, or been cut off.
+    """
+    full = max(len(row) for _, row in head)
+    start = next(index for index, (_, row) in enumerate(head) if len(row) == full)
+    (line, header), body = head[start], head[start + 1 :]
+    short = sum(len(row) < full for _, row in body)
+    if short < min(2, len(body)) or not short or any(row[-1] == "" for _, row in body):
+        return None
+    numbers = [any(map(is_number, map(str.strip, row))) for _, row in head[start : start + 20]]
+    if (
+        numbers[0]
+        or len(_filled(header)) < full
+        or any(2 * len(r) > full + 1 for _, r in head[:start])
+    ):
+        return None
+    if short == len(body):
+        # No row is as wide as a title, or as a header with a comma inside a name.
+        titled = body[0][0] > line + 1 or (any(numbers) and not numbers[1])
+        spaced = {name.startswith(" ") for name in header[1:]}
+        return None if titled or len(spaced) > 1 else full
+    return full
 
 
 def _ragged(unit: str, lines: list[int], cells: int, width: int) -> ValueError:

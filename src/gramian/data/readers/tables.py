@@ -63,7 +63,8 @@ def read_table(
     extra = [find_column(name, raw.columns) for name in extra]
     table = flagged(raw)
     cleaned = read_columns(table, columns)
-    return Table(table.select(extra).columns | cleaned.columns, table.origin, cleaned.typed)
+    cleaned.columns = table.select(extra).columns | cleaned.columns
+    return cleaned
 
 
 def read_cells(source: str | Path, reading: Reading) -> Table:

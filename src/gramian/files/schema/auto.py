@@ -25,7 +25,7 @@ def auto_model(
     return Estimator(
         f"auto.{home}",
         "kernel model holdout delta rank random_state n_jobs memory_limit device verbose "
-        "time_limit " + arguments,
+        "time_limit strict " + arguments,
         [
             when_fitted(2, _status_from_1),
             add(2, timed_=False),
@@ -43,7 +43,7 @@ def auto_model(
 TYPES: dict[str, Record] = {
     "Encoder": Record(
         "kernels.structured.tables.Encoder",
-        "columns features aligned blocks reading",
-        [add(2, blocks=(), reading=None)],
+        "columns features aligned blocks reading summaries",
+        [add(2, blocks=(), reading=None), add(3, summaries={})],
     ),
 }

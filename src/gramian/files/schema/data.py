@@ -22,12 +22,19 @@ def reading_from_1(model: Any, noted: Collection[str]) -> None:
 TYPES: dict[str, Record] = {
     "Column": Record(
         "data.columns.Column",
-        "name kind decimal date_order gaps literal unit width spellings",
+        "name kind decimal date_order gaps:na literal unit width spellings sign language "
+        "short_years zone offsets normalised",
         [
             # A format 1 column had no rules of its own: every word that can mark a missing value
             # did, and levels agreed across all their spellings.
             add(2, gaps=(), literal=(), unit=None, width=None, spellings=()),
+            # Until format 3, times with a zone were read in UTC, and texts were not normalised.
+            add(3, sign=None, language=None, short_years=False, zone="UTC", offsets=()),
+            add(3, normalised=False),
         ],
+    ),
+    "Summary": Record(
+        "data.summary.Summary", "rows missing levels percentiles counts magnitudes", since=3
     ),
     "Feature": Record(
         "data.features.Feature", "name source view numbers levels position", [add(2, position=0)]

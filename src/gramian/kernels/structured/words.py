@@ -11,9 +11,9 @@ import weakref
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gramian.data.hashing import Hashes, mixed
+from gramian.data.parsing.text import in_word, normalised, stands_alone
 from gramian.data.rows import Rows
 from gramian.kernels.base import Kernel
 from gramian.kernels.declarations import PROVEN_FROM_0_TO_1
@@ -35,23 +35,30 @@ class Vocabulary:
 
     It is far too long for a kernel's text, which holds its `name`, a digest of the content. The
     name is known for as long as the vocabulary is in use, and a model file holds both.
+
+    Attributes:
+        any_script: Whether words were found by Unicode's rules. Before model format 3 they were
+            runs of what Python's `\\w` matches, in texts that were not normalised.
     """
 
     terms: Hashes
     idf: Floats
+    any_script: bool
     name: str
     _in_use: ClassVar[weakref.WeakValueDictionary[str, Vocabulary]] = weakref.WeakValueDictionary()
     _lock = threading.Lock()
 
-    def __new__(cls, terms: Any, idf: Any) -> Vocabulary:
+    def __new__(cls, terms: Any, idf: Any, any_script: bool = False) -> Vocabulary:
         self = super().__new__(cls)
+        self.any_script = bool(any_script)
         self.terms, self.idf = np.array(terms, "<u8"), np.array(idf, "<f8")
         paired = self.terms.ndim == 1 and self.terms.shape == self.idf.shape
         ordered = paired and (self.terms[1:] > self.terms[:-1]).all()
         if not (ordered and ((self.idf >= 1) & (self.idf < 1e3)).all()):
             raise ValueError("A vocabulary needs sorted terms, and a weight from 1 up for each.")
         self.terms.flags.writeable = self.idf.flags.writeable = False
-        self.name = hashlib.sha256(self.terms.tobytes() + self.idf.tobytes()).hexdigest()[:16]
+        content = self.terms.tobytes() + self.idf.tobytes() + b"u" * self.any_script
+        self.name = hashlib.sha256(content).hexdigest()[:16]
         with cls._lock:
             return cls._in_use.setdefault(self.name, self)
 
@@ -65,7 +72,7 @@ class Vocabulary:
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self.terms, self.idf)
+        return Vocabulary, (self.terms, self.idf, self.any_script)
 
     def __repr__(self) -> str:
         return repr(self.name)
@@ -75,8 +82,10 @@ class Vocabulary:
 class Tfidf(CountKernel):
     """The cosine similarity of two texts' words and runs of words, weighted by TF-IDF.
 
-    It equals the inner product of scikit-learn's `TfidfVectorizer(ngram_range=(1, ngrams))` with
-    the same other arguments. A word is two or more letters, digits or underscores, in any case.
+    A word is two or more letters with their marks, digits or underscores, in any case and Unicode
+    form. In scripts without spaces, such as Chinese and Thai, each character counts as a word. On
+    ASCII text the kernel equals the inner product of scikit-learn's
+    `TfidfVectorizer(ngram_range=(1, ngrams))` with the same other arguments.
 
     Args:
         ngrams: The longest run of words that is a term: 2 gives words and pairs of words.
@@ -131,18 +140,21 @@ class Tfidf(CountKernel):
         terms, having = tally(groups)
         kept = having >= self.min_df
         idf = np.log((1 + shares.sum()) / (1 + having[kept])).clip(0) + 1
-        return dataclasses.replace(self, vocabulary=Vocabulary(terms[kept], idf))
+        return dataclasses.replace(self, vocabulary=Vocabulary(terms[kept], idf, any_script=True))
 
     def _items(self, rows: Rows) -> tuple[list[Any], Indices]:
         texts, lengths = texts_of(rows, self)
-        # A word takes three characters or more, which are each hashed too.
-        return texts, lengths if self.characters else lengths * (1 + self.ngrams) // 3
+        # A word takes three characters or more, which are each hashed too. Other scripts' take one.
+        plain = np.fromiter(map(str.isascii, texts), bool, len(texts))
+        return texts, lengths if self.characters else lengths * (1 + self.ngrams) // (1 + 2 * plain)
 
     def _occurrences(self, items: list[Any]) -> Occurrences:
+        any_script = getattr(self.vocabulary, "any_script", True)
+        items = list(map(normalised, items)) if any_script else items
         if self.characters:
             texts = [_SPACES.sub(" ", text.lower()) for text in items]
             return Spectrum(self.characters)._occurrences(texts)
-        owners, words = _words(items)
+        owners, words = _words(items, any_script)
         found, runs = [(owners, words)], words
         for more in range(1, min(self.ngrams, len(words))):
             runs = mixed(mixed(runs[:-1]) + words[more:])
@@ -171,23 +183,24 @@ def vocabularies(kernel: Kernel) -> list[Vocabulary]:
     return [value for value in kernel.get_params().values() if isinstance(value, Vocabulary)]
 
 
-def _words(texts: list[str]) -> tuple[Indices, Hashes]:
+def _words(texts: list[str], any_script: bool) -> tuple[Indices, Hashes]:
     """The row and the hash of each word, in order. Stored vocabularies rely on these hashes."""
     codes, lengths = code_points([text.lower() + " " for text in texts])
-    inside = _in_word(codes)
-    starts, stops = np.flatnonzero(np.diff(inside, prepend=False)).reshape(-1, 2).T
-    sizes = stops - starts
+    inside, alone = _IN_ASCII_WORD.take(codes, mode="clip"), np.zeros(len(codes), bool)
+    if len(foreign := np.flatnonzero(codes > 127)):
+        distinct, places = np.unique(codes[foreign], return_inverse=True)
+        kinds = [
+            (in_word(c), stands_alone(c)) if any_script else (_WORD_CHARACTER.match(c), False)
+            for c in map(chr, distinct.tolist())
+        ]
+        inside[foreign], alone[foreign] = np.array(kinds, bool)[places].T
+    # The text ends in a space, which `roll` brings before the first character.
+    joined = inside & ~alone
+    joined &= np.roll(joined, 1)
+    starts, stops = np.flatnonzero(inside & ~joined), np.flatnonzero(inside & ~np.roll(joined, -1))
+    sizes = stops + 1 - starts
     firsts = np.cumsum(sizes) - sizes
     letters = codes[inside].astype(np.int64)
     letters += (np.arange(len(letters)) - firsts.repeat(sizes)) << 32
-    hashes = np.add.reduceat(mixed(letters), firsts)
-    return np.cumsum(lengths).searchsorted(starts[sizes > 1], "right"), hashes[sizes > 1]
-
-
-def _in_word(codes: NDArray[np.uint32]) -> NDArray[np.bool]:
-    inside = _IN_ASCII_WORD.take(codes, mode="clip")
-    if len(foreign := np.flatnonzero(codes > 127)):
-        distinct, places = np.unique(codes[foreign], return_inverse=True)
-        matches = [bool(_WORD_CHARACTER.match(chr(code))) for code in distinct.tolist()]
-        inside[foreign] = np.array(matches)[places]
-    return inside
+    hashes, kept = np.add.reduceat(mixed(letters), firsts), (sizes > 1) | alone[starts]
+    return np.cumsum(lengths).searchsorted(starts[kept], "right"), hashes[kept]
