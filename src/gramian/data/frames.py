@@ -19,7 +19,14 @@ from gramian.data.rows import (
     require_local,
     with_names,
 )
-from gramian.data.table import Table, column_values, find_column, no_such_column, require_distinct
+from gramian.data.table import (
+    Table,
+    as_frame,
+    column_values,
+    find_column,
+    no_such_column,
+    require_distinct,
+)
 
 # Up to this many rows, a frame's cells are taken all at once, and not a column at a time.
 _FEW_ROWS = 16
@@ -155,10 +162,9 @@ def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Sour
         return _of_cells(row.to_numpy()[None], found)
     if is_pandas and len(X) <= _FEW_ROWS:
         return _of_cells(X.to_numpy(dtype=object), found)
-    import narwhals as nw
-
-    frame = nw.from_native(X, eager_only=True)
-    if len(frame) <= _FEW_ROWS:
+    frame = as_frame(X)
+    # Arrow cannot give a time with nanoseconds as a cell.
+    if len(frame) <= _FEW_ROWS and "time64[ns]" not in str(getattr(X, "schema", "")):
         return _of_cells(np.array([object_array(row) for row in frame.rows()]), found)
 
     def take(part: slice) -> Table:

@@ -43,10 +43,8 @@ class Table:
     @classmethod
     def from_frame(cls, native: Any) -> Table:
         """Read a pandas, Polars or Arrow frame."""
-        import narwhals as nw
-
         require_distinct(map(str, getattr(native, "column_names", native.columns)))
-        frame = nw.from_native(native, eager_only=True)
+        frame = as_frame(native)
         return cls({str(series.name): column_values(series) for series in frame.iter_columns()})
 
     @property
@@ -130,6 +128,17 @@ class PackedTable(Table):
         return PackedTable(chosen, self.matrix.take(places, axis=1))
 
 
+def as_frame(native: Any) -> Any:
+    """A narwhals frame, which an Arrow `RecordBatch` can be only as a table."""
+    import narwhals as nw
+
+    if type(native).__name__ == "RecordBatch":
+        import pyarrow as pa
+
+        native = pa.table(native)
+    return nw.from_native(native, eager_only=True)
+
+
 def column_values(series: Any) -> NDArray[Any]:
     """A narwhals series as a `Table` column."""
     import narwhals as nw
@@ -141,6 +150,12 @@ def column_values(series: Any) -> NDArray[Any]:
         return np.asarray(native.to_numpy())
     if type(own).__name__ == "StringDtype":
         return np.asarray(native.to_numpy(object, copy=True, na_value=None))
+    if "time64[ns]" in str(getattr(native, "type", own)):
+        import pyarrow as pa
+
+        # Python's times end at microseconds, and Arrow does not round unasked.
+        clock = pa.chunked_array(series.to_arrow()).cast(pa.time64("us"), safe=False)
+        series = nw.from_native(clock, series_only=True)
     missing = series.is_null().to_numpy().astype(bool)
     if series.dtype == nw.Datetime and (zone := series.dtype.time_zone) is not None:
         if not is_zone(zone):  # A fixed offset, which each cell can carry.
@@ -149,9 +164,8 @@ def column_values(series: Any) -> NDArray[Any]:
             series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), zone
         )
     # As floats, long identifiers would be rounded.
-    exact = (
-        series.dtype.is_integer() and missing.any() and not missing.all() and series.max() > 2**53
-    )
+    exact = series.dtype.is_integer() and missing.any() and not missing.all()
+    exact = exact and max(int(series.max()), -int(series.min())) > 2**53
     if series.dtype.is_numeric() and not exact and (missing.any() or series.dtype == nw.Decimal):
         series = series.cast(nw.Float64)
     # Strings of one fixed width would each take the room of the longest.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from gramian.data.cautions import warn
 from gramian.data.cells import fold
 from gramian.data.origin import Origin, Reading
 from gramian.data.readers.limits import BYTES_IN_CELL, batch_rows, check_width
@@ -19,6 +19,7 @@ from gramian.data.table import Table, declared_category
 
 # pandas stores a period as a count of such units since 1970.
 _PERIODS = {"period[D]": "D", "period[M]": "M", "period[Q-DEC]": "3M", "period[h]": "h"}
+_LOGS = {"a Delta": "_delta_log", "an Iceberg": "metadata/*.metadata.json", "a Hudi": ".hoodie"}
 
 
 def parquet_files(path: Path) -> list[Path]:
@@ -28,11 +29,6 @@ def parquet_files(path: Path) -> list[Path]:
     """
     if not path.is_dir():
         return [path]
-    if (path / "_delta_log").is_dir():
-        warn(
-            f"{path.name!r} is a Delta table. Its files may still hold rows that were changed or "
-            "deleted, and all are read. Export the table to be sure."
-        )
     # A link to another of the files would give its rows twice.
     files = {
         file.resolve(): file
@@ -43,7 +39,18 @@ def parquet_files(path: Path) -> list[Path]:
     }
     if not files:
         raise ValueError(f"The folder {str(path)!r} has no .parquet files.")
+    _refuse_versioned({folder for file in files for folder in file.parents})
     return list(files.values())
+
+
+def _refuse_versioned(folders: set[Path]) -> None:
+    """Only its log says which files of such a table are live, also in one of its partitions."""
+    for folder, (name, log) in itertools.product(folders, _LOGS.items()):
+        if any(folder.glob(log)):
+            raise ValueError(
+                f"{folder.name!r} is {name} table, whose files also hold rows that were changed or "
+                "deleted. Export its live rows as Parquet or CSV, or read them in Python."
+            )
 
 
 def require_same_columns(first: Path, known: set[str], file: Path, names: set[str]) -> None:
@@ -84,7 +91,11 @@ def _batches(
     import pyarrow.parquet as pq
 
     # Given a name, Arrow would take one such as s3://... for an address.
-    with file.open("rb") as stream, pq.ParquetFile(stream, buffer_size=2**20) as source:
+    # In nanoseconds, Spark's timestamps would wrap round beyond the year 2262.
+    with (
+        file.open("rb") as stream,
+        pq.ParquetFile(stream, buffer_size=2**20, coerce_int96_timestamp_unit="us") as source,
+    ):
         schema, facts = source.schema_arrow, source.metadata
         check_width(len(schema))
         names = [name for name in schema.names if not name.startswith("__index_level_")]
