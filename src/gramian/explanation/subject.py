@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.data.rows import Rows, read_rows, with_names
-from gramian.data.table import PackedTable, Table
+from gramian.data.rows import Rows, column_labels, read_rows, with_names
+from gramian.data.table import PackedTable, Table, as_frame, find_column
 from gramian.explanation.background import representatives
 from gramian.runtime import Floats, Indices
 
@@ -99,8 +100,8 @@ class EstimatorSubject(Subject):
         names = rows.names if isinstance(rows, Table) else names
         self.columns = tuple(model.feature_names_in_ if self._named else names)
         self.owners = np.arange(len(self.columns))
-        self._frame = X if self._centers is None and hasattr(X, "columns") else None
-        self._form = with_names(rows[:1], self.columns) if self._named else None
+        own = self._named and self._centers is not None
+        self._form = with_names(rows[:1], self.columns) if own else None
 
     def read(self, X: Any) -> tuple[Matrix, Matrix]:
         rows = read_rows(X)
@@ -119,18 +120,16 @@ class EstimatorSubject(Subject):
         rows: Any = matrix[:, 0] if self._flat else matrix
         if self._form is not None:
             rows = as_table(matrix, self._form)
-            if self._frame is not None:
-                import narwhals as nw
-
-                backend = nw.get_native_namespace(self._frame)
-                rows = nw.from_dict(rows.columns, backend=backend).to_native()
         elif self._sparse:
             rows = sp.csr_array(rows)
+        return self._asked(rows)
+
+    def _asked(self, rows: Any) -> Floats:
         methods = {"prediction": "predict", "probability": "predict_proba"}
         return np.asarray(getattr(self.model, methods.get(self.output, "decision_function"))(rows))
 
     def varied(self, column: int, grid: Any, background: Matrix) -> tuple[NDArray[Any], Matrix]:
-        cells = background[:, column].tolist()
+        cells = [cell for cell in background[:, column].tolist() if cell is not None]
         if grid is not None:
             values = np.asarray(grid)
         elif all(isinstance(cell, int | float) for cell in cells):
@@ -143,6 +142,68 @@ class EstimatorSubject(Subject):
         return values, values[:, None].astype(background.dtype)
 
 
+class FrameSubject(EstimatorSubject):
+    """A pipeline on a data frame, which must get the very cells and dtypes that it was given.
+
+    All rows that are read are stacked in one frame, and a matrix holds each cell's row in it.
+    """
+
+    def __init__(self, model: Any, X: Any) -> None:
+        super().__init__(model, X)
+        self._stack, self._cells = as_frame(X)[:0, self._places(X)], np.empty((0, len(self.owners)))
+
+    def _places(self, X: Any) -> list[int]:
+        names = list(map(str, column_labels(X)))
+        return [names.index(find_column(name, names)) for name in self.columns]
+
+    def read(self, X: Any) -> tuple[Matrix, Matrix]:
+        cells, start = super().read(X)[1], len(self._stack)
+        if hasattr(X, "columns"):
+            frame = as_frame(X)[:, self._places(X)]
+        else:
+            frame = self._frame(map(list, cells.T))
+        self._stack = as_frame(_stacked(self._stack.to_native(), frame.to_native()))
+        self._cells = np.vstack([self._cells, cells])
+        return np.tile(np.arange(start, len(self._stack))[:, None], len(self.owners)), cells
+
+    def background(self, given: Any, size: int) -> Matrix:
+        if given is None:
+            return super().background(given, size)
+        rows, cells = self.read(given)
+        return rows[representatives(cells, _MOST_GIVEN)]
+
+    def answers(self, matrix: Matrix) -> Floats:
+        taken = (cells[at] for cells, at in zip(self._stack.iter_columns(), matrix.T, strict=True))
+        return self._asked(self._frame(taken).to_native())
+
+    def varied(self, column: int, grid: Any, background: Matrix) -> tuple[NDArray[Any], Matrix]:
+        values = super().varied(column, grid, self._cells[background[:, 0]])[0]
+        known = {cell: row for row, cell in enumerate(self._cells[:, column].tolist())}
+        if new := [value for value in values.tolist() if value not in known]:
+            columns = list(self._stack[[0] * len(new)].iter_columns())
+            columns[column] = new
+            known |= zip(new, self.read(self._frame(columns).to_native())[0][:, 0], strict=True)
+        return values, np.array([[known[value]] for value in values.tolist()])
+
+    def _frame(self, columns: Iterable[Any]) -> Any:
+        import narwhals as nw
+
+        natives = (nw.to_native(cells, pass_through=True) for cells in columns)
+        named = dict(zip(self._stack.columns, natives, strict=True))
+        return nw.from_dict(named, backend=self._stack.implementation)
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    """Two frames of one library as one, in dtypes that hold the cells of both."""
+    library = as_frame(first).__native_namespace__()
+    if not len(first):
+        return second
+    if library.__name__ == "pyarrow":
+        return library.concat_tables([first, second], promote_options="permissive")
+    options = {"ignore_index": True} if hasattr(first, "iloc") else {"how": "vertical_relaxed"}
+    return library.concat([first, second], **options)
+
+
 def subject_of(model: Any, X: Any) -> Subject:
     """X has rows like those to come, or is None."""
     check_is_fitted(model)
@@ -152,7 +213,8 @@ def subject_of(model: Any, X: Any) -> Subject:
         raise ValueError(
             f"{type(model).__name__} predicts nothing to explain. Pass a classifier or a regressor."
         )
-    return EstimatorSubject(model, X)
+    foreign = hasattr(X, "columns") and not (isinstance(X, Table) or hasattr(model, "function_"))
+    return (FrameSubject if foreign else EstimatorSubject)(model, X)
 
 
 def thinned(rows: Rows) -> Rows:
