@@ -20,6 +20,7 @@ nav:
   - large-data.md
   - command-line.md
   - input-files.md
+  - later-rows.md
   - scikit-learn.md
   - benchmarks.md
   - model-format.md
