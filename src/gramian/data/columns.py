@@ -24,7 +24,7 @@ from gramian.data.cells import (
 from gramian.data.cleaning import BOOLEANS, Cleaner
 from gramian.data.parsing.bands import are_levels
 from gramian.data.parsing.clocks import CLOCK, DAY, are_durations, clock_unit
-from gramian.data.parsing.dates import Dates, dates_of, moments_of, read_dates
+from gramian.data.parsing.dates import Dates, are_compact_dates, dates_of, moments_of, read_dates
 from gramian.data.parsing.months import date_spelling, respelled
 from gramian.data.parsing.numbers import mostly_numbers, sign_of, unit_of
 from gramian.data.parsing.text import count_words
@@ -182,6 +182,8 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         return _of_words(name, values[rows]), None
     numbers = None if values.ndim > 1 else cleaner.plain(values)
     is_object = values.dtype.kind == "O"
+    if numbers is not None and are_compact_dates(numbers[rows]):
+        return Column(name, "date"), None
     if numbers is not None and not (is_object and bool in set(map(type, values[rows]))):
         pointed = is_object and (numbers[rows] % 1 > 0).any()
         column = Column(name, "boolean" if values.dtype.kind == "b" else "number")

@@ -33,6 +33,7 @@ View = Literal[
 ]
 STANDARD: tuple[View, ...] = ("scaled", "missing", "cycle", "vector", "level", "share", "order")
 STRINGS: tuple[View, ...] = ("text", "sequence")
+UNLIMITED = -np.inf, np.inf
 
 # The commonest levels of a category get a column each. The others have a share and a code.
 MOST_LEVELS = 32
@@ -65,6 +66,8 @@ class Feature:
         levels: For the view "level", the only other level of its category may follow the first.
             Then `numbers` may hold the value for any third level, which is neither of the two.
         position: Which number is x, if the source holds vectors.
+        limits: A scaled number or a rank holds its value beyond these values of x. The raw view
+            only keeps them, as the range of the training rows.
     """
 
     name: str
@@ -73,6 +76,7 @@ class Feature:
     numbers: Floats | None = None
     levels: tuple[str | None, ...] = ()
     position: int = 0
+    limits: tuple[float, float] = UNLIMITED
 
 
 def features_of(column: Column, values: NDArray[Any]) -> Iterator[Feature]:

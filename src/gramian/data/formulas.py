@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.compiler.spans import spans
-from gramian.data.features import STRINGS, Feature
+from gramian.data.features import STRINGS, UNLIMITED, Feature
 from gramian.data.table import PackedTable, Table
 from gramian.runtime import Floats
 
@@ -30,6 +30,14 @@ def formula_of(features: Sequence[Feature]) -> Formula:
 
     It is written in NumPy's functions, so that on the tensors of an ONNX graph it writes the graph.
     """
+    formula = _unlimited(features)
+    if features[0].view == "raw" or all(feature.limits == UNLIMITED for feature in features):
+        return formula
+    low, high = np.array([feature.limits for feature in features]).T
+    return lambda x: formula(np.clip(x, low, high))
+
+
+def _unlimited(features: Sequence[Feature]) -> Formula:
     view, numbers = features[0].view, list[Any](feature.numbers for feature in features)
     if view == "missing":
         return lambda x: np.isnan(x).astype(float)

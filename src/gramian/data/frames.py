@@ -109,13 +109,27 @@ def source_of(
         require_filled(table.shape)
         return len(table), table.__getitem__
     if hasattr(X, "columns"):
-        return _of_frame(X, places)
+        return _of_frame(with_index(X, needed), places)
     rows = read_rows(X)
     if isinstance(rows, np.ndarray) and rows.shape == (len(columns),) != (1,):
         rows = rows[None]  # The cells of one row, of which some are text.
     _require_width((*rows.shape, 1)[1], columns, who)
     names = [column.name for column in columns]
     return rows.shape[0], lambda part: with_names(rows[part], names).select(needed)
+
+
+def index_name(X: Any) -> str | None:
+    """That of a pandas frame's index. One of dates that has none is called "index"."""
+    if not (hasattr(X, "iloc") and X.ndim == 2):
+        return None
+    name = X.index.name
+    return name if isinstance(name, str) else "index" if hasattr(X.index, "year") else None
+
+
+def with_index(X: Any, names: Sequence[str]) -> Any:
+    """X, with its index as a column if that has one of these names and no column does."""
+    name = index_name(X)
+    return X.assign(**{name: X.index}) if name and name in names and name not in X else X
 
 
 def named_rows(X: Any, names: Sequence[str]) -> Any:

@@ -26,6 +26,7 @@ MONTHS = {
 }
 _ISO = re.compile(r"\d{4}-(?:\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|W\d\d(?:-\d)?)|\d{8}(?:T\d{4}.*)?")
 _SERIAL = re.compile(r"[2-5]\d{4}(?:[.,]\d+)?")
+_COMPACT, _FEWEST_COMPACT = re.compile(r"(?:19|20)\d{6}"), 6
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
@@ -39,7 +40,7 @@ _ZONES |= {"cet": 1, "cest": 2, "eet": 2, "eest": 3, "bst": 1, "jst": 9}
 _RESPELLINGS: list[tuple[str, Any]] = [
     (r"^((?:19|20)\d\d)[ -]?q([1-4])$", lambda m: f"{m[1]}-{3 * int(m[2]) - 2:02}"),
     (r"^q([1-4])[ /-]?((?:19|20)\d\d)$", lambda m: f"{m[2]}-{3 * int(m[1]) - 2:02}"),
-    (r"^(\d{4})m(\d\d)$", r"\1-\2"),
+    (r"^(\d{4})m?(\d\d)$", r"\1-\2"),
     (r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1"),
     (r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] ?(?:\D{1,5}$)?", r"\1-\2-\3 "),
     (r"^(\d{4})[年년] ?(\d\d?)[月월]$", r"\1-\2-1"),
@@ -119,6 +120,16 @@ def _respelt(text: str) -> str:
 
 def is_date(cell: Cell) -> bool:
     return isinstance(cell, str) and any(_reads(cell, order) for order in DATE_ORDERS)
+
+
+def are_compact_dates(numbers: NDArray[np.float64]) -> bool:
+    """Whether all are days such as 20120131, or months such as 201201, and too many for chance."""
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers) or not 190_000 < numbers[0] < 21_010_000:
+        return False
+    days = np.unique(numbers if numbers[0] > 1e6 else 100 * numbers + 1)
+    valid = (_COMPACT.fullmatch(as_text(day)) and _reads(as_text(day), "ymd") for day in days)
+    return len(days) >= _FEWEST_COMPACT and all(valid)
 
 
 def _is_season(cell: str) -> bool:

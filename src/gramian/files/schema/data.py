@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from gramian.data.features import UNLIMITED
 from gramian.data.origin import ReadOptions
 from gramian.files.schema.steps import add
 from gramian.files.schema.stored import Record
@@ -37,7 +38,9 @@ TYPES: dict[str, Record] = {
         "data.summary.Summary", "rows missing levels percentiles counts magnitudes", since=3
     ),
     "Feature": Record(
-        "data.features.Feature", "name source view numbers levels position", [add(2, position=0)]
+        "data.features.Feature",
+        "name source view numbers levels position limits",
+        [add(2, position=0), add(3, limits=UNLIMITED)],
     ),
     "ReadOptions": Record(
         "data.origin.ReadOptions",
