@@ -65,6 +65,12 @@ class ClusterShards(Shards):
     def mapped(self, step: Callable[..., Batch], *args: Any) -> ClusterShards:
         return ClusterShards(self._client, self._submit(_on_shard, step, args), self.runtime)
 
+    def gathered(self) -> Batch:
+        return self.take(np.arange(self.size))
+
+    def spread(self, work: Callable[[Any], Result], jobs: Sequence[Any]) -> list[Result]:
+        return list(self._client.gather(run_each(self._client, work, jobs, name="job")))
+
     def take(self, positions: Indices) -> Batch:
         order = np.argsort(positions)
         places = zip(self._futures, self._by_shard(positions[order]), strict=True)

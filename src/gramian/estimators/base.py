@@ -25,7 +25,7 @@ from gramian.data.rows import Rows, column_labels, digests, for_user, is_lazy, r
 from gramian.data.table import Table
 from gramian.data.weights import read_weights, require_length
 from gramian.distributed.inputs import read_shards
-from gramian.fitting import choice, inputs
+from gramian.fitting import cells, choice, inputs
 from gramian.fitting.footprint import SAMPLE, Footprint
 from gramian.fitting.training import Training
 from gramian.kernels.base import Kernel
@@ -144,7 +144,12 @@ class KernelEstimator(BaseEstimator):
     def _rank(self) -> int | None:
         if self.landmarks not in ("pivoted", "uniform"):
             raise ValueError(f"landmarks must be 'pivoted' or 'uniform', not {self.landmarks!r}.")
-        return None if self.rank is None else whole("rank", self.rank, 1, MOST_LANDMARKS)
+        if self.rank is None:
+            return cells.RANK if self._cell_rows() else None
+        return whole("rank", self.rank, 1, MOST_LANDMARKS)
+
+    def _cell_rows(self) -> int | None:
+        return cells.cell_rows(getattr(self, "cells", None))
 
     @contextlib.contextmanager
     def _fitting(
@@ -238,7 +243,9 @@ class KernelEstimator(BaseEstimator):
         self.training_digests_ = _smallest(np.concatenate(shards.each(_digests)))
         kernel = self.kernel_._recentred(sample.rows) if centred else self.kernel_
         training = Training(shards, footprint, kernel, sampled, kept)
-        if rank is not None:
+        if rank is not None and (size := self._cell_rows()):
+            training.cells = size, rank
+        elif rank is not None:
             training.landmarks = self._landmarks(kernel, sample.rows, rank, shards.runtime)
             training.trace_error = basis.trace_error(
                 training.landmarks, sample.rows, shards.size, shards.runtime

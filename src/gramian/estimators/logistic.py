@@ -13,9 +13,10 @@ from sklearn.base import clone
 from gramian.estimators.ridge import RidgeModel
 from gramian.estimators.scores import SoftmaxClassifier
 from gramian.fitting import inputs
+from gramian.fitting.cells import minimised
 from gramian.fitting.labels import class_factors, classes_of, encode_classes
 from gramian.fitting.least_squares import problem
-from gramian.fitting.risk import Minimum, minimise
+from gramian.fitting.risk import Minimum
 from gramian.fitting.solved import Solved
 from gramian.fitting.training import Training
 from gramian.rkhs import Function
@@ -36,6 +37,7 @@ class KernelLogisticRegression(SoftmaxClassifier, RidgeModel):
     Args:
         C: The inverse of the penalty. A larger one follows the training rows more closely.
         class_weight: A factor for each label, or "balanced" to give the classes equal weight.
+        cells: As for `KernelRidge`.
         tol: It stops after a step that moves the scores by about this much.
         max_iter: The most steps. Two classes take about ten, and more classes with a large C
             take hundreds of cheaper ones.
@@ -54,6 +56,7 @@ class KernelLogisticRegression(SoftmaxClassifier, RidgeModel):
     C: float = 1.0
     _: KW_ONLY
     class_weight: Mapping[Any, float] | str | None = None
+    cells: bool | int | None = None
     tol: float = 1e-4
     max_iter: int = 1000
 
@@ -65,7 +68,7 @@ class KernelLogisticRegression(SoftmaxClassifier, RidgeModel):
         self._fit(X, y, sample_weight, None)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Minimum:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Minimum | None:
         with self._fitting(X, y, sample_weight, inputs.read_labels, self.fit_intercept) as training:
             self.classes_, totals = classes_of(training.shards, BYTES_EACH)
             factors = class_factors(self.class_weight, self.classes_, totals)
@@ -73,13 +76,13 @@ class KernelLogisticRegression(SoftmaxClassifier, RidgeModel):
             training = training.mapped(encode_classes, self.classes_, indicators, factors)
             return self._minimise(training, start)
 
-    def _minimise(self, training: Training, start: Function | Minimum | None) -> Minimum:
+    def _minimise(self, training: Training, start: Function | Minimum | None) -> Minimum | None:
         alpha = 0.0 if isinstance(self.C, float) and np.inf == self.C else 1 / positive("C", self.C)
         loss = Logistic() if len(self.classes_) == 2 else Softmax(len(self.classes_))
         settings = problem(alpha, self.fit_intercept, self.tol, self.max_iter)
-        found = minimise(training, loss, settings, start=start)
-        self.function_, self.n_iter_ = found.function, found.plan.iterations
-        self._record(found.plan, "Lower C, or raise max_iter or tol.")
+        self.function_, plan, found = minimised(training, loss, settings, start=start)
+        self.n_iter_ = max(1, plan.iterations)
+        self._record(plan, "Lower C, or raise max_iter or tol.")
         return found
 
     @property
@@ -105,4 +108,5 @@ def penalty_path(
             model = copy.copy(model).set_params(C=C)
             with solved.system.runtime:
                 solved = model._minimise(solved.training, solved)
+        assert solved is not None
         yield model, solved

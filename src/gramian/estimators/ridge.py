@@ -15,6 +15,7 @@ from gramian.distributed.predictions import ScoredRegressor, lazily
 from gramian.estimators.base import KernelEstimator
 from gramian.estimators.scores import ScoreClassifier
 from gramian.fitting import inputs
+from gramian.fitting.cells import in_cells, minimised
 from gramian.fitting.labels import class_factors, classes_of, encode_classes
 from gramian.fitting.least_squares import Problem, as_fit, combined, in_units, problem
 from gramian.fitting.risk import minimise
@@ -80,6 +81,8 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
             With the Huber loss, the last step as a share of its threshold: by default 1e-2.
         max_iter: The most passes over the rows. With another loss, the most Newton steps.
         fit_intercept: Whether there is a b.
+        cells: True, or the rows of a cell, for a fit in linear time that keeps local detail: `rank`
+            landmarks for each term of the kernel's sum, and exact solves in small cells.
         kernel_params: Further arguments of the kernel, as in scikit-learn.
 
     Examples:
@@ -92,6 +95,7 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
     _: KW_ONLY
     loss: str = "squared"
     epsilon: float = 1.35
+    cells: bool | int | None = None
     tol: float | None = None
     max_iter: int | None = None
 
@@ -118,8 +122,11 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
             ridges = [problem(a, self.fit_intercept, self.tol, self.max_iter) for a in alphas]
             solved: Solved | None
             if not (scales or shape):
-                solved = found = minimise(training, loss, ridges[0], start=start)
-                function, plan = found.function, found.plan
+                function, plan, solved = minimised(training, loss, ridges[0], start=start)
+            elif training.cells:
+                if len(alphas) > 1 or not (scales or count == 1):
+                    raise ValueError("With cells, several targets need one alpha and squared loss.")
+                function, plan, solved = *in_cells(training, loss, ridges[0]), None
             elif len(alphas) == 1 and isinstance(loss, Squared):
                 fit = ridges[0].solve(training, start, units)
                 function, plan = fit.function, fit.plan
@@ -238,6 +245,7 @@ class KernelRidgeClassifier(ScoreClassifier, RidgeModel):
 
     Args:
         class_weight: A factor for each label, or "balanced" to give the classes equal weight.
+        cells: As for `KernelRidge`.
 
     Examples:
         >>> KernelRidgeClassifier().fit([[0], [1], [5], [6]], list("aabb")).predict([[4]]).tolist()
@@ -247,6 +255,7 @@ class KernelRidgeClassifier(ScoreClassifier, RidgeModel):
     alpha: float = 1.0
     _: KW_ONLY
     class_weight: Mapping[Any, float] | str | None = None
+    cells: bool | int | None = None
     tol: float | None = None
     max_iter: int | None = None
 
@@ -257,7 +266,7 @@ class KernelRidgeClassifier(ScoreClassifier, RidgeModel):
         self._fit(X, y, sample_weight, None)
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Solved:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Solved | None:
         ridge = problem(self.alpha, self.fit_intercept, self.tol, self.max_iter)
         with self._fitting(X, y, sample_weight, inputs.read_labels, self.fit_intercept) as training:
             self.classes_, totals = classes_of(training.shards)
@@ -265,10 +274,14 @@ class KernelRidgeClassifier(ScoreClassifier, RidgeModel):
             binary = len(totals) == 2
             signs = (2 * np.eye(len(totals)) - 1)[:, int(binary) :]
             training = training.mapped(encode_classes, self.classes_, signs, factors)
-            fit, units = ridge.solve(training, start), np.ones(signs.shape[1])
-            self.n_iter_ = max(1, fit.plan.iterations)
-            self._keep(fit.function, fit.plan, units, binary)
-        return SolvedRidge(training, fit.system, fit.solution, units, binary)
+            fit, units = (
+                None if training.cells else ridge.solve(training, start),
+                np.ones(len(signs.T)),
+            )
+            function, plan = fit[:2] if fit else in_cells(training, Squared(), ridge)
+            self.n_iter_ = max(1, plan.iterations)
+            self._keep(function, plan, units, binary)
+        return fit and SolvedRidge(training, fit.system, fit.solution, units, binary)
 
 
 def _target_shape(batch: Batch) -> tuple[int, ...]:

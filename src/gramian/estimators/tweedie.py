@@ -13,8 +13,8 @@ from gramian.data.weights import read_exposure, read_weights
 from gramian.distributed.predictions import lazily
 from gramian.estimators.ridge import RidgeModel
 from gramian.fitting import inputs
+from gramian.fitting.cells import minimised
 from gramian.fitting.least_squares import problem
-from gramian.fitting.risk import minimise
 from gramian.runtime import Floats
 from gramian.runtime.arguments import real
 from gramian.solvers.losses import Loss, Squared, Tweedie
@@ -33,6 +33,7 @@ class KernelTweedieRegressor(RegressorMixin, RidgeModel):
         power: 1 for counts (Poisson), 2 for positive costs (Gamma), and between them for costs
             that are often 0. It may be larger. 0 is least squares, without the exponential.
         alpha: The penalty. It is set against the mean loss, so more rows call for a smaller one.
+        cells: As for `KernelRidge`.
         tol: It stops after a step that moves the scores by about this much.
         max_iter: The most Newton steps.
 
@@ -46,6 +47,7 @@ class KernelTweedieRegressor(RegressorMixin, RidgeModel):
     power: float = 1.0
     _: KW_ONLY
     alpha: float = 1.0
+    cells: bool | int | None = None
     tol: float = 1e-4
     max_iter: int = 1000
 
@@ -72,9 +74,9 @@ class KernelTweedieRegressor(RegressorMixin, RidgeModel):
         with self._fitting(X, y, sample_weight, inputs.read_column, self.fit_intercept) as training:
             alpha *= sum(training.shards.each(_total_weight))
             settings = problem(alpha, self.fit_intercept, self.tol, self.max_iter)
-            found = minimise(training.mapped(_in_a_column), loss, settings)
-            self.function_, self.n_iter_ = found.function, found.plan.iterations
-            self._record(found.plan, "Raise alpha, max_iter or tol.")
+            self.function_, plan, _ = minimised(training.mapped(_in_a_column), loss, settings)
+            self.n_iter_ = max(1, plan.iterations)
+            self._record(plan, "Raise alpha, max_iter or tol.")
         return self
 
     def _loss(self) -> Loss:

@@ -146,6 +146,10 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     def head(self, count: Value) -> Value:
         return self.graph.node("Slice", self, _int64([0]), count, example=self.example)
 
+    def nonzero(self) -> Value:
+        """The positions in a vector that are true."""
+        return self.graph.node("NonZero", self, example=np.zeros((1, 1), np.int64)).reshape(-1)
+
     def argmax(self) -> Value:
         """Along each row. A tie goes to the first."""
         return self.graph.node("ArgMax", self, example=self.example.argmax(1), axis=1, keepdims=0)

@@ -64,11 +64,11 @@ class SolvedRidge(Solved):
 
 def fit_solved(
     model: Any, X: Any, y: Any, sample_weight: Any = None, start: Function | None = None
-) -> Solved:
+) -> Solved | None:
     """Fit an estimator that solves a `RidgeSystem`, as its `fit` does.
 
     `start` is the `function_` of an earlier fit with the same kernel and targets of the same kind,
-    on any rows. It only saves iterations.
+    on any rows. It only saves iterations. A fit in cells leaves no one system.
     """
     solved: Solved | None = model._fit(X, y, sample_weight, start)
     if solved is None:

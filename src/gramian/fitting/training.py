@@ -33,8 +33,9 @@ class Training:
 
     Attributes:
         kernel: The one to compute with, which may differ from the user's by its origin.
-        sampled: The positions of a shuffled sample; only for a fit with landmarks.
+        sampled: The positions of a shuffled sample; not for an exact fit.
         kept: Each row's position in the caller's X, if some were left out.
+        cells: For a fit in cells: the most rows in one, and the landmarks of each term.
     """
 
     shards: Shards
@@ -44,6 +45,7 @@ class Training:
     kept: Indices | None = None
     landmarks: Basis | None = None
     trace_error: float | None = None
+    cells: tuple[int, int] | None = None
 
     @property
     def runtime(self) -> Runtime:

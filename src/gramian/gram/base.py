@@ -129,6 +129,14 @@ class Gram:
         self.runtime.run(work, jobs, add)
         return out[0] if V.ndim == 1 else np.ascontiguousarray(out.T)
 
+    def blocks_matmul(self, blocks: list[tuple[slice, slice]], V: Floats) -> Floats:
+        """K @ V for a matrix V, as if K were 0 outside these blocks of rows and columns."""
+        out = np.zeros((self.shape[0], V.shape[1]))
+        products = self.runtime.map(lambda block: self.take(*block).matmul(V[block[1]]), blocks)
+        for (rows, _), product in zip(blocks, products, strict=True):
+            out[rows] += product
+        return out
+
     def rmatmul(self, V: Floats) -> Floats:
         """K.T @ V."""
         vectors = self.arrays.vectors(np.atleast_2d(V.T))

@@ -41,10 +41,10 @@ class Centres:
     def product(self, count: int, runtime: Runtime) -> Product:
         """What gives k(X, centres) @ V, for a job of `count` rows in one batch or several."""
         length, width = (*self._rows.shape, 1)[:2]
+        if are_few_rows(count, runtime) and self._split:
+            return functools.partial(self._row_by_row, runtime)
         small = count <= _FEW_ROWS or count * length * (width + 10) <= _FEW_CELLS
         plain = small and runtime.device is None
-        if plain and 0 < count <= _FEW_ROWS and self._split:
-            return functools.partial(self._row_by_row, runtime)
         return self._by_tiles("all", self._kernel, plain, runtime)
 
     def _by_tiles(self, name: str, kernel: Kernel, plain: bool, runtime: Runtime) -> Product:
@@ -62,9 +62,9 @@ class Centres:
         if len(rows.shape) < 2 or sp.issparse(rows) or 0 in rows.shape:
             return None
         parts = summands(self._kernel)
-        if not (chosen := [part for part in parts if _takes_any_finite_row(part)]):
+        if not (chosen := [part for part in parts if takes_any_finite_row(part)]):
             return None
-        others = [part.kernel for part in parts if not _takes_any_finite_row(part)]
+        others = [part.kernel for part in parts if not takes_any_finite_row(part)]
         return RowForm(chosen, rows, _CELLS), Sum.of(*others) if others else None
 
     @np.errstate(all="ignore")
@@ -80,7 +80,12 @@ class Centres:
         return product
 
 
-def _takes_any_finite_row(summand: Summand) -> bool:
+def are_few_rows(count: int, runtime: Runtime) -> bool:
+    """Whether so many rows are best predicted one at a time, by a `RowForm`."""
+    return 0 < count <= _FEW_ROWS and runtime.device is None
+
+
+def takes_any_finite_row(summand: Summand) -> bool:
     """A `RowForm` checks nothing else: neither signs, nor norms, nor what a warp returns."""
     return bool(summand.formula and summand.leaves) and all(
         isinstance(leaf.kernel, DistanceKernel)

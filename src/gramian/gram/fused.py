@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _FEWEST_ROWS, _MOST_ROWS, _ROW_BYTES = 40 * HEIGHT, 160 * HEIGHT, 2**19
 _SPARSE_ROWS = 10 * HEIGHT
 # The side of a job for derivatives, whose sums are in the precision of the tiles.
 _GRADIENT_SIDE = 8 * WIDTH
+_BLOCK_ROWS = 32 * WIDTH
 
 Place = tuple[slice, slice]
 
@@ -112,6 +114,18 @@ class Fused(NamedTuple):
         turned = Fused(self.programs, self.columns, self.rows)
         return turned._product(self.programs.transposed, V, symmetric)
 
+    def blocks_matmul(self, blocks: list[Place], V: Floats) -> Floats:
+        """For a few vectors. A block's rows are cut into jobs, so that each stays short."""
+        out = np.zeros((V.shape[1], len(self.rows)))
+        places = [
+            (columns, slice(top, min(top + _BLOCK_ROWS, rows.stop)))
+            for rows, columns in blocks
+            for top in range(rows.start, rows.stop, _BLOCK_ROWS)
+        ]
+        turned = Fused(self.programs, self.columns, self.rows)
+        turned._add_few(self.programs.transposed, V, False, out, places)
+        return out.T
+
     def rmatmul(self, V: Any) -> Floats:
         return self._product(self.programs.values, V, False)
 
@@ -127,7 +141,9 @@ class Fused(NamedTuple):
             self._add_few(values, matrix, symmetric, out)
         return out[0] if V.ndim == 1 else np.ascontiguousarray(out.T)
 
-    def _add_few(self, values: Values, matrix: Floats, half: bool, out: Floats) -> None:
+    def _add_few(
+        self, values: Values, matrix: Floats, half: bool, out: Floats, only: Sequence[Place] = ()
+    ) -> None:
         programs, (length, count) = self.programs, matrix.shape
         vectors = np.zeros((count, length + WIDTH))
         vectors[:, :length] = matrix.T
@@ -151,7 +167,8 @@ class Fused(NamedTuple):
 
         # Sums across depend on where jobs end, so those must not depend on the threads.
         threads = 2 if half else programs.runtime.threads
-        self._run(work, self._places(half, programs.job_rows, programs.cost, threads), add)
+        places = list(only) or self._places(half, programs.job_rows, programs.cost, threads)
+        self._run(work, places, add)
 
     def _add_many(self, values: Values, matrix: Any, out: Floats) -> None:
         programs, dtype = self.programs, self.programs.arrays.dtype

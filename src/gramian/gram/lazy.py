@@ -154,6 +154,11 @@ class KernelGram(Gram):
             return super().matmul(V)
         return self._fused.matmul(V, self.symmetric)
 
+    def blocks_matmul(self, blocks: list[tuple[slice, slice]], V: Floats) -> Floats:
+        if self._fused and V.shape[1] <= FEW_VECTORS:
+            return self._fused.blocks_matmul(blocks, V)
+        return super().blocks_matmul(blocks, V)
+
     def rmatmul(self, V: Floats) -> Floats:
         return self._fused.rmatmul(V) if self._fused else super().rmatmul(V)
 

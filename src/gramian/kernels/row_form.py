@@ -28,6 +28,8 @@ from gramian.runtime import Floats, Indices
 # The distances that share one comparison. Their rates are a dense matrix.
 _MOST_SHARING = 64
 
+Choice = Callable[[Floats], Any]
+
 
 class _Input(NamedTuple):
     """The sum over `axes(rows)` of the metric's term times these rates.
@@ -77,14 +79,17 @@ class RowForm:
         with numbered_as(self.columns):
             return dense_numbers(chosen)
 
-    def __call__(self, row: Any) -> Any:
-        """From one row of `numbers`, as a matrix, to a matrix of one row of kernel values."""
+    def __call__(self, row: Any, chosen: Choice = np.asarray) -> Any:
+        """From one row of `numbers`, as a matrix, to a matrix of one row of kernel values.
+
+        `chosen` picks some centres from a matrix that has a column for each.
+        """
         found = {}
         for places, axes, compare in self._steps:
-            distances = compare(axes(row))
+            distances = compare(axes(row), chosen)
             for index, place in enumerate(places):
                 found[place] = distances.take([index], 0) if len(places) > 1 else distances
-        total = np.zeros((1, self._count))
+        total = chosen(np.zeros((1, self._count)))
         for summand, first, last in zip(self._summands, self._ends, self._ends[1:], strict=False):
             inputs = (found[place] for place in range(first, last))
             assert summand.formula
@@ -111,17 +116,19 @@ class RowForm:
 
     def _against(
         self, centres: Floats, metric: Metric, rates: Floats, reach: float = 0.0
-    ) -> Callable[[Any], Any]:
-        norms = np.square(centres).sum(axis=1)
+    ) -> Callable[[Any, Choice], Any]:
+        norms = np.square(centres).sum(axis=1)[None]
         if metric == PRODUCT or (metric == SQUARED and norms.max() < reach):
             columns = np.ascontiguousarray(centres.T)
             if metric == PRODUCT:
-                return lambda x: x @ columns
-            return lambda x: np.maximum((-2 * x) @ columns + norms + (x * x) @ rates.T, 0)
+                return lambda x, of: x @ of(columns)
+            return lambda x, of: np.maximum(
+                (-2 * x) @ of(columns) + of(norms) + (x * x) @ rates.T, 0
+            )
         places = spans(len(centres), max(64, self._cells // centres.shape[1]))
         blocks = [np.ascontiguousarray(centres[place].T) for place in places]
-        return lambda x: np.hstack(
-            [rates @ evaluate(metric.term, np, x.reshape(-1, 1), block) for block in blocks]
+        return lambda x, of: np.hstack(
+            [rates @ evaluate(metric.term, np, x.reshape(-1, 1), of(block)) for block in blocks]
         )
 
 

@@ -65,7 +65,7 @@ class Function:
             coef = sp.csr_array(self.coef, dtype=np.float64, copy=True)
         else:
             coef = np.array(self.coef, dtype=np.float64)
-        if coef.ndim not in (1, 2) or coef.shape[0] != centers.shape[0]:
+        if coef.ndim not in (1, 2) or coef.shape[0] != self._coef_count(centers):
             raise ValueError(
                 f"coef has shape {coef.shape}, but there are {centers.shape[0]} centers. Give one "
                 "number, or one row of numbers, for each."
@@ -87,6 +87,9 @@ class Function:
             coef=coef,
             intercept=intercept if intercept.ndim else float(intercept),
         )
+
+    def _coef_count(self, centers: Rows) -> int:
+        return int(centers.shape[0])
 
     def __call__(self, X: Any, runtime: Runtime | None = None) -> Floats:
         """The values at these rows: one for each row, or one column for each output."""

@@ -209,11 +209,9 @@ def _begun(batch: Batch, constant: Floats, offset: Offset) -> Batch:
 
 
 def _differentiated(batch: Batch, loss: Loss) -> Batch:
-    y, scores = batch.targets[:2]
-    gradient = loss.gradient(y, scores)
-    curvature = np.maximum(loss.curvature(y, scores)[:, 0], np.abs(gradient).max(1) / loss.max_step)
-    curvature = np.maximum(curvature, 1e-12 * curvature.mean() + 1e-100) * batch.weights
-    return _changed(batch, gradient=gradient * batch.weights[:, None], curvature=curvature)
+    state: State = batch.targets
+    gradient, curvature = loss.weighted_derivatives(state.y, state.scores, batch.weights)
+    return _changed(batch, gradient=gradient, curvature=curvature)
 
 
 def _totals(batch: Batch, loss: Loss) -> tuple[float, float, float]:

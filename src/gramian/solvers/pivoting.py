@@ -40,11 +40,13 @@ class PivotedFactor(NamedTuple):
     pivots: Indices
 
 
-def pivoted_cholesky(gram: Gram, rank: int, rng: np.random.Generator) -> PivotedFactor:
+def pivoted_cholesky(
+    gram: Gram, rank: int, rng: np.random.Generator, exhausted: float = _EXHAUSTED
+) -> PivotedFactor:
     """At most `rank` pivots, drawn in blocks in proportion to what is left of the diagonal."""
     size, runtime = gram.shape[0], gram.runtime
     diagonal = gram.diag()
-    left, floor = diagonal.copy(), _EXHAUSTED * np.abs(diagonal)
+    left, floor = diagonal.copy(), exhausted * np.abs(diagonal)
     features = np.empty((size, min(rank, size)))
     pivots = np.empty(0, np.intp)
     with runtime.progress("Choosing landmarks") as report:

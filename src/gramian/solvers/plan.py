@@ -14,6 +14,7 @@ class Plan:
         iterations: Passes over the data, or pairs of coefficients moved in an SVM.
         rank: The number of landmarks, or None for an exact fit.
         trace_error: The share of the Gram matrix's trace that the landmarks miss.
+        cells: The number of cells that were solved exactly, beside the landmarks.
     """
 
     solver: str
@@ -22,9 +23,12 @@ class Plan:
     iterations: int = 0
     rank: int | None = None
     trace_error: float | None = None
+    cells: int = 0
 
     def __str__(self) -> str:
         form = "exact" if self.rank is None else f"{self.rank:,} landmarks"
+        if self.cells:
+            form += f" and {self.cells:,} cells"
         if self.trace_error is not None:
             form += f" (trace error {self.trace_error:.2%})"
         state = "converged" if self.converged else "NOT converged"

@@ -79,6 +79,14 @@ class Shards:
         """The same rows, with the targets and weights that the step gives them."""
         return Shards(step(self._whole, *args))
 
+    def gathered(self) -> Batch:
+        """All rows, in this process."""
+        return self._whole
+
+    def spread(self, work: Callable[[Any], Result], jobs: Sequence[Any]) -> list[Result]:
+        """The results of jobs that need no shard, from wherever the shards are worked on."""
+        return self.runtime.map(work, jobs)
+
     def take(self, positions: Indices) -> Batch:
         """These rows, in this order and in this process."""
         return self._whole[positions]

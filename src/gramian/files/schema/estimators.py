@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gramian.files.schema.steps import Step
+from gramian.files.schema.steps import Step, add
 from gramian.files.schema.stored import Estimator, Record
 
 
@@ -30,8 +30,9 @@ def kernel_estimator(
 TYPES: dict[str, Record] = {
     "KernelRidge": kernel_estimator(
         "ridge.KernelRidge",
-        "fit_intercept kernel_params alpha loss epsilon tol max_iter",
+        "fit_intercept kernel_params alpha loss epsilon cells tol max_iter",
         "n_iter_",
+        [add(3, cells=None)],
     ),
     "KernelRidgeCV": kernel_estimator(
         "ridge.KernelRidgeCV",
@@ -40,18 +41,20 @@ TYPES: dict[str, Record] = {
     ),
     "KernelRidgeClassifier": kernel_estimator(
         "ridge.KernelRidgeClassifier",
-        "fit_intercept kernel_params alpha class_weight tol max_iter",
+        "fit_intercept kernel_params alpha class_weight cells tol max_iter",
         "classes_ n_iter_",
+        [add(3, cells=None)],
     ),
     "KernelLogisticRegression": kernel_estimator(
         "logistic.KernelLogisticRegression",
-        "fit_intercept kernel_params C class_weight tol max_iter",
+        "fit_intercept kernel_params C class_weight cells tol max_iter",
         "classes_ n_iter_",
+        [add(3, cells=None)],
         since=2,
     ),
     "KernelTweedieRegressor": kernel_estimator(
         "tweedie.KernelTweedieRegressor",
-        "fit_intercept kernel_params power alpha tol max_iter",
+        "fit_intercept kernel_params power alpha cells tol max_iter",
         "n_iter_",
         since=3,
     ),

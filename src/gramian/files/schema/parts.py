@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gramian.files.schema.steps import add
 from gramian.files.schema.stored import Record
 
 # The kernels of scikit-learn that a Gaussian process translates.
@@ -16,9 +17,18 @@ _FOREIGN = {
 
 TYPES: dict[str, Record] = {
     "Function": Record("rkhs.function.Function", "kernel centers coef intercept weights single"),
+    "CellFunction": Record(
+        "rkhs.cells.CellFunction", "kernel centers coef intercept single partitions", since=3
+    ),
+    "Partition": Record("rkhs.cells.Partition", "kernel columns tree members bounds", since=3),
+    "Tree": Record("solvers.cells.tree.Tree", "columns bands children", since=3),
     "Variance": Record("fitting.variance.Variance", "function", since=2),
     "Mercer": Record("rkhs.distributions.Mercer", "eigenvalues eigenfunctions"),
-    "Plan": Record("solvers.plan.Plan", "solver precision converged iterations rank trace_error"),
+    "Plan": Record(
+        "solvers.plan.Plan",
+        "solver precision converged iterations rank trace_error cells",
+        [add(3, cells=0)],
+    ),
     "Diagnosis": Record("learning.diagnosis.Diagnosis", "verdict nearest typical"),
     **{
         f"sklearn.{name}": Record(f"sklearn.gaussian_process.kernels.{name}", fields, since=2)

@@ -50,6 +50,16 @@ class Loss:
         """From the solver's columns of scores to a model's. A vector gives one score a row."""
         return np.ones(1)
 
+    def weighted_derivatives(
+        self, y: Floats, scores: Floats, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """The gradient, and one positive curvature for each row, as a Newton step takes them."""
+        gradient = self.gradient(y, scores)
+        least = np.abs(gradient).max(1) / self.max_step
+        curvature = np.maximum(self.curvature(y, scores)[:, 0], least)
+        curvature = np.maximum(curvature, 1e-12 * curvature.mean() + 1e-100)
+        return gradient * weights[:, None], curvature * weights
+
     def along(
         self, y: Floats, scores: Floats, weights: Floats, moves: Floats
     ) -> tuple[float, Floats, Floats]:
