@@ -68,9 +68,8 @@ def fit_solved(
     """Fit an estimator that solves a `RidgeSystem`, as its `fit` does.
 
     `start` is the `function_` of an earlier fit with the same kernel and targets of the same kind,
-    on any rows. It only saves iterations. A fit in cells leaves no one system.
+    on any rows. It only saves iterations. A fit in cells, with several alphas or with a robust
+    loss leaves no one system.
     """
     solved: Solved | None = model._fit(X, y, sample_weight, start)
-    if solved is None:
-        raise ValueError("A fit with several alphas or a robust loss has no one system.")
     return solved

@@ -18,7 +18,9 @@ _FOREIGN = {
 TYPES: dict[str, Record] = {
     "Function": Record("rkhs.function.Function", "kernel centers coef intercept weights single"),
     "CellFunction": Record(
-        "rkhs.cells.CellFunction", "kernel centers coef intercept single partitions", since=3
+        "rkhs.cells.CellFunction",
+        "kernel centers coef intercept weights single partitions",
+        since=3,
     ),
     "Partition": Record("rkhs.cells.Partition", "kernel columns tree members bounds", since=3),
     "Tree": Record("solvers.cells.tree.Tree", "columns bands children", since=3),
