@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -52,14 +53,20 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     Args:
         class_weight: What it costs to miss each class: a dict, or "balanced" for the inverse of
             its frequency. `predict` multiplies the probabilities by it. They stay calibrated.
+        recall: With two classes, the share of the positive rows that `predict` must catch. It
+            flags as few rows as it can. `certificate_` states the promise.
+        precision: Or the share of the flagged rows that must be positive. It flags as many as it
+            can. `fit` raises a `ValueError` if the held-out rows cannot back either promise.
+        cost: Or how many false alarms one miss is worth. The threshold is 1 / (1 + cost).
+        positive: The label to flag. By default it is the rarer of the two.
 
     Attributes:
         classes_: The labels, sorted.
         class_weight_: The weight of each.
         auc_certificate_: With two classes, the bound on 1 - AUC from the held-out rows, or None.
         balanced_certificate_: That on each class's error and on their mean, or None.
-        positive_: With two classes, the rarer one, or the one that `with_threshold` was given.
-        threshold_: After `with_threshold`, the probability from which `positive_` is predicted.
+        positive_: With two classes, `positive`, or else the rarer one.
+        threshold_: The probability from which `positive_` is predicted, or None.
 
     Examples:
         >>> from sklearn.datasets import load_iris
@@ -71,6 +78,10 @@ class AutoClassifier(ScoredClassifier, AutoModel):
 
     _: KW_ONLY
     class_weight: Any = None
+    recall: float | None = None
+    precision: float | None = None
+    cost: float | None = None
+    positive: Any = None
 
     _models = ("auto", "ridge", "svm", "fda")
 
@@ -120,25 +131,21 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         cost: float | None = None,
         positive: Any = None,
     ) -> Self:
-        """A copy that predicts the class `positive` wherever its probability reaches `threshold_`.
+        """A copy with these arguments, as if it had been fitted with them. Nothing is solved again.
 
-        Give one of the first three arguments. The copy's `certificate_` states the promise, which
-        holds with confidence 1 - `delta`.
-
-        Args:
-            recall: The share of the positive rows to catch. As few rows as possible are flagged.
-            precision: The share of the flagged rows that must be positive. As many rows as
-                possible are flagged.
-            cost: How many false alarms one miss is worth. The threshold is 1 / (1 + cost).
-            positive: The label to flag. By default it is `positive_`, the rarer of the two.
+        Give one of the first three. Without `positive`, the same class is flagged as before.
 
         Raises:
             ValueError: If there are more than two classes, or if the held-out rows cannot back the
                 promise. The message says how many it takes.
         """
         check_is_fitted(self)
-        aims = {"recall": recall, "precision": precision, "cost": cost}
-        return thresholds.thresholded(self, aims, positive)
+        rule = copy.copy(self).set_params(recall=recall, precision=precision, cost=cost)
+        if thresholds.aim_of(rule) is None:
+            raise ValueError(thresholds.ONE_AIM)
+        rule.positive = self.positive if positive is None else positive
+        thresholds.choose(rule)
+        return rule
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         model = super().refit(X, y, sample_weight)
@@ -187,7 +194,11 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         return self._with_status(replace(found, notes=(*self._calibration_set.notes, *notes)))
 
     def _fit(self, *args: Any, **options: Any) -> None:
+        aim = thresholds.aim_of(self)
         super()._fit(*args, **options)
+        if aim is not None:
+            thresholds.choose(self)
+            return
         rows = self._calibration_set or self._out_of_fold
         if rows is None or rows.probabilities is None:
             return
@@ -196,8 +207,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             warn(
                 f"predict flags nobody: it gives {self.positive_!r} to none of {len(chosen):,} "
                 "rows that the model had not seen. predict_proba may still rank them well (see "
-                "auc_certificate_). To choose whom to flag, use with_threshold(recall=0.8), or its "
-                "precision= or cost=.",
+                "auc_certificate_). To choose whom to flag, pass recall=0.8, precision= or cost=, "
+                "here or to with_threshold.",
                 FlagsNobodyWarning,
             )
 
@@ -219,6 +230,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 f"Every row of {some(lost)} was held out, so the model never predicts that. Merge "
                 "rare classes, or pass holdout=0.",
             )
+        if self.positive is not None or thresholds.aim_of(self):
+            thresholds.require_flaggable(trained, self.positive)
         super()._check(split)
 
     def _select(self, sample: Sample, y: NDArray[Any], options: Options, budget: Budget) -> Found:
@@ -226,6 +239,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         self.class_weight_ = self._class_weights(trained, counts, sample)
         # Of two that are equally common, the second is positive, as in scikit-learn.
         self.positive_ = trained.tolist()[int(counts[1] <= counts[0])] if len(counts) == 2 else None
+        if self.positive is not None:
+            self.positive_ = trained.tolist()[trained.tolist().index(self.positive)]
         self.threshold_: float | None = None
         self._aim: tuple[str, float] | None = None
         chosen = select(Classification(sample, options, budget))

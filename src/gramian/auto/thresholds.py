@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,22 +16,45 @@ from gramian.runtime.arguments import positive, probability
 if TYPE_CHECKING:
     from gramian.auto.classifier import AutoClassifier
 
-Model = TypeVar("Model", bound="AutoClassifier")
+ONE_AIM = "Give exactly one of recall=, precision= and cost=."
 
 
-def thresholded(model: Model, aims: dict[str, float | None], label: Any) -> Model:
-    if len(given := [(name, aim) for name, aim in aims.items() if aim is not None]) != 1:
-        raise ValueError("Give exactly one of recall=, precision= and cost=.")
-    name, aim = given[0]
-    aim = positive(name, aim) if name == "cost" else probability(name, aim)
-    rule = copy.copy(model)
-    rule.positive_, rule._aim = _to_flag(model, label), (name, aim)
+def aim_of(model: AutoClassifier) -> tuple[str, float] | None:
+    """The one of its arguments that sets a threshold, checked."""
+    checks = {"recall": probability, "precision": probability, "cost": positive}
+    given = [(name, aim) for name in checks if (aim := getattr(model, name)) is not None]
+    if len(given) > 1:
+        raise ValueError(ONE_AIM)
+    return next(((name, checks[name](name, aim)) for name, aim in given), None)
+
+
+def require_flaggable(classes: list[Any], label: Any) -> None:
+    if len(classes) != 2:
+        raise ValueError(
+            f"A threshold is for two classes, and the model has {len(classes)} ({some(classes)}). "
+            "Fit it to one class against the rest, or use class_weight or "
+            "predict_set(X, per_class=True)."
+        )
+    if label is not None and (np.ndim(label) or label not in classes):
+        raise ValueError(f"positive={label!r} is not one of the classes, {some(classes)}.")
+
+
+def choose(rule: AutoClassifier) -> None:
+    """Set the threshold that a fitted model's arguments ask for, and its certificate."""
+    classes = known_classes(rule)
+    label = rule.positive_ if rule.positive is None else rule.positive
+    require_flaggable(classes, label)
+    if label is None:
+        raise ValueError(f"Say which of {some(classes)} to flag, with positive=.")
+    rule.positive_, rule._aim = classes[classes.index(label)], aim_of(rule)
+    assert rule._aim is not None
+    name, aim = rule._aim
     # It was for other predictions, and the held-out rows can back only one claim about these.
     rule.balanced_certificate_ = None
     if name == "cost":
         rule.threshold_ = 1 / (1 + aim)
         rule.certificate_ = measured(rule)
-        return rule
+        return
     rows = rule._held_out(f"A threshold for a {name}")
     held = _flagging(rule, rows)
     if rows.digests is not None:
@@ -49,7 +71,6 @@ def thresholded(model: Model, aims: dict[str, float | None], label: Any) -> Mode
         pilot = _flagging(rule, rule._out_of_fold)
         rule.threshold_, found = held.for_precision(aim, rule.delta, pilot)
     rule.certificate_ = rule._stated(found)
-    return rule
 
 
 def measured(rule: AutoClassifier) -> Certificate | None:
@@ -61,22 +82,6 @@ def measured(rule: AutoClassifier) -> Certificate | None:
         return rule._stated(held.cost(rule.threshold_, aim, rule.delta))
     measure = held.recall if name == "recall" else held.precision
     return rule._stated(measure(rule.threshold_, rule.delta))
-
-
-def _to_flag(model: AutoClassifier, label: Any) -> Any:
-    classes = known_classes(model)
-    if len(classes) != 2:
-        raise ValueError(
-            f"A threshold is for two classes, and the model has {len(classes)} ({some(classes)}). "
-            "Fit it to one class against the rest, or use class_weight or "
-            "predict_set(X, per_class=True)."
-        )
-    label = model.positive_ if label is None else label
-    if label is None:
-        raise ValueError(f"Say which of {some(classes)} to flag, with positive=.")
-    if np.ndim(label) or label not in classes:
-        raise ValueError(f"positive={label!r} is not one of the classes, {some(classes)}.")
-    return classes[classes.index(label)]
 
 
 def _flagging(rule: AutoClassifier, rows: CalibrationSet) -> Flagging:

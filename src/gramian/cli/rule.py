@@ -54,10 +54,3 @@ class Rule:
                 f"{listed(classes)}."
             )
         return max(alike, key=lambda label: str(label) == self.positive)
-
-    def applied(self, model: Any, positive: Any) -> Any:
-        if self.goal:
-            return model.with_threshold(**self.goal, positive=positive)
-        if positive is not None:
-            model.positive_ = positive
-        return model

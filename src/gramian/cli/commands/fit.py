@@ -76,10 +76,10 @@ def _fit(
     X, target, roles = examples.shards or examples.X, examples.target, examples.roles
     positive = wishes.rule.class_in(target)
     family = AutoClassifier if target.task == "classification" else AutoRegressor
-    model: Any = family(random_state=run.seed, **wishes.options, **run.resources)
+    rule = wishes.rule.goal | ({} if positive is None else {"positive": positive})
+    model: Any = family(random_state=run.seed, **wishes.options, **rule, **run.resources)
     with warnings.catch_warnings(action="ignore", category=FlagsNobodyWarning):
-        model.fit(X, target.values, **examples.of_rows)
-    final = model = wishes.rule.applied(model, positive)
+        final = model.fit(X, target.values, **examples.of_rows)
     if wishes.refit:
         final = model.refit(X, target.values, examples.of_rows.get("sample_weight"))
     rows, held = examples.take(model.holdout_rows_)

@@ -17,6 +17,12 @@ def _classes_from_1(fields: Fields) -> Fields:
     return fields | {"holdout_scores_": scores, "class_weight_": np.ones(classes)}
 
 
+def _threshold_from_2(fields: Fields) -> Fields:
+    """What `with_threshold` was given becomes its arguments."""
+    aim = fields.get("threshold_aim_")
+    return fields | {aim[0]: aim[1], "positive": fields["positive_"]} if aim else fields
+
+
 TYPES: dict[str, Record] = {
     "Calibration": Record("auto.calibration.Calibration", "knots slopes"),
     "Unseen": Record(
@@ -26,7 +32,7 @@ TYPES: dict[str, Record] = {
     ),
     "AutoClassifier": auto_model(
         "classifier.AutoClassifier",
-        "class_weight",
+        "class_weight recall precision cost positive",
         "classes_ calibration_:_calibration class_weight_ positive_ threshold_ threshold_aim_:_aim "
         "auc_certificate_ balanced_certificate_ holdout_:_calibration_set "
         "out_of_fold_:_out_of_fold",
@@ -35,6 +41,7 @@ TYPES: dict[str, Record] = {
             add(2, positive_=None, threshold_=None, threshold_aim_=None),
             add(2, auc_certificate_=None, balanced_certificate_=None),
             add(2, holdout_=None, out_of_fold_=None),
+            when_fitted(3, _threshold_from_2),
         ],
     ),
 }
