@@ -8,7 +8,7 @@ held-out rows. `refit` solves again, and `recalibrate` certifies again.
 from __future__ import annotations
 
 import copy
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,12 +21,16 @@ from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
 from gramian.auto.explain import importances, typical_rows
 from gramian.auto.forecast import clock_of
+from gramian.auto.identifiers import KnownGroups
 from gramian.auto.sample import Labelled, Sample, encoded, smallest_digests, total_weight
 from gramian.auto.select import METHODS, Options
 from gramian.auto.split import Split, Splitter, generator, labelled, on_cluster, target_reader
 from gramian.auto.table_model import TableModel
-from gramian.bounds import Certificate, certify
-from gramian.bounds.overlap import merged, trained_on
+from gramian.bounds import Certificate
+from gramian.bounds.copies import counted_once
+from gramian.bounds.held_out import HeldOut
+from gramian.bounds.overlap import DIGESTS_KEPT, merged, row_digests, trained_on
+from gramian.bounds.screening import screened
 from gramian.data.table import Table
 from gramian.distributed.sampling import require_distributable
 from gramian.distributed.shards import ClusterShards
@@ -65,7 +69,7 @@ class AutoModel(TableModel):
 
     Attributes:
         certificate_: The bound for this very model from the held-out rows, or None.
-        holdout_rows_: Their positions in X.
+        holdout_rows_: Their positions in X, with those of their copies.
         holdout_status_: What bounds, intervals and sets amount to: a "certificate", a "backtest"
             on the latest rows, or an "estimate".
         columns_: The kind of each column, by name.
@@ -102,11 +106,14 @@ class AutoModel(TableModel):
     ) -> Self:
         """Hold rows out, learn a kernel and a model from the others, and certify that model.
 
+        Copies of a row count once. Where rows share an identifier, as a patient's visits do, the
+        certificate is for new patients, and the model learns from all the known ones.
+
         Args:
             X: A pandas, Polars or Arrow frame, an array, or a list of strings. Given a Dask frame
                 or array, it learns the kernel from a sample and solves on the cluster.
             y: The target of each row.
-            groups: A name for each row, if rows belong together, as a patient's visits do. Whole
+            groups: A column's name, or a name for each row, if rows belong together. Whole
                 groups are then held out, and the model is tuned and certified for new groups.
             sample_weight: How much each row counts, in the fit and in the certificate. Only the
                 ratios matter, and a row of weight 0 is left out.
@@ -121,32 +128,40 @@ class AutoModel(TableModel):
         return self
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A copy with the same encoding, kernel and choices, solved on these rows.
+        """A copy with the same kernel and choices, solved on these rows.
 
         Pass all rows, to use the held-out ones too, or old and new rows together. Intervals, sets
-        and thresholds carry over. They and the bound are estimates until `recalibrate`.
+        and thresholds carry over. They and the bound are estimates until `recalibrate`. New levels
+        of a category are learned. If they have many rows, all else is learned again too.
+
+        Raises:
+            ValueError: If what carries over would be far off, as when the weights are omitted.
         """
         check_is_fitted(self)
-        model = copy.copy(self)
+        if on_cluster(X):
+            require_distributable(self.model, exact=self.estimator_.rank is None)
+        first = refit.to_start_from(self, X, y, sample_weight)
+        rows = X if on_cluster(X) else first.encoder_.read(X, *first._reading(), warn=False)
         with self._runtime() as runtime, Budget(runtime) as budget:
-            if on_cluster(X):
-                require_distributable(self.model, exact=self.estimator_.rank is None)
-            else:
-                X = self.encoder_.read(X, *self._reading(), warn=False)
-            splitter = Splitter(0, is_classifier(self), runtime, generator(0), self.encoder_)
-            _, shards, local, _, _ = splitter(X, y, None, sample_weight, None)
-            refit.warn_of_other_weights(self._weighted, local)
-            refit.warn_of_new_levels(self.encoder_, local.rows)
-            model._latest = self._latest and refit.latest(local.rows, *self._latest)
-            model.choices_ += (f"Refitted on {shards.size:,} rows.",)
-            budget.reserve(self.encoder_, local, 0)
+            splitter = Splitter(0, is_classifier(self), runtime, generator(0), first.encoder_)
+            split = splitter(rows, y, None, sample_weight, None)
+            refit.require_like_the_fit(self, split)
+            model, local = first._as_certified(), split.local
+            model.encoder_ = first.encoder_.with_levels_of(local.rows)
+            model._latest = first._latest and refit.latest(local.rows, *first._latest)
+            model.choices_ += (f"Refitted on {split.training.size:,} rows.",)
+            budget.reserve(model.encoder_, local, 0)
             model._adapt(local, runtime)
-            model.estimator_ = clone(self._fitted_estimator())
-            model._solve(shards, self.estimator_.function_)
+            model._solve_again(split.training)
+            refit.require_claims_to_carry(model, local)
         # The first rows still made the encoding and the kernel.
-        model.training_digests_ = merged(model.training_digests_, self.training_digests_)
+        model.training_digests_ = merged(
+            model.training_digests_, first.__gramian_record__().digests
+        )
+        if first._grouping and not on_cluster(X) and (seen := first._grouping.cells(X)) is not None:
+            model._grouping = first._grouping.having_seen(seen)
         model.holdout_status_ = "estimate"
-        for name, value in vars(self).items():
+        for name, value in vars(first).items():
             if isinstance(value, Certificate):
                 setattr(model, name, model._with_status(value))
         return model
@@ -154,22 +169,23 @@ class AutoModel(TableModel):
     def recalibrate(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """A copy with the same predictions, and intervals, sets and a certificate from these rows.
 
-        The model must not have been trained on them. The arguments are those of `fit`. If that
-        was given `time`, the result is again a backtest, or an estimate if any of these rows is
-        earlier than a training row.
+        The model must not have been trained on them. The arguments are those of `fit`. A model of
+        groups finds them in their column of X, or needs them. If `fit` was given `time`, the result
+        is again a backtest, or an estimate if any of these rows is earlier than a training row.
         """
         check_is_fitted(self)
-        cleaned = self.encoder_.read(X, *self._reading())
-        held, places = labelled(cleaned, self._read_target(y), groups, sample_weight, None)
-        if count := trained_on(self, held.rows):
+        new = screened(self, X, self._read_target(y), groups, sample_weight)
+        cleaned = self.encoder_.read(new.X, *self._reading())
+        held, places = labelled(cleaned, new.y, new.groups, new.sample_weight, None)
+        if (count := trained_on(self, held.rows)) or new.alarms:
             raise ValueError(
-                f"The model was evidently trained on at least {count:,} of these rows, or chose "
-                "its threshold from them, so they cannot show how wrong it is. Recalibrate on rows "
-                "that it has never seen."
+                f"The model was evidently trained on {f'at least {count:,}' if count else 'many'} "
+                "of these rows, or chose its threshold from them, so they cannot show how wrong it "
+                "is. Recalibrate on rows that it has never seen."
             )
-        refit.warn_of_lost_groups(self._holdout_groups is not None, held)
         model = copy.copy(self)
-        model.holdout_rows_ = places
+        model.holdout_rows_ = places if new.places is None else new.places[places]
+        model._copies, model._notes = places[:0], new.notes
         model._certify(held)
         return model
 
@@ -193,6 +209,8 @@ class AutoModel(TableModel):
         splitter = Splitter(self.holdout, is_classifier(self), budget.runtime, rng)
         split = splitter(X, y, groups, sample_weight, time)
         self.encoder_, self.holdout_rows_ = split.encoder, split.positions
+        self._copies, self._notes = split.copies, tuple(split.notes)
+        self._grouping, self._known = split.grouping, None
         self._note_columns(X)
         self._timed, self._weighted = time is not None, refit.are_weighted(split.local)
         self._check(split)
@@ -208,13 +226,15 @@ class AutoModel(TableModel):
         self._calibrate(sample, budget, *self._solve(split.training))
         self._describe(sample, budget)
         self._certify(split.held)
+        self.choices_ += tuple(counted_once(len(split.copies)))
+        if split.grouping and not split.grouping.given and len(split.held):
+            self._learn_known(split, budget.runtime)
 
     def _check(self, split: Split) -> None:
         """Refuse, or warn of, what is amiss in the rows. Nothing is chosen from them here."""
         if len(split.held):
             rows, columns = split.local, split.encoder.columns
-            kind = {"grouped": rows.groups is not None, "timed": self._timed}
-            warn_of_rows(rows.rows, columns, rows.y, classes=is_classifier(self), **kind)
+            warn_of_rows(rows.rows, columns, rows.y, classes=is_classifier(self), timed=self._timed)
 
     def _sample(
         self, split: Split, rng: np.random.Generator, budget: Budget
@@ -253,6 +273,31 @@ class AutoModel(TableModel):
         self.plan_ = self.estimator_.plan_
         return shards, solved
 
+    def _solve_again(self, cleaned: Shards) -> None:
+        start, self.estimator_ = self.estimator_.function_, clone(self._fitted_estimator())
+        self._solve(cleaned, start)
+
+    def _learn_known(self, split: Split, runtime: Runtime) -> None:
+        """Solve on all rows, for rows of their groups. Those of new ones keep what is certified."""
+        assert split.grouping is not None
+        column, local, held = split.grouping.column, split.local, replace(split.held, groups=None)
+        named = self.encoder_.only(self.encoder_.names(["raw", "code"]))
+        if not (names := [feature.name for feature in named.features if feature.source == column]):
+            return
+        # The scale and the classes are those of the training rows.
+        if is_classifier(self):
+            held = held[np.isin(held.y, local.y)]
+        else:
+            held = replace(held, y=held.y.clip(local.y.min(), local.y.max()))
+        rows = local.joined(held)
+        self.encoder_ = self.encoder_.with_levels_of(held.rows)
+        twin = copy.copy(self)
+        twin._solve_again(rows.shards(runtime))
+        values = np.unique(self.encoder_.only(names).encode(rows.rows).column(names[0]))
+        digests = row_digests(split.held.rows)[:DIGESTS_KEPT].copy()
+        self._known = KnownGroups(twin.estimator_, names[0], values, digests)
+        self.choices_ += (f"Rows of a known {column!r} are answered from all {len(rows):,} rows.",)
+
     def _describe(self, sample: Sample, budget: Budget) -> None:
         self.columns_ = {column.name: column.kind for column in self.encoder_.columns}
         read = self.encoder_.read_by(self.kernel_)
@@ -268,11 +313,9 @@ class AutoModel(TableModel):
         self.certificate_ = self._certificate(held) if len(held) else None
         self._holdout_groups = held.groups
 
-    def _certificate(self, held: Labelled, **options: Any) -> Certificate:
-        if held.weights is not None:
-            options["sample_weight"] = held.weights
-        found = certify(self, held.rows, held.y, self.delta, groups=held.groups, **options)
-        return self._with_status(found)
+    def _certificate(self, held: Labelled) -> Certificate:
+        rows = HeldOut(self, held.rows, held.y, self.delta, held.groups, held.weights, self._notes)
+        return self._with_status(rows.error() if is_classifier(self) else rows.absolute_error(0.9))
 
     def _with_status(self, certificate: Certificate) -> Certificate:
         return certificate.with_status(self.holdout_status_)

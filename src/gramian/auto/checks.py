@@ -11,13 +11,10 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from gramian.data.cautions import warn
-from gramian.data.columns import IDENTIFIER_NAME, Column
-from gramian.data.hashing import mixed
-from gramian.data.rows import digests
+from gramian.data.columns import Column
 from gramian.data.table import Table
 from gramian.data.words import flag, listed
 
-_MANY_REPEATS = 0.05
 # Neighbours' targets differ by less than these shares of what two random rows' do.
 _GIVES_AWAY, _RUNS_ON = 0.02, 0.5
 _FEWEST_ROWS, _MOST_ROWS = 24, 50_000
@@ -32,17 +29,14 @@ def warn_of_rows(
     y: NDArray[Any],
     *,
     classes: bool,
-    grouped: bool = False,
     timed: bool = False,
 ) -> None:
-    """Warn of each sign, with its remedy, unless groups or times have been given that mend it."""
+    """Warn of each sign, with its remedy, unless times have been given that mend it."""
     if len(y) < _FEWEST_ROWS:
         return
     ranks = {name: _ranks(values) for name, values in cleaned.columns.items() if values.ndim == 1}
     y = _ranks(y) if classes else y
-    found = [] if grouped else [*_repeats(cleaned, y), *_shared_identifiers(ranks, columns)]
-    if not timed:
-        found += _time_order(cleaned, columns, None if classes else y)
+    found = [] if timed else _time_order(cleaned, columns, None if classes else y)
     for message in [*found, *_giveaways(ranks, y, classes)]:
         warn(message)
 
@@ -54,29 +48,6 @@ def _ranks(values: NDArray[Any]) -> NDArray[Any]:
     texts = [str(value or "") for value in values]
     place = {text: index for index, text in enumerate(sorted(set(texts)))}
     return np.array([place[text] for text in texts])
-
-
-def _repeats(cleaned: Table, y: NDArray[Any]) -> Iterator[str]:
-    repeats = len(y) - len(np.unique(digests(cleaned) ^ mixed(_ranks(y))))
-    if repeats > _MANY_REPEATS * len(y):
-        yield (
-            f"{repeats:,} rows ({repeats / len(y):.0%}) repeat an earlier row. That is harmless "
-            "if such rows recur by nature. If they are copies, the certificate is too good: remove "
-            "them, or name their source with groups= (--group on the command line)."
-        )
-
-
-def _shared_identifiers(ranks: dict[str, NDArray[Any]], columns: Sequence[Column]) -> Iterator[str]:
-    for column in columns:
-        if column.kind in ("number", "category"):
-            rows, distinct = len(ranks[column.name]), ranks[column.name].max() + 1
-            named = distinct >= 10 and IDENTIFIER_NAME.fullmatch(column.name)
-            if named or (column.kind == "category" and distinct > max(30, rows / 20)):
-                yield (
-                    f"{column.name!r} looks like an identifier that several rows share. If new "
-                    f"rows will have new values there, pass it as groups= "
-                    f"({flag('group', column.name)} on the command line)."
-                )
 
 
 def _time_order(cleaned: Table, columns: Sequence[Column], y: NDArray[Any] | None) -> list[str]:

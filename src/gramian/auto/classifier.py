@@ -288,7 +288,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         return np.asarray(self.classes_.searchsorted(y))
 
     def _scores(self, rows: Table) -> Floats:
-        return self._calibration(decisions(self._fitted_estimator(), rows))
+        return self._calibration(self._routed(rows, decisions))
 
     def _certify(self, held: Labelled) -> None:
         super()._certify(held)

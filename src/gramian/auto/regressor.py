@@ -15,7 +15,7 @@ from gramian.auto.budget import Budget
 from gramian.auto.forecast import Drift, clock_of
 from gramian.auto.intervals import IntervalModel, estimated_radius, optimism
 from gramian.auto.sample import Labelled, Sample
-from gramian.auto.select import Options, select, sentences
+from gramian.auto.select import Options, function_values, select, sentences
 from gramian.auto.tasks import Regression
 from gramian.bounds import conformal_radius
 from gramian.data.cautions import warn
@@ -91,8 +91,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return "estimate" if np.isinf(self._held_out_radius(coverage)) else self.holdout_status_
 
     def _scores(self, rows: Table) -> Floats:
-        """Encoded rows need none of the checks that the estimator's methods make."""
-        return np.asarray(self.estimator_.function_(rows, self._runtime()))
+        return self._routed(rows, function_values)
 
     def _expected(self, rows: Table) -> Floats:
         return self._scale.backward(self._scores(rows))

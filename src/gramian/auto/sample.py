@@ -17,7 +17,7 @@ from gramian.data.frames import as_table
 from gramian.data.hashing import Hashes
 from gramian.data.table import Table
 from gramian.kernels.structured.tables import Encoder
-from gramian.runtime import Floats, Indices
+from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.shards import Batch, Shards
 
 
@@ -45,6 +45,19 @@ class Labelled:
     def counts_of(self, rows: Indices) -> Floats:
         """Their weights, or ones."""
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def joined(self, other: Labelled) -> Labelled:
+        columns = self.rows.columns.items()
+        rows = {name: np.concatenate([own, other.rows.column(name)]) for name, own in columns}
+        pairs = (
+            (getattr(self, f.name), getattr(other, f.name))
+            for f in dataclasses.fields(Labelled)[1:]
+        )
+        rest: list[Any] = [None if pair[0] is None else np.concatenate(pair) for pair in pairs]
+        return Labelled(Table(rows, None, self.rows.typed), *rest)
+
+    def shards(self, runtime: Runtime) -> Shards:
+        return Shards(Batch(self.rows, self.y, self.counts_of(np.arange(len(self))), runtime))
 
     def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
         part = copy.copy(self)

@@ -40,7 +40,7 @@ _LARGEST_BOX = 300.0
 LOGISTIC_MULTIPLE = 3.0
 
 
-def _function(estimator: Any, rows: Table) -> Floats:
+def function_values(estimator: Any, rows: Table) -> Floats:
     """Encoded rows need none of the checks, which would take longer than one row does."""
     return np.asarray(estimator.function_(rows, estimator._runtime()))
 
@@ -73,7 +73,7 @@ class Method(NamedTuple):
     title: str
     arguments: Callable[[float, int], dict[str, float]]
     has_system: bool = True
-    scores: Callable[[Any, Table], Floats] = _function
+    scores: Callable[[Any, Table], Floats] = function_values
 
 
 METHODS: dict[type, Method] = {

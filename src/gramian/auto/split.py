@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +12,17 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from gramian.auto import budget
+from gramian.auto.identifiers import comparable, named_identifier, shared_identifier
 from gramian.auto.landmarks import MOST_EXACT_ROWS
 from gramian.auto.sample import Labelled, cleaned, first_times
 from gramian.bounds.checks import group_codes
+from gramian.bounds.copies import Repeats, counted_once
+from gramian.bounds.record import Grouping, group_names
+from gramian.bounds.screening import new_groups
 from gramian.data.cautions import warn
-from gramian.data.frames import are_records, as_table, has_words_for_names
+from gramian.data.frames import are_records, as_column, as_table, has_words_for_names
 from gramian.data.rows import is_lazy, read_rows, require_filled
-from gramian.data.table import Table
+from gramian.data.table import Table, find_column
 from gramian.data.target import read_times
 from gramian.data.weights import read_weights, require_length
 from gramian.distributed.inputs import read_shards
@@ -38,6 +42,8 @@ _SHARE = 0.2
 # It takes 29 rows to bound 90% of the errors with 95% confidence. Past the most, rows add little.
 _ENOUGH, _MOST = 30, 10_000
 _FEWEST_TO_SPLIT = 30
+# Groups take about twice as many as rows do.
+_ENOUGH_GROUPS = 60
 
 
 class Split(NamedTuple):
@@ -46,7 +52,9 @@ class Split(NamedTuple):
     Attributes:
         encoder: Made from the training rows alone.
         local: The training rows that are in this process: all, or a sample of a cluster's.
-        positions: Those of the held-out rows in X.
+        positions: Those of the held-out rows in X, with their copies.
+        copies: Those of all rows in X that copy an earlier one, and are on neither side.
+        notes: What a certificate from the held-out rows has to add.
     """
 
     encoder: Encoder
@@ -54,6 +62,9 @@ class Split(NamedTuple):
     local: Labelled
     held: Labelled
     positions: Indices
+    copies: Indices
+    grouping: Grouping | None
+    notes: list[str]
 
 
 def on_cluster(X: Any) -> bool:
@@ -78,16 +89,83 @@ def held_out_positions(
     sample_weight: Any = None,
     time: Any = None,
     *,
+    y: Any = None,
     holdout: Any = "auto",
     random_state: Any = 0,
 ) -> Indices:
-    """The `holdout_rows_` that a fit will have, so that a caller can keep from looking at them."""
+    """The `holdout_rows_` that a fit will have, so that a caller can keep from looking at them.
+
+    Only which targets are equal matters, so `y` may be cells that have not been read.
+    """
     rng = generator(random_state)
     if isinstance(X, ClusterShards):
         return held_out_rows(X.size, holdout, None, rng)
     table = as_table(X)
-    rows, places = labelled(table, np.zeros(len(table)), groups, sample_weight, time)
-    return places[held_out_rows(len(rows), holdout, rows.groups, rng, rows.times)]
+    y = np.zeros(len(table)) if y is None else np.asarray(y)
+    rows, places = labelled(table, y, groups, sample_weight, time)
+    sides = _divided(rows, holdout, rng)
+    return places[np.isin(sides.originals, sides.held)]
+
+
+class _Sides(NamedTuple):
+    """Positions of rows. Only originals are on a side.
+
+    Attributes:
+        originals: For each row, the one that it copies, or itself.
+        identifier: The column that rows were found to share, if there is one.
+        groups: Those that the held-out rows count by.
+    """
+
+    training: Indices
+    held: Indices
+    originals: Indices
+    identifier: str | None
+    groups: Indices | None
+
+
+def _divided(rows: Labelled, holdout: Any, rng: np.random.Generator) -> _Sides:
+    """The split follows the table: it is drawn among the units that are independent."""
+    free = rows.groups is None and rows.times is None
+    grouped = rows.groups is not None or (free and named_identifier(rows.rows) is not None)
+    originals = _repeats(rows).originals(grouped)
+    kept = np.unique(originals)
+    rows = rows if len(kept) == len(rows) else rows[kept]
+    groups = rows.groups
+    if identifier := shared_identifier(rows.rows) if free else None:
+        groups = group_codes(group_names(rows.rows.column(identifier)), len(rows))
+        holdout = _in_groups(holdout, len(rows), int(groups.max()) + 1)
+    held = held_out_rows(len(rows), holdout, groups, rng, rows.times)
+    training = _trained_on(rows, held) if len(held) else np.arange(len(rows))
+    groups = None if groups is None else groups[held]
+    return _Sides(kept[training], kept[held], originals, identifier, groups)
+
+
+def _repeats(rows: Labelled) -> Repeats:
+    others = (getattr(rows, field.name) for field in fields(Labelled)[2:])
+    return Repeats(comparable(rows.rows), rows.y, *others)
+
+
+def _in_groups(holdout: Any, count: int, groups: int) -> int:
+    """How many groups to hold out, for a `holdout` that was meant for rows."""
+    if not (rows := held_out_size(holdout, count, count)):
+        return 0
+    if holdout != "auto":
+        return max(1, round(groups * rows / count))
+    # They are not lost to the predictions for known groups, so they can be as many as it takes.
+    return max(held_out_size(holdout, count, groups), min(_ENOUGH_GROUPS, groups // 2))
+
+
+def _given_grouping(table: Table, groups: Any, training: Indices) -> Grouping | None:
+    """If the groups have a name, or are a column, later rows can bring them along."""
+    if isinstance(groups, str):
+        column = find_column(groups, table.columns)
+        cells = table.column(column)
+    else:
+        cells = as_column("groups", groups)
+        alike = (name for name, own in table.columns.items() if np.array_equal(own, cells))
+        column = next(alike, getattr(groups, "name", None))
+    named = isinstance(column, str) and column
+    return Grouping(column, True).having_seen(cells[training]) if named else None
 
 
 def target_reader(classes: bool) -> Callable[[Any], NDArray[Any]]:
@@ -107,6 +185,8 @@ def labelled(
 ) -> tuple[Labelled, Indices]:
     """The rows whose weight is not 0, checked, and their positions."""
     require_length("y", len(y), len(table))
+    if isinstance(groups, str):
+        groups = group_names(table.column(find_column(groups, table.columns)))
     rows = Labelled(
         table,
         y,
@@ -140,19 +220,27 @@ class Splitter:
         if isinstance(X, ClusterShards):
             return self._on_cluster(X)
         table = self._table(X)
-        return self._here(
-            *labelled(table, target_reader(self.classes)(y), groups, sample_weight, time)
-        )
+        y = target_reader(self.classes)(y)
+        rows, places = labelled(table, y, groups, sample_weight, time)
+        sides = _divided(rows, self.holdout, self.rng)
+        _require_enough(len(sides.training))
+        whole = len(sides.training) == len(rows)
+        encoder, rows.rows = self._read(rows.rows, None if whole else sides.training)
+        local = rows if whole else rows[sides.training]
 
-    def _here(self, rows: Labelled, places: Indices) -> Split:
-        held = held_out_rows(len(rows), self.holdout, rows.groups, self.rng, rows.times)
-        kept = _trained_on(rows, held) if len(held) else None
-        _require_enough(len(rows if kept is None else kept))
-        encoder, rows.rows = self._read(rows.rows, kept)
-        local = rows if kept is None else rows[kept]
-        weights = np.ones(len(local)) if local.weights is None else local.weights
-        training = Shards(Batch(local.rows, local.y, weights, self.runtime))
-        return Split(encoder, training, local, rows[held], places[held])
+        copies = places[sides.originals != np.arange(len(rows))]
+        grouping, notes = None, counted_once(len(copies))
+        if sides.identifier:
+            grouping = Grouping(sides.identifier, False)
+            grouping = grouping.having_seen(table.column(sides.identifier)[places])
+            notes.append(new_groups(sides.identifier))
+        elif groups is not None:
+            grouping = _given_grouping(table, groups, places[sides.training])
+        held = replace(rows[sides.held], groups=sides.groups)
+        positions = places[np.isin(sides.originals, sides.held)]
+        return Split(
+            encoder, local.shards(self.runtime), local, held, positions, copies, grouping, notes
+        )
 
     def _on_cluster(self, shards: ClusterShards) -> Split:
         require_few(held_out_size(self.holdout, shards.size, shards.size))
@@ -161,13 +249,14 @@ class Splitter:
         training = shards.without(places)
         telling = _one_of_each if self.classes else _extremes
         local = self._brought(sample_of(training, MOST_EXACT_ROWS, telling, self.rng))
+        notes = _limits_on_cluster(local) if len(places) else []
         encoder, local.rows = self._read(local.rows, None)
         held = local[:0]
         if len(places):
             held = self._brought(shards.take(places))
             held.rows = encoder.read(held.rows, warn=False)
         training = training.mapped(cleaned, encoder.columns)
-        return Split(encoder, training, local, held, places)
+        return Split(encoder, training, local, held, places, places[:0], None, notes)
 
     def _read(self, table: Table, training: Indices | None) -> tuple[Encoder, Table]:
         if self.encoder is None:
@@ -188,6 +277,18 @@ class Splitter:
             )
         budget.require_readable(rows.shape[0], width, self.runtime)
         return as_table(rows)
+
+
+def _limits_on_cluster(sample: Labelled) -> list[str]:
+    """There, rows are held out one by one, whatever they share."""
+    if column := shared_identifier(sample.rows):
+        return [f"This is for rows like these, of the same {column!r}, and not for a new one."]
+    if (_repeats(sample).originals() != np.arange(len(sample))).any():
+        raise ValueError(
+            "Some rows are copies of others, which a cluster cannot keep on one side of the split. "
+            "Remove them with drop_duplicates(), or pass holdout=0 to do without a certificate."
+        )
+    return []
 
 
 def _trained_on(rows: Labelled, held: Indices) -> Indices:

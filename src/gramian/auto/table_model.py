@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import split
 from gramian.auto.explain import AutoSubject
-from gramian.bounds.record import FitRecord
+from gramian.auto.identifiers import KnownGroups
+from gramian.bounds.overlap import merged
+from gramian.bounds.record import FitRecord, Grouping
 from gramian.data.table import Table
 from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Floats, Runtime
@@ -27,6 +30,8 @@ class TableModel(BaseEstimator):
     estimator_: Any
     feature_importances_: Floats
     strict: bool
+    _known: KnownGroups | None
+    _grouping: Grouping | None
 
     def __sklearn_is_fitted__(self) -> bool:
         return "plan_" in vars(self)
@@ -51,11 +56,14 @@ class TableModel(BaseEstimator):
 
     def __gramian_record__(self) -> FitRecord:
         check_is_fitted(self)
+        digests, grouping = self.training_digests_, self._grouping
         return FitRecord(
-            self.training_digests_,
+            merged(digests, self._known.digests) if self._known else digests,
             # Cleaned columns are hashed, so that another spelling cannot hide a row.
             read=lambda X: self.encoder_.read(X, *self._reading(), warn=False),
             trained=getattr(self.estimator_, "classes_", slice(None)),
+            grouped=grouping is not None or getattr(self, "_holdout_groups", None) is not None,
+            grouping=grouping,
             not_fixed="an Auto model learns its kernel and its scaling from the training rows",
         )
 
@@ -72,15 +80,33 @@ class TableModel(BaseEstimator):
         batches = self.encoder_.batches(X, most_bytes, *self._reading(), importances=relied)
         return np.concatenate([predict(self.encoder_.encode(cleaned)) for cleaned in batches])
 
+    def _routed(self, rows: Table, scores: Callable[[Any, Table], Floats]) -> Floats:
+        """The `scores` of encoded rows, each by the estimator that answers for its group."""
+        if self._known is None or not (known := self._known.has(rows)).any():
+            return scores(self._fitted_estimator(), rows)
+        theirs = scores(self._fitted_estimator(self._known.estimator), rows[known])
+        found = np.empty((len(rows), *theirs.shape[1:]))
+        found[known] = theirs
+        if not known.all():
+            found[~known] = scores(self._fitted_estimator(), rows[~known])
+        return found
+
+    def _as_certified(self) -> Self:
+        """The model that takes every group for a new one, and so has not seen the held-out rows."""
+        model = copy.copy(self)
+        model._known = None
+        return model
+
     def _resources(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _RESOURCES}
 
     def _runtime(self) -> Runtime:
         return Runtime.from_options(**self._resources())
 
-    def _fitted_estimator(self) -> Any:
-        """`estimator_`, with the resources that this model has now."""
+    def _fitted_estimator(self, fitted: Any = None) -> Any:
+        """It, or else `estimator_`, with the resources that this model has now."""
+        fitted = self.estimator_ if fitted is None else fitted
         # `set_params` would take longer than it does to predict a row.
-        estimator = object.__new__(type(self.estimator_))
-        vars(estimator).update(vars(self.estimator_) | self._resources())
+        estimator = object.__new__(type(fitted))
+        vars(estimator).update(vars(fitted) | self._resources())
         return estimator

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,9 @@ _FEWEST_TO_JUDGE, _MOST_JUDGED = 20, 400
 _LEANING, _MANY_ZEROS = 0.2, 0.1
 # A long tail ends where a value is this many times as far from the median as the one before it.
 _BREAK = 10.0
+# Slips are a handful: one row in so many, up to so many. More are part of the mean, but for a code.
+_ROWS_FOR_SLIP, _MOST_SLIPS = 50, 5
+_CODE = re.compile(r"9{2,}(\.9+)?")
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,7 @@ def evenest_power(values: Floats) -> float:
 
 
 def fences(values: Floats, power: float) -> tuple[float, float]:
-    """The range outside which a value is far out. A long tail, as claims have, is inside it."""
+    """The range outside which a value may be a slip. A long tail, as claims have, is inside it."""
     bulk = bulk_of(values)
     if len(values) < _FEWEST_TO_JUDGE or bulk[0] == bulk[2]:
         return -np.inf, np.inf
@@ -142,14 +146,24 @@ def fences(values: Floats, power: float) -> tuple[float, float]:
         ends = np.nan_to_num(inv_boxcox(ends, power), posinf=np.inf)
     zero_inflated = np.mean(values == 0) >= _MANY_ZEROS
     for side, sign in enumerate((-1, 1)):
-        if zero_inflated or sign * skew(bulk) >= _LEANING:
-            ends[side] = sign * _end_of_tail(sign * values, sign * bulk[1], sign * ends[side])
+        long = zero_inflated or sign * skew(bulk) >= _LEANING
+        ends[side] = sign * _end_of_tail(sign * values, sign * bulk[1], sign * ends[side], long)
     return float(ends[0]), float(ends[1])
 
 
-def _end_of_tail(values: Floats, median: float, fence: float) -> float:
-    tail = np.r_[fence, np.sort(values[values > fence])]
-    breaks = tail[1:] - median > _BREAK * (tail[:-1] - median)
+def _end_of_tail(values: Floats, median: float, fence: float, long: bool) -> float:
+    """The first break beyond which there is only a handful of values, or one code such as 9999."""
+    if not len(far := np.sort(values[values > fence])):
+        return fence
+    tail = np.r_[fence, far]
+    breaks = far - median > _BREAK * (tail[:-1] - median)
+    breaks[0] |= not long
+    distinct, counts = np.unique(far, return_counts=True)
+    commonest = distinct[counts.argmax()]
+    coded = (far == commonest) & bool(_CODE.fullmatch(f"{abs(commonest):.15g}"))
+    breaks &= np.cumsum(~coded[::-1])[::-1] <= np.clip(
+        len(values) // _ROWS_FOR_SLIP, 1, _MOST_SLIPS
+    )
     return float(tail[np.r_[breaks, True].argmax()])
 
 

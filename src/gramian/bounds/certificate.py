@@ -23,6 +23,7 @@ _CAVEATS = {
     "figures are from the latest rows, and carry over to later ones only if nothing changes.",
     "estimate": "The model has been trained on the rows behind these figures, so nothing is "
     "guaranteed. Fresh rows can certify it.",
+    "void": "These rows are known to break a condition of the bound, so it says nothing.",
 }
 _TRAINING_METHODS = {
     "margin": "the margin bound",
@@ -58,7 +59,8 @@ class Certificate:
         per_class: With `method="per_class"`, a certificate for each label. They all hold at once.
         status: Only a "certificate" is guaranteed. A "backtest" is the same calculation on the
             latest rows in time order. An "estimate" is from rows that the model was then refitted
-            on or, with the `method` "leave_one_out", from its training rows.
+            on or, with the `method` "leave_one_out", from its training rows. A "void" one is from
+            rows that were offered as new and are not. Its `bound` is one that every model meets.
         positive: The class that a threshold flags, or None.
 
     Examples:
@@ -94,6 +96,8 @@ class Certificate:
         """The claim alone, without the notes and the classes."""
         sure = self.status == "certificate"
         confidence = f"with {_exact_percent(1 - self.delta)} confidence"
+        if self.status == "void":
+            return f"No certificate: these rows flatter the model ({self._evidence()})."
         if math.isinf(self.bound):
             return (
                 f"No {'bound' if sure else self.status} (vacuous): too few {self._which()} rows "
@@ -121,13 +125,16 @@ class Certificate:
         return f"{least:.{places}f}" if self.loss == "auc" else f"{100 * least:g}%"
 
     def with_status(self, status: str) -> Certificate:
-        """The same figures as a "backtest" or an "estimate", which promise nothing."""
-        if status == self.status:
+        """The same figures as a "backtest" or an "estimate", or "void", which has no bound."""
+        if self.status in (status, "void"):
             return self
         if status not in _CAVEATS:
-            raise ValueError(f'status must be "backtest" or "estimate", not {status!r}.')
+            raise ValueError(f'status must be "backtest", "estimate" or "void", not {status!r}.')
+        void, largest = status == "void", math.inf if self.loss in _IN_OWN_UNITS else 1.0
         return replace(
             self,
+            bound=largest if void else self.bound,
+            vacuous=void or self.vacuous,
             status=status,
             assumptions=(_CAVEATS[status],),
             per_class={label: part.with_status(status) for label, part in self.per_class.items()},
@@ -214,7 +221,7 @@ class Certificate:
     def _which(self) -> str:
         if self.method == "leave_one_out":
             return "training"
-        return "latest" if self.status == "backtest" else "held-out"
+        return {"backtest": "latest", "void": "given"}.get(self.status, "held-out")
 
     def _in_groups(self) -> str:
         groups = self.details.get("groups")

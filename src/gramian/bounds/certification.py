@@ -8,6 +8,7 @@ from gramian.bounds import training
 from gramian.bounds.certificate import Certificate
 from gramian.bounds.held_out import HeldOut
 from gramian.bounds.scoring import kind_of
+from gramian.bounds.screening import screened
 from gramian.data.rows import require_local
 from gramian.runtime.arguments import positive, probability
 
@@ -46,7 +47,8 @@ def certify(
     By default X and y are rows that played no part in making the model, which can be any
     scikit-learn model. The bound is on a classifier's error rate, on the share `coverage` of a
     regressor's absolute errors, on the rate at which an outlier detector flags rows like X, or on
-    the mean residual of `KernelPCA`.
+    the mean residual of `KernelPCA`. Copies of a row count once, and copies of training rows not at
+    all. On rows that the model was evidently trained on, the result's `status` is "void".
 
     Args:
         model: The fitted model. The certificate is for this very fit, not for a later refit.
@@ -62,7 +64,8 @@ def certify(
             "sharp_margin", "pac_bayes" or "compression". These four are much looser.
         coverage: For regressors, the share of new absolute errors that the bound covers. With
             "coverage", what the intervals or sets are asked for.
-        groups: A name for each row, if rows belong together, as a patient's visits do.
+        groups: A name for each row, if rows belong together, as a patient's visits do. An Auto
+            model that was certified on groups finds them in their column of X, or needs them.
         clip: For "clipped": the cap on a row's absolute error or residual, fixed without X and y.
         reference: For "refit": the model from which X and y were held out. `model` itself may
             have been trained on them.
@@ -92,15 +95,19 @@ def certify(
     _check_method(method, kind, y)
     _check_extras(method, "clipped", clip=clip)
     _check_extras(method, "refit", reference=reference, unlabelled=unlabelled)
+    if method not in training.METHODS:
+        model, refitted = (reference, model) if method == "refit" else (model, None)
+        new = screened(model, X, y, groups, sample_weight)
+        X, y, groups, sample_weight = new.X, new.y, new.groups, new.sample_weight
     if groups is not None and method in ("refit", *training.METHODS):
         raise ValueError(f"method={method!r} needs independent rows, so it takes no groups.")
     if sample_weight is not None and method in ("auc", "refit", *training.METHODS):
         raise ValueError(f"method={method!r} counts each row once, so it takes no sample_weight.")
     if method in training.METHODS:
         return training.certify_training_rows(model, X, y, delta, method)
+    rows = HeldOut(model, X, y, delta, groups, sample_weight, new.notes, new.alarms)
     if method == "refit":
-        return HeldOut(reference, X, y, delta).refit(model, unlabelled)
-    rows = HeldOut(model, X, y, delta, groups, sample_weight)
+        return rows.refit(refitted, unlabelled)
     clip = None if clip is None else positive("clip", clip)
     if method == "auc":
         return rows.auc()

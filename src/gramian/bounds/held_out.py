@@ -37,7 +37,12 @@ _UNCALIBRATED = "These rows played no part in setting the size of the intervals 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A model with rows that it has not seen. Each public method makes one kind of certificate."""
+    """A model with rows that it has not seen. Each public method makes one kind of certificate.
+
+    Attributes:
+        notes: What is already known of the rows.
+        voiding: What is known to void a certificate from them.
+    """
 
     model: Any
     X: Any
@@ -45,6 +50,8 @@ class HeldOut:
     delta: float
     groups: Any = None
     sample_weight: Any = None
+    notes: tuple[str, ...] = ()
+    voiding: tuple[str, ...] = ()
 
     def error(self) -> Certificate:
         wrong, _, alarms = mistakes(self.model, self.X, self.y)
@@ -126,7 +133,9 @@ class HeldOut:
         held_out = row_digests(self.X)
         if not seen and len(held_out) and np.array_equal(held_out, row_digests(unlabelled)):
             seen = ["This certificate is not valid: the unlabelled rows are the held-out rows."]
-        return self._finish(certificate, alarms + seen)
+        return dataclasses.replace(self, voiding=(*self.voiding, *seen))._finish(
+            certificate, alarms
+        )
 
     def absolute_error(self, coverage: float) -> Certificate:
         errors = absolute_errors(self.model, self.X, self.y)
@@ -172,11 +181,13 @@ class HeldOut:
     def _finish(self, certificate: Certificate, alarms: Sequence[str] = ()) -> Certificate:
         """Add what the rows themselves reveal, and warn of whatever is serious."""
         voiding, remarks = inspect_rows(self.model, self.X, "held-out")
+        voiding += self.voiding
         for alarm in (*voiding, *alarms):
             warn(alarm)
-        remarks = remarks if self.groups is None else []
-        notes = (*voiding, *alarms, *certificate.notes, *remarks)
-        return dataclasses.replace(certificate, notes=notes)
+        remarks = remarks if self.groups is None and not voiding else []
+        notes = (*voiding, *alarms, *self.notes, *certificate.notes, *remarks)
+        certificate = dataclasses.replace(certificate, notes=notes)
+        return certificate.with_status("void") if voiding else certificate
 
 
 def _worst_target(errors: NDArray[Any]) -> tuple[str, ...]:

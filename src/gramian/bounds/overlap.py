@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gramian.bounds.record import record_of
+from gramian.bounds.record import ordered_digests, record_of
 from gramian.bounds.record import row_digests as row_digests
 from gramian.data.hashing import Hashes
 
@@ -50,32 +51,45 @@ def inspect_rows(model: Any, X: Any, name: str) -> tuple[list[str], list[str]]:
     copies = _copies(offered)
     found = [f"{copies:,} repeat{'s' * (copies == 1)} another one"] * bool(copies)
     found += [f"at least {matches:,} equal{'s' * (matches == 1)} a training row"] * bool(matches)
-    remark = (
-        f"Of the {name} rows, {' and '.join(found)}: harmless if such rows recur by nature, but "
-        "copies must be grouped."
-    )
+    remark = f"Of the {name} rows, {' and '.join(found)}. Such rows are taken to recur by nature."
     return [], [remark] * bool(found)
 
 
-def _compared(model: Any, X: Any) -> tuple[Hashes, int, bool]:
-    """The rows' hashes, how many equal a training row, and whether chance cannot explain that.
+def recognised(model: Any, X: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_], int, bool]:
+    """Which rows equal a training row, which could be told to, how many were trained on, and
+    whether only support vectors are known.
+    """
+    seen, known, partial = _hashed(model, X)
+    if not len(known):
+        return np.zeros(0, bool), np.zeros(0, bool), 0, False
+    last = known[-1] if len(known) >= DIGESTS_KEPT else np.iinfo(np.uint64).max
+    return np.isin(seen, known), seen <= last, round(len(known) * 2.0**64 / last), partial
 
-    The rows are compared at the first step of the model that has a record of any.
+
+def _hashed(model: Any, X: Any) -> tuple[Hashes, Hashes, bool]:
+    """These rows' hashes, the training rows' sorted ones, and whether those are only some.
+
+    The rows are taken as they reach the first step of the model that has a record of any.
     """
     model = getattr(model, "best_estimator_", model)
     # Importing `Pipeline` would import rich, which draws from the caller's `random`.
     steps = [step for _, step in model.steps] if hasattr(model, "named_steps") else [model]
     for position, record in enumerate(map(record_of, steps)):
-        if len(known := np.sort(record.digests)):
-            seen = row_digests(record.read(model[:position].transform(X) if position else X))
-            matches = int(np.isin(seen, known).sum())
-            # An SVM tends to keep one copy of a row, so its support vectors hide how often rows
-            # recur by nature. They are evidence only where the offered rows hardly recur.
-            if record.partial and 10 * _copies(seen) > matches:
-                break
-            offered = row_digests(X) if position else seen
-            return offered, matches, matches > 0 and _beyond_chance(matches, seen, known)
-    return row_digests(X), 0, False
+        if len(record.digests):
+            rows = record.read(model[:position].transform(X) if position else X)
+            return ordered_digests(rows), np.sort(record.digests), record.partial
+    return ordered_digests(X), np.empty(0, np.uint64), False
+
+
+def _compared(model: Any, X: Any) -> tuple[Hashes, int, bool]:
+    """The rows' hashes, how many equal a training row, and whether chance cannot explain that."""
+    seen, known, partial = _hashed(model, X)
+    seen, matches = np.sort(seen), int(np.isin(seen, known).sum())
+    # An SVM tends to keep one copy of a row, so its support vectors hide how often rows recur by
+    # nature. They are evidence only where the offered rows hardly recur.
+    if partial and 10 * _copies(seen) > matches:
+        return seen, 0, False
+    return seen, matches, matches > 0 and _beyond_chance(matches, seen, known)
 
 
 def _copies(hashes: Hashes) -> int:

@@ -3,17 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gramian.data.hashing import Hashes
+from gramian.data.cells import Cells, level
+from gramian.data.frames import as_table
+from gramian.data.hashing import Hashes, text_hashes
 from gramian.data.rows import as_rows, digests
 from gramian.runtime import Indices
 
 # Where scikit-learn's own kernel models keep training rows.
 _KEPT_ROWS = ("X_fit_", "X_train_", "_fit_X", "support_vectors_")
+
+
+def group_names(values: NDArray[Any]) -> Hashes:
+    """A hash of each row's group, in any spelling. A row without one has its own position."""
+    cells = Cells.of("", values)
+    hashes = text_hashes([level(cell) for cell in cells.distinct])[cells.codes]
+    return np.where(cells.present[cells.codes], hashes, np.arange(len(values), dtype=np.uint64))
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The column that names a row's group.
+
+    Attributes:
+        given: Whether the user gave the groups. If not, the fit found the column.
+        seen: The hashes of the groups that the model was trained on.
+    """
+
+    column: str
+    given: bool
+    seen: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
+
+    def having_seen(self, values: NDArray[Any]) -> Grouping:
+        names = group_names(values)
+        return replace(self, seen=np.union1d(self.seen, names[names >= len(values)]))
+
+    def cells(self, X: Any) -> NDArray[Any] | None:
+        return as_table(X).columns.get(self.column)
+
+    def find(self, X: Any) -> tuple[Hashes, NDArray[np.bool_]] | None:
+        """Each row's group, and whether it has been seen. None if X lacks the column."""
+        if (values := self.cells(X)) is None:
+            return None
+        return (names := group_names(values)), np.isin(names, self.seen)
 
 
 @dataclass(frozen=True)
@@ -25,6 +62,8 @@ class FitRecord:
         partial: Whether they are only those of the support vectors.
         read: Brings rows into the form in which the training rows were hashed.
         trained: The positions in `classes_` of the classes that had a training row.
+        grouped: Whether its claims are about groups, so that rows without any cannot renew them.
+        grouping: Where rows show their groups, if that is known.
         not_fixed: Why the kernel cannot be taken as fixed before the rows were seen. With None,
             the model predicts from its `function_`, in the space of its `kernel_`.
         not_compressed: Why the support vectors may not determine the model. With None, it is the
@@ -35,6 +74,8 @@ class FitRecord:
     partial: bool = False
     read: Callable[[Any], Any] = lambda X: X
     trained: Indices | slice = field(default_factory=lambda: slice(None))
+    grouped: bool = False
+    grouping: Grouping | None = None
     not_fixed: str | None = (
         "it needs one of Gramian's own classifiers. Steps and searches fitted on the training rows "
         "would void it"
@@ -58,8 +99,12 @@ def record_of(model: Any) -> FitRecord:
 
 
 def row_digests(X: Any) -> Hashes:
-    """Sorted hashes of the rows; none for input that only the model itself can read."""
+    return np.sort(ordered_digests(X))
+
+
+def ordered_digests(X: Any) -> Hashes:
+    """A hash of each row; none for input that only the model itself can read."""
     try:
-        return np.sort(digests(as_rows(X)))
+        return digests(as_rows(X))
     except (TypeError, ValueError):
         return np.empty(0, np.uint64)

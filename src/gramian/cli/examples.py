@@ -15,6 +15,7 @@ from gramian.auto.split import drawn_units, held_out_positions
 from gramian.bounds.baseline import Targets
 from gramian.cli import inputs
 from gramian.cli.run import Run
+from gramian.data.cells import Cells
 from gramian.data.table import Table, find_column
 from gramian.data.target import Target, guess_task, read_required, read_target, read_times
 from gramian.data.words import file_name
@@ -92,7 +93,9 @@ class Examples:
 
         def held_out(present: NDArray[np.bool_]) -> Indices:
             rows = table[present]
-            return held_out_positions(rows, **roles.of_rows(rows), **split)
+            X = inputs.without(rows, roles.target, roles.group, roles.weight, *roles.drop)
+            y = Cells.of(roles.target, rows.column(roles.target)).codes
+            return held_out_positions(X, y=y, **roles.of_rows(rows), **split)
 
         target = inputs.learnable(read_target(table, roles.target, task, held_out=held_out))
         kept = inputs.rows_with(target, table)

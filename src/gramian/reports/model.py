@@ -55,18 +55,18 @@ def report(
         rows, targets = model.__gramian_record__().read(X), model._read_target(y)
         require_length("y", len(targets), len(rows))
         if not trained_on(model, rows):
-            model = model.recalibrate(rows, targets, groups, sample_weight)
-        places = _held_out(model, rows)
+            model = model.recalibrate(X, targets, groups, sample_weight)
+        places = _held_out(model._as_certified(), rows)
         columns = [v if v is None else np.asarray(v) for v in (targets, groups, sample_weight)]
         held = Targets(*(v if v is None else v[places] for v in columns))
-        verdict = Verdict(model, model, rows[places], held, Targets(*columns))
+        known = Targets(*(v if v is None else np.delete(v, model._copies) for v in columns))
+        verdict = Verdict(model, model, rows[places], held, known)
         answer = answer_of(verdict, str(getattr(y, "name", None) or "the target"))
         warn_of_rows(
             rows,
             model.encoder_.columns,
             targets,
             classes=is_classifier(model),
-            grouped=groups is not None,
             timed=model.holdout_status_ != "certificate",
         )
     cautions = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
@@ -79,7 +79,7 @@ def report(
 
 def _held_out(model: Any, rows: Table) -> Any:
     """The positions of the model's held-out rows, if these rows have them there."""
-    places = model.holdout_rows_
+    places = np.setdiff1d(model.holdout_rows_, model._copies)
     if not len(places):
         return places
     if places.max() < len(rows) and model.holdout_status_ != "estimate":

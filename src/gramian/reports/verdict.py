@@ -43,6 +43,11 @@ class Verdict:
     known: Targets
     asked: Any = None
 
+    def __post_init__(self) -> None:
+        self.model = self.model._as_certified()
+        if self.held.groups is None:
+            self.held = self.held._replace(groups=self.model._holdout_groups)
+
     @functools.cached_property
     def probabilities(self) -> Floats:
         shares: Floats = self.model.predict_proba(self.X)

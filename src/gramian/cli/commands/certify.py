@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gramian import bounds
 from gramian.bounds.overlap import trained_on
+from gramian.bounds.record import record_of
 from gramian.cli import inputs
 from gramian.cli.commands.fit import store
 from gramian.cli.examples import Roles
@@ -50,10 +51,11 @@ def certify(
     table, target = _labelled(run, source, predictor, roles)
     with inputs.about(source):
         of_rows = roles.of_rows(table)
-    X = table.select(column.name for column in predictor.columns if column.used)
-    known, y, unknown = np.ones(len(X), bool), target.values, Counter[str]()
+    used = [column.name for column in predictor.columns if column.used]
+    X = table.select([*used, *_identifier(model)])
+    y, unknown = target.values, Counter[str]()
     if predictor.classifies:
-        known, y, unknown = _as_classes(y, model.classes_.tolist(), renamings)
+        y, unknown = _as_classes(y, model.classes_.tolist(), renamings)
 
     with run.status("Predicting"):
         if seen := trained_on(model, X):
@@ -61,28 +63,24 @@ def certify(
                 f"No certificate: the model was evidently trained on {seen:,} of these "
                 f"{len(X):,} rows. Use rows that it has never seen."
             )
-        counting = {
-            n: of_rows[n][known] for n in ("groups", "sample_weight") if of_rows[n] is not None
-        }
+        counting = {name: of_rows[name] for name in ("groups", "sample_weight")}
         method = "per_class" if per_class else "held_out"
-        certificate = bounds.certify(
-            model, X[known], y[known], method=method, **counting, **options
-        )
+        certificate = bounds.certify(model, X, y, method=method, **counting, **options)
+        if certificate.status == "void":
+            raise ValueError(certificate.notes[0])
         renewed, timed = None, getattr(model, "_timed", False)
         if out or timed or getattr(model, "positive_", None) is not None:
             model.set_params(delta=options["delta"])
             renewed = model.recalibrate(X, y, of_rows["groups"], of_rows["sample_weight"])
             certificate = certificate.with_status(renewed.holdout_status_)
     conclusion = stated(certificate)
-    if unknown:
-        conclusion += " This covers only rows whose label the model knows."
     auc = getattr(renewed, "auc_certificate_", None)
     rule = (
         renewed.certificate_ if renewed and getattr(model, "threshold_", None) is not None else None
     )
     facts = {
         "Model": str(model_file),
-        "Scored": f"{counted(known.sum(), 'row')} of {file_name(source)}",
+        "Scored": f"{counted(len(X), 'row')} of {file_name(source)}",
     }
     if renewed_file:
         store(renewed, renewed_file, notes)
@@ -94,7 +92,7 @@ def certify(
     data = {
         "task": target.task,
         "target": target.name,
-        "rows": known.sum(),
+        "rows": len(X),
         "rows_without_target": int((~target.present).sum()),
         "unknown_labels": unknown,
         "certificate": certificate,
@@ -111,6 +109,12 @@ def certify(
     )
 
 
+def _identifier(model: Any) -> list[str]:
+    """The column by which the fit found its rows to be grouped, if it did."""
+    grouping = record_of(model).grouping
+    return [grouping.column] if grouping and not grouping.given else []
+
+
 def _labelled(
     run: Run, source: Path, predictor: inputs.Predictor, roles: Roles
 ) -> tuple[Table, Target]:
@@ -123,6 +127,7 @@ def _labelled(
         roles.target if any(isinstance(label, str) for label in classes) else None,
     ]
     extra = list(filter(None, [roles.target, roles.group, roles.weight]))
+    extra += _identifier(predictor.model)
     table = inputs.read(run, source, codes, predictor, extra=extra)
     with inputs.about(source):
         target = read_target(table, roles.target, task, classes)
@@ -131,8 +136,8 @@ def _labelled(
 
 def _as_classes(
     labels: NDArray[Any], classes: list[Any], renamings: Sequence[str]
-) -> tuple[NDArray[np.bool_], NDArray[Any], Counter[str]]:
-    """Which labels the model knows, all labels as it spells them, and each other one's count."""
+) -> tuple[NDArray[Any], Counter[str]]:
+    """The labels as the model spells them, and the count of each that it does not know."""
     # Classes such as "007" and "7" are told apart by their exact spelling.
     meaning = {level(label): label for label in classes} | {str(label): label for label in classes}
     meaning |= dict(_renaming(text, meaning) for text in renamings)
@@ -147,15 +152,17 @@ def _as_classes(
         remedy = f"If they are other spellings, add {flags or '--label OLD=NEW'}"
         if not known.any():
             raise ValueError(f"Every row has a label that {problem} {remedy}")
-        message = f"Left out {counted(unknown.total(), 'row')} with a label that {problem} {remedy}"
-        warnings.warn(message, stacklevel=2)
+        rows = counted(unknown.total(), "row")
+        warnings.warn(
+            f"Counted as mistakes: {rows} with a label that {problem} {remedy}", stacklevel=2
+        )
     # A label that is no class still has to be of the classes' type.
     worded = isinstance(classes[0], str)
     spelt = [
         meaning.get(text, str(label) if worded else max(classes) + 1)
         for text, label in zip(levels, labels.tolist(), strict=True)
     ]
-    return known, np.array(spelt, object if worded else None), unknown
+    return np.array(spelt, object if worded else None), unknown
 
 
 def _renaming(text: str, meaning: dict[str, Any]) -> tuple[str, Any]:

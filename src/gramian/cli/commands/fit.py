@@ -82,10 +82,11 @@ def _fit(
         final = model.fit(X, target.values, **examples.of_rows)
     if wishes.refit:
         final = model.refit(X, target.values, examples.of_rows.get("sample_weight"))
-    rows, held = examples.take(model.holdout_rows_)
+    rows, held = examples.take(np.setdiff1d(model.holdout_rows_, model._copies))
     # A level that only held-out rows have is no slip of the user's to warn of.
     rows = read_columns(rows, model.encoder_.columns)
-    verdict = Verdict(model, final, rows, held, examples.targets(), positive)
+    known = examples.targets(np.delete(np.arange(len(target.values)), model._copies))
+    verdict = Verdict(model, final, rows, held, known, positive)
     answer = _answer(source, examples, verdict, wishes.out)
 
     for caution in verdict.cautions():

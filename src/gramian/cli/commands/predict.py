@@ -22,6 +22,8 @@ from gramian.data.table import Table, find_column
 
 _REASONS = 3
 _BYTES_HELD = 2**22
+# A class is rare under this share of the rows, and seldom predicted under this recall.
+_RARE = 0.25
 
 
 def predict(
@@ -43,7 +45,8 @@ def predict(
     if coverage and not hasattr(model, "predict_interval"):
         raise ValueError("This model gives no intervals. For classes, use --probabilities.")
     names = ["prediction", *["lower", "upper"] * bool(coverage)]
-    names += [f"probability_{label}" for label in model.classes_] if probabilities else []
+    shown = list(range(len(model.classes_))) if probabilities else _seldom_predicted(model)
+    names += [f"probability_{model.classes_[place]}" for place in shown]
     names += [f"reason_{place + 1}" for place in range(_REASONS)] if explained else []
     options = predictor.options(run)
     # A reason quotes a word as the file spells it.
@@ -62,7 +65,7 @@ def predict(
                 if len(batch.table):
                     if inspection:
                         inspection.add(batch.table)
-                    made = _predictions(model, batch.table, probabilities, coverage)
+                    made = _predictions(model, batch.table, shown, coverage)
                     made += _reasons(model, batch, worded, made[0]) if explained else []
                 kept = batch.kept.select(find_column(name, batch.kept.columns) for name in keep)
                 yield beside(kept.columns, dict(zip(names, made, strict=True)))
@@ -95,12 +98,24 @@ def _output(run: Run, out: Path | None, source: Path) -> Iterator[TextIO]:
             shutil.copyfileobj(held, sys.stdout)
 
 
-def _predictions(model: Any, X: Table, probabilities: bool, coverage: float | None) -> list[Any]:
+def _seldom_predicted(model: Any) -> list[int]:
+    """The positions of the classes about which the likeliest label alone says next to nothing."""
+    if getattr(model, "threshold_", None) is not None or not hasattr(model, "positive_"):
+        return []
+    classes, rows = model.classes_.tolist(), model._calibration_set or model._out_of_fold
+    if model.positive_ is not None and rows is not None:
+        shares = np.bincount(rows.codes[rows.codes >= 0], minlength=len(classes)) / len(rows.codes)
+        return [place for place in model._trained.tolist() if shares[place] < _RARE]
+    parts = model.balanced_certificate_.per_class if model.balanced_certificate_ else {}
+    return [classes.index(label) for label, part in parts.items() if part.observed > 1 - _RARE]
+
+
+def _predictions(model: Any, X: Table, shown: list[int], coverage: float | None) -> list[Any]:
     made = [model.predict(X)]
     if made[0].size != len(X):
         raise ValueError("The model predicts several targets. Use it from Python.")
     made += list(model.predict_interval(X, coverage).T) if coverage else []
-    made += list(model.predict_proba(X).T) if probabilities else []
+    made += list(model.predict_proba(X).T[shown]) if shown else []
     return [values.ravel() for values in made]
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from gramian.files.schema.steps import Fields, Step, add, when_fitted
 from gramian.files.schema.stored import Estimator, Record
 
@@ -30,17 +32,23 @@ def auto_model(
             when_fitted(2, _status_from_1),
             add(2, timed_=False),
             when_fitted(3, _background_from_2),
+            add(3, _grouping=None, _known=None, _notes=(), _copies=np.empty(0, np.intp)),
             *steps,
         ],
         since,
         fitted="n_features_in_ feature_names_in_? encoder_ training_digests_ choices_ estimator_ "
         "kernel_ diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ "
         "holdout_scores_:_holdout_scores holdout_groups_:_holdout_groups holdout_status_ "
-        "timed_:_timed background_:_background _weighted? _latest? " + fitted,
+        "timed_:_timed background_:_background _weighted? _latest? "
+        "_grouping _known _notes _copies " + fitted,
     )
 
 
 TYPES: dict[str, Record] = {
+    "Grouping": Record("bounds.record.Grouping", "column given seen", since=3),
+    "KnownGroups": Record(
+        "auto.identifiers.KnownGroups", "estimator feature values digests", since=3
+    ),
     "Encoder": Record(
         "kernels.structured.tables.Encoder",
         "columns features aligned blocks reading summaries",

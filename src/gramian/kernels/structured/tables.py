@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
 
 from gramian.data.encoder import TableEncoder
 from gramian.data.features import STANDARD, STRINGS, Feature, View
-from gramian.data.table import find_column
+from gramian.data.table import Table, find_column
 from gramian.kernels import (
     RBF,
     Kernel,
@@ -58,6 +62,16 @@ class Encoder(TableEncoder):
             return translated
         numeric = self.names(STANDARD)
         return Sum.of(*([RBF().on(numeric)] if numeric else []), *self.string_kernels())
+
+    def with_levels_of(self, cleaned: Table) -> Self:
+        """With a code for each new level of these rows. Other levels keep their features."""
+        new, features = self.unseen_levels(cleaned), []
+        for feature in self.features:
+            if feature.view == "code" and feature.source in new:
+                levels = (*feature.levels, *sorted(set(new[feature.source])))
+                feature = replace(feature, levels=levels, numbers=np.arange(1.0, len(levels) + 1))
+            features.append(feature)
+        return replace(self, features=tuple(features))
 
     def read_by(self, kernel: Kernel) -> list[Feature]:
         """The features that a kernel from `kernel_for` reads."""
