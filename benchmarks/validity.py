@@ -2,7 +2,7 @@
 
 Every distribution has finitely many points with known label probabilities, so a model's true risk
 is a sum and not an estimate. Each scenario draws one data set and yields (claim, bound, truth). The
-claim fails if truth > bound. The controls break a condition on purpose, and must be caught.
+claim fails if truth > bound. A control breaks a condition that no data can show, and must be caught.
 Conformal sets and intervals promise only that the truth is within the bound on average over draws.
 """
 
@@ -48,9 +48,9 @@ def labelled(rng, rows, chances):
     return POINTS[at], (rng.random(rows) < chances[at]).astype(int)
 
 
-def error_rates(model, chances):
+def error_rates(model, chances, points=POINTS):
     """The true error overall, then within classes 0 and 1."""
-    says_one = model.predict(POINTS) == 1
+    says_one = model.predict(points) == 1
     wrong = np.array([(1 - chances) @ says_one, chances @ ~says_one])
     return wrong.sum() / len(POINTS), wrong / [(1 - chances).sum(), chances.sum()]
 
@@ -80,7 +80,7 @@ def memorised(rng):
     model = gm.SVC(kernel=RBF(0.01), C=100, n_jobs=1).fit(X, y)
     for method in TRAINING_METHODS:
         yield f"{method}, memorised coin flips", gm.certify(model, X, y, method=method).bound, 0.5
-    yield "control: training rows as held-out rows", gm.certify(model, X, y).bound, 0.5
+    yield "training rows as held-out rows", gm.certify(model, X, y).bound, 0.5
 
 
 def copies(rng):
@@ -91,7 +91,15 @@ def copies(rng):
     groups = np.repeat(np.arange(80), 4 + 8 * y)
     error = error_rates(model, chances)[0]
     yield "held_out, groups", gm.certify(model, X[groups], y[groups], groups=groups).bound, error
-    yield "control: copies without groups", gm.certify(model, X[groups], y[groups]).bound, error
+    yield "copies without groups", gm.certify(model, X[groups], y[groups]).bound, error
+    X, y = labelled(rng, 400, chances)
+    easy = np.abs(X[:, 0]) > 2
+    yield "control: only the easy rows", gm.certify(model, X[easy], y[easy]).bound, error
+    order = rng.permutation(np.repeat(np.arange(400), 1 + 4 * y))
+    (X, X_new), (y, y_new) = (np.split(values[order], [-300]) for values in (X, y))
+    model = gm.KernelRidgeClassifier(1e-3, kernel=RBF(0.3), n_jobs=1).fit(X, y)
+    bound = gm.certify(model, X_new, y_new).bound
+    yield "oversampled before the split", bound, error_rates(model, chances)[0]
 
 
 def regression_rows(rng, rows):
@@ -145,6 +153,38 @@ def auto_regressor(rng):
     yield "coverage", gm.certify(model, *regression_rows(rng, 200), method="coverage").bound, missed
 
 
+def auto_dependent(rng):
+    """Tables whose rows are no independent draws, given with no argument that says so."""
+    chances, names = CHANCES["noisy"] ** 2, ["a", "b", "c"]
+    X, y = labelled(rng, 200, chances)
+    patient = np.arange(200)
+    for name, rows in {
+        "every row three times": patient.repeat(3),
+        "an oversampled class": np.r_[patient, rng.choice(patient[y == 1], 300)],
+        "a shared identifier": patient[:100].repeat(rng.integers(2, 7, 100)),
+    }.items():
+        table, new = (
+            dict(zip(names, X[rows].T, strict=True)),
+            dict(zip(names, POINTS.T, strict=True)),
+        )
+        if "identifier" in name:
+            table["patient_id"], new["patient_id"] = rows, 1000 + np.arange(len(POINTS))
+        model = gm.AutoClassifier(n_jobs=1).fit(table, y[rows])
+        yield (
+            f"AutoClassifier, {name}",
+            model.certificate_.bound,
+            error_rates(model, chances, new)[0],
+        )
+        scores, both = np.tile(model.predict_proba(new)[:, 1], 2), np.r_[1 - chances, chances]
+        auc = roc_auc_score(np.repeat([0, 1], len(POINTS)), scores, sample_weight=both)
+        yield f"AutoClassifier's AUC, {name}", model.auc_certificate_.bound, 1 - auc
+        try:
+            rule = model.with_threshold(recall=0.5, positive=1)
+        except ValueError:  # A refusal claims nothing.
+            continue
+        yield f"AutoClassifier's recall, {name}", 0.5, error_rates(rule, chances, new)[1][1]
+
+
 def unsupervised(rng):
     X, fresh = POINTS[draw(rng, (2, 100))]
     pca = gm.KernelPCA(4, kernel=KERNEL, n_jobs=1).fit(X)
@@ -179,7 +219,7 @@ def null_hypotheses(rng):
         yield f"hsic_test, {name}", gm.stats.hsic_test(X, Y, **options).pvalue, level
 
 
-SLOW = auto_classifier, auto_regressor
+SLOW = auto_classifier, auto_regressor, auto_dependent
 OTHERS = memorised, copies, regression, *SLOW, unsupervised, concentration, null_hypotheses
 SCENARIOS = {name: partial(classification, name=name) for name in CHANCES}
 SCENARIOS |= {scenario.__name__: scenario for scenario in OTHERS}

@@ -3,7 +3,6 @@
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from command_line import plants
 
@@ -25,8 +24,6 @@ def found(X, y):
     [
         (lambda frame: frame, None),
         (lambda frame: frame.sort_values("mass"), None),
-        (lambda frame: pd.concat([frame, frame[:50]]), "50 rows (25%) repeat"),
-        (lambda frame: frame.assign(plot_id=frame.index % 30), "--group plot_id"),
         (lambda frame: frame.assign(grams=frame["mass"] ** 3), "--drop grams"),
     ],
 )

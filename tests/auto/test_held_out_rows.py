@@ -82,6 +82,8 @@ def test_held_out_rows_have_no_say_in_the_model(fit, task, tmp_path):
     held = first.holdout_rows_
     assert (held == held_out_positions(X)).all()
     changed = [spoiled(frame, held, frame.columns, [1e6, None, "east", "01/01/1999", 2, 0])]
+    # Equal rows would be copies, which the split has to know of.
+    changed[0] = spoiled(changed[0], held, "dose", 1e6 + held)
     changed.append(spoiled(frame, held, "y", 100 + np.arange(len(held))))
     # Each cell goes into a row of its own, so that one fit tries them all.
     mixed = frame

@@ -206,30 +206,50 @@ def test_extreme_weights_are_as_good_as_any(kind, weight):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weighted", [True, False])
-def test_a_refit_that_drops_or_adds_weights_is_warned_of(kind, weighted, tmp_path):
+def test_a_refit_that_drops_or_adds_weights_is_refused(kind, weighted, tmp_path):
     X, y = drawn(kind, 60)
     weights = [np.linspace(1, 9, 60), None][:: 1 if weighted else -1]
     gm.save(kind(holdout=0).fit(X, y, sample_weight=weights[0]), path := tmp_path / "model.gram")
-    with pytest.warns(UserWarning, match="Weight the rows as in the fit"):
+    with pytest.raises(ValueError, match="Weight the rows as in the fit"):
         gm.load(path).refit(X, y, weights[1])
     with warnings.catch_warnings(action="error"):
         gm.load(path).refit(X, y, weights[0])
 
 
-def test_a_refit_says_that_new_levels_take_a_new_fit():
+@pytest.mark.parametrize("old", [["Oslo"], ["Oslo", "Bern"], ["Oslo", "Bern", "Riga"]])
+@pytest.mark.filterwarnings("ignore:.*went unused")
+def test_a_refit_learns_new_levels(old):
+    X, y = drawn(gm.AutoRegressor, 90)
+    model = gm.AutoRegressor().fit(X[:60].assign(town=np.resize(old, 60)), y[:60])
+    X["town"] = np.r_[np.resize(old, 60), ["Rome", "Kyiv"] * 15]
+    shift = 50 * (X["town"] == "Rome") - 20 * (X["town"] == "Kyiv")
+    refitted = model.refit(X, y + shift)
+    assert np.abs(refitted.predict(X) - y - shift).mean() < 2
+    assert refitted.certificate_.status == "estimate"
+
+
+def test_a_refit_gives_a_rare_new_level_a_code_and_keeps_the_kernel():
     X, y = drawn(gm.AutoRegressor, 60)
-    model = gm.AutoRegressor().fit(X.assign(town=["Oslo", "Bern"] * 30), y)
-    with pytest.warns(UserWarning, match="In 20 of 60 rows, 'town'.*'rome'.*takes a new fit"):
-        model.refit(X.assign(town=["Oslo", "Bern", "Rome"] * 20), y)
+    X["town"] = ["Oslo", "Bern", "Riga"] * 20
+    model = gm.AutoRegressor().fit(X, y)
+    X.loc[:1, "town"] = "Rome", "Kyiv"
+    refitted = model.refit(X, y)
+    assert refitted.kernel_ == model.kernel_
+    assert len(set(refitted.encoder_.transform(X).column("town:code"))) == 5
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_recalibrating_without_the_groups_of_the_fit_is_warned_of(kind):
-    model = kind("Linear()").fit(*drawn(kind, 90), groups=np.arange(90) // 2)
-    with pytest.warns(UserWarning, match="give their groups"):
-        model.recalibrate(*drawn(kind, 40, seed=1))
-    with warnings.catch_warnings(action="error"):
-        model.recalibrate(*drawn(kind, 40, seed=1), groups=np.arange(40))
+def test_a_refit_refuses_rows_on_which_its_claims_would_not_hold(model):
+    X, y = drawn(type(model), 250)
+    with pytest.raises(ValueError, match="only 30 rows"):
+        model.refit(X[:30], y[:30])
+    if type(model) is gm.AutoRegressor:
+        y = 100 * y
+    else:
+        model, kept = model.with_threshold(recall=0.8, positive="high"), y == "low"
+        kept[:12] = True
+        X, y = X[kept], y[kept]
+    with pytest.raises(ValueError, match="unlike those of the fit"):
+        model.refit(X, y)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -142,7 +142,8 @@ def test_training_rows_are_noticed(make):
     assert certify(model, X[200:], y[200:]).notes == ()
     for part in (slice(200), slice(150, 400)):
         with pytest.warns(UserWarning, match="evidently trained") as caught:
-            assert "not valid" in str(certify(model, X[part], y[part]))
+            found = certify(model, X[part], y[part])
+        assert found.status == "void" and found.vacuous and found.bound >= 1
         assert caught[0].filename == __file__
 
 

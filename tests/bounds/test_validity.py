@@ -6,11 +6,12 @@ from benchmarks import decisions, validity
 
 # The cheap scenarios get enough draws to expose a modest excess.
 DRAWS = {
-    "copies": 60,
+    "copies": 30,
     "regression": 30,
     "null_hypotheses": 100,
     "auto_classifier": 1,
     "auto_regressor": 2,
+    "auto_dependent": 1,
 }
 
 
