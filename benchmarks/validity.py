@@ -2,7 +2,7 @@
 
 Every distribution has finitely many points with known label probabilities, so a model's true risk
 is a sum and not an estimate. Each scenario draws one data set and yields (claim, bound, truth). The
-claim fails if truth > bound. A control breaks a condition that no data can show, and must be caught.
+claim fails if truth > bound. A control breaks a condition unseen, and must be caught.
 Conformal sets and intervals promise only that the truth is within the bound on average over draws.
 """
 

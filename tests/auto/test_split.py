@@ -1,6 +1,7 @@
 """The split follows the table: copies count once, and shared identifiers are held out whole."""
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from command_line import gramian, saved
@@ -127,6 +128,14 @@ def test_the_bound_is_for_new_patients_and_known_ones_are_all_remembered(clinic,
     assert model.score(known.iloc[held], labels[held]) > 0.95
     with pytest.warns(UserWarning, match="not valid"):
         assert gm.certify(model, known.iloc[held], labels[held]).status == "void"
+
+
+def test_the_exported_model_tells_known_patients_from_new_ones(clinic, tmp_path):
+    gm.export_onnx(clinic, path := tmp_path / "model.onnx")
+    X = pd.concat([patients(80, 1), patients(20, 1, first=100)]).drop(columns="y")
+    feed = {name: X[[name]].to_numpy(float) for name in X}
+    (found,) = onnxruntime.InferenceSession(path).run(["probabilities"], feed)
+    assert found == pytest.approx(clinic.predict_proba(X), abs=1e-4)
 
 
 def test_later_rows_are_grouped_by_the_column_of_the_fit(clinic):

@@ -147,7 +147,7 @@ class AutoModel(TableModel):
             split = splitter(rows, y, None, sample_weight, None)
             refit.require_like_the_fit(self, split)
             model, local = first._as_certified(), split.local
-            model.encoder_ = first.encoder_.with_levels_of(local.rows)
+            model.encoder_ = refit.encoder_for(first, local.rows)
             model._latest = first._latest and refit.latest(local.rows, *first._latest)
             model.choices_ += (f"Refitted on {split.training.size:,} rows.",)
             budget.reserve(model.encoder_, local, 0)
@@ -211,6 +211,8 @@ class AutoModel(TableModel):
         self.encoder_, self.holdout_rows_ = split.encoder, split.positions
         self._copies, self._notes = split.copies, tuple(split.notes)
         self._grouping, self._known = split.grouping, None
+        if split.grouping:  # Later rows may well have other names there, or far larger numbers.
+            self.encoder_.summaries.pop(split.grouping.column, None)
         self._note_columns(X)
         self._timed, self._weighted = time is not None, refit.are_weighted(split.local)
         self._check(split)

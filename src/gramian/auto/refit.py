@@ -6,6 +6,7 @@ import copy
 import math
 import warnings
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,9 @@ from gramian.auto.split import Split, on_cluster
 from gramian.data.cautions import warn
 from gramian.data.cells import Cells
 from gramian.data.frames import as_table
+from gramian.data.summary import Summary, measured
 from gramian.data.table import Table
+from gramian.kernels.structured.tables import Encoder
 
 if TYPE_CHECKING:
     from gramian.auto.base import AutoModel
@@ -68,6 +71,14 @@ def _with_new_levels(model: AutoModel, X: Any) -> str | None:
         if len(cleaned) - Cells.of(name, columns[name]).counts.max() >= _ROWS_OF_LEVEL:
             return name
     return None
+
+
+def encoder_for(model: AutoModel, cleaned: Table) -> Encoder:
+    """One that knows the levels of these rows too, and expects later rows to be like them."""
+    encoder = model.encoder_.with_levels_of(cleaned)
+    columns = (column for column in encoder.columns if column.name in encoder.summaries)
+    summaries = {c.name: Summary.of(measured(c, cleaned.column(c.name))) for c in columns}
+    return replace(encoder, summaries=summaries)
 
 
 def require_like_the_fit(model: AutoModel, split: Split) -> None:

@@ -10,17 +10,22 @@ from typing import Any
 import numpy as np
 
 from gramian.auto import AutoClassifier
+from gramian.data.table import Table
 from gramian.estimators import KernelFDA
 from gramian.export.columns import column_input, encoded
 from gramian.export.estimators import class_scores, labels
 from gramian.export.graph import Graph, Value, row_sums
 from gramian.export.kernels import function_values, require_exportable
+from gramian.kernels import Hamming
+from gramian.rkhs import Function
 
 
 def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     """The inputs and the outputs."""
     function, encoder = model.estimator_.function_, model.encoder_
     features = encoder.read_by(function.kernel)
+    if known := model._known:
+        features += [f for f in encoder.features if f.name == known.feature and f not in features]
     sources = {feature.source for feature in features}
     columns = [column for column in encoder.columns if column.name in sources]
     for column in columns:
@@ -33,29 +38,44 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
             raise ValueError(f"The column {column.name!r} has the name of an output. Rename it.")
     require_exportable(function.kernel)
     inputs = [column_input(graph, column) for column in columns]
-    centres = function.centers.select(feature.name for feature in features)
     matrix, unknown = encoded(encoder, features, columns, inputs)
-    values = function_values(replace(function, centers=centres), matrix)
+    names = [feature.name for feature in features]
+
+    def answers(estimator: Any) -> Any:
+        function = estimator.function_
+        values = function_values(replace(function, centers=function.centers.select(names)), matrix)
+        if isinstance(model, AutoClassifier):
+            return _probabilities(model, estimator, values)
+        return model._scale.backward(values)
+
+    found = answers(model.estimator_)
+    if known:
+        groups = Table(dict.fromkeys(names, known.values))
+        same = Function(Hamming(1e-3).on(known.feature), groups, np.ones(len(groups)))
+        found = np.where(function_values(same, matrix) >= 0.5, answers(known.estimator), found)
     marks = {"unknown_level": functools.reduce(operator.or_, unknown)} if unknown else {}
     if isinstance(model, AutoClassifier):
-        return inputs, _of_classes(model, values) | marks
-    return inputs, {"prediction": model._scale.backward(values).reshape(-1)} | marks
+        return inputs, _decided(model, found) | marks
+    return inputs, {"prediction": found.reshape(-1)} | marks
 
 
-def _of_classes(model: Any, values: Value) -> dict[str, Value]:
-    """As `decisions` and `AutoClassifier.predict`."""
-    estimator = model.estimator_
+def _probabilities(model: Any, estimator: Any, values: Value) -> Any:
+    """As `decisions` and `AutoClassifier.predict_proba`."""
     scores: Any = class_scores(estimator, values)
     if isinstance(estimator, KernelFDA):
         centred = scores - row_sums(scores) / scores.shape[1]
         scores = centred / (1 + estimator.fisher_ratios_.mean())
     shares = model._calibration.logits(scores).softmax()
-    shares = shares @ np.eye(len(model.classes_))[estimator.classes_]
+    return shares @ np.eye(len(model.classes_))[estimator.classes_]
+
+
+def _decided(model: Any, shares: Any) -> dict[str, Value]:
+    """As `AutoClassifier.predict`."""
     if model.threshold_ is None:
         merits = shares * model.class_weight_
     else:
         positive = np.array([label == model.positive_ for label in model.classes_.tolist()], float)
         flagged = (shares @ positive[:, None] >= model.threshold_).astype(float)
-        trained = np.bincount(estimator.classes_, minlength=len(positive))
+        trained = np.bincount(model.estimator_.classes_, minlength=len(positive))
         merits = shares + trained + (4 * flagged - 2) * positive
     return {"prediction": labels(model.classes_, merits.argmax()), "probabilities": shares}
