@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from scipy.stats import beta, binom
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 import gramian as gm
@@ -227,3 +228,27 @@ def test_rows_that_chose_a_threshold_cannot_renew_it(model):
 def test_a_refit_names_the_class_that_is_missing(model):
     with pytest.raises(ValueError, match="no row labelled 'buys'"):
         model.refit(X[y == "leaves"], y[y == "leaves"])
+
+
+def test_a_threshold_is_an_argument_that_a_clone_keeps(model, tmp_path):
+    rule = model.with_threshold(cost=5).with_threshold(recall=0.8)
+    again = clone(rule).fit(X, y)
+    assert (again.threshold_, again.certificate_) == (rule.threshold_, rule.certificate_)
+    assert (again.predict(X_new)[y_new == "buys"] == "buys").mean() > 0.8
+    gm.save(again, tmp_path / "model.gram")
+    assert gm.load(tmp_path / "model.gram").recall == 0.8 and model.recall is None
+    old = gm.load(Path(__file__).parents[1] / "fixtures/format_2/AutoClassifier-threshold.gram")
+    assert old.get_params()[old._aim[0]] == old._aim[1] and old.positive == old.positive_
+
+
+@pytest.mark.parametrize(
+    ("options", "labels", "message"),
+    [
+        ({"recall": 0.8, "cost": 2}, y, "exactly one"),
+        ({"positive": "stays"}, y, "not one of the classes"),
+        ({"cost": 2}, np.arange(len(y)) % 3, "is for two classes"),
+    ],
+)
+def test_a_threshold_that_cannot_be_had_is_refused_by_fit(options, labels, message):
+    with pytest.raises(ValueError, match=message):
+        gm.AutoClassifier(**options).fit(X, labels)

@@ -171,6 +171,24 @@ def test_a_long_tail_is_believed_and_a_slip_beyond_it_is_not(sign, zeros):
     assert -1e7 < low <= y.min() < y.max() <= high < 1e7
 
 
+@pytest.mark.parametrize(
+    ("far", "kept"),
+    [([2000, 1900] * 20, True), ([2000] * 40, True), ([9999] * 40, False), ([2000, 1900], False)],
+)
+def test_only_a_handful_of_targets_or_a_code_can_be_slips(far, kept):
+    y = np.r_[np.random.default_rng(0).normal(100, 5, 960), far]
+    assert (target.fences(y, 1.0)[1] >= y.max()) == kept
+    assert 110 < target.fences(np.r_[y, 1e9], 1.0)[1] < 1e9
+
+
+def test_a_few_per_cent_of_large_targets_are_part_of_the_mean_and_the_deviation():
+    X, y = drawn(500)
+    y = np.where(np.arange(500) % 25, 100 + y, 2000 + 100 * y)
+    expected, deviations = gm.AutoRegressor(holdout=0).fit(X, y).predict(drawn(500, 1)[0], True)
+    assert expected.mean() == pytest.approx(y.mean(), rel=0.1)
+    assert deviations.mean() > y.std() / 2
+
+
 def test_targets_that_no_interval_can_hold_count_as_misses():
     X, y = drawn(200)
     model = gm.AutoRegressor(holdout=0).fit(X[:100], y[:100].clip(0))

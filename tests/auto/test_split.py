@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from command_line import gramian, saved
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import gramian as gm
 from gramian.auto.identifiers import shared_identifier
@@ -93,6 +94,12 @@ def test_certify_counts_copies_once_and_sees_those_of_training_rows():
     assert str(leaked.with_status("backtest")).startswith("No certificate")
 
 
+def test_bounds_from_training_rows_refuse_copies():
+    X, y = parted(pd.concat([measured(50)] * 3))
+    with pytest.raises(ValueError, match="copies of others"):
+        gm.certify(gm.SVC(kernel="RBF(9)").fit(X, y), X, y, method="compression")
+
+
 @pytest.mark.parametrize(
     ("columns", "expected"),
     [
@@ -152,7 +159,7 @@ def test_a_model_of_groups_that_it_cannot_find_refuses_to_go_without():
     X, y = parted(measured(90))
     model = gm.AutoClassifier("Linear()").fit(X, y, groups=pd.Series(X.index // 2, name="ward"))
     X, y = parted(measured(40, seed=1))
-    for renew in (model.recalibrate, lambda *rows: gm.certify(model, *rows)):
+    for renew in (model.recalibrate, lambda *rows: gm.certify(make_pipeline(model), *rows)):
         with pytest.raises(ValueError, match="Give their groups=, or their column 'ward'"):
             renew(X, y)
     assert (

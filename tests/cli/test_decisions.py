@@ -56,6 +56,9 @@ def test_a_rare_class_is_judged_by_its_ranking(rare):
     (warning,) = answer["warnings"]
     flags_any = (model.predict(held) == "bad").any()
     assert ("predict catches" if flags_any else "flags nobody") in warning and "--recall" in warning
+    written = pd.DataFrame(gramian("predict", path, saved(held, rare.folder / "held.csv")).rows)
+    assert list(written) == ["prediction", "probability_bad"]
+    assert written["probability_bad"].astype(float).tolist() == pytest.approx(scores, abs=1e-5)
     page = report.read_text("utf-8")
     assert page.index("Where to draw the line") < page.index("Before you rely on this")
     assert "precision-recall" in page and "gain curve" in page and "partial dependence" in page

@@ -134,14 +134,16 @@ def test_predict_counts_the_levels_that_the_model_never_saw(levels, tmp_path):
     assert result.status == 0 and "In 2 of 200 rows, 'ward'" in result.err and "'wrd'" in result.err
 
 
-def test_unseen_labels_are_reported_and_not_scored(fitted, tmp_path):
+def test_unseen_labels_are_reported_and_count_as_mistakes(fitted, tmp_path):
     frame = plants(200, 1)
     path = saved(frame.assign(kind=frame["kind"] + "."), tmp_path / "stops.csv")
     refusal = gramian("certify", fitted.kind.model, path)
     assert refusal.status == 1 and "--label fern.=fern" in refusal.err
     flags = ["--label", "fern.=fern", "--json"]
     part = gramian("certify", fitted.kind.model, path, *flags).json
-    assert part["unknown_labels"] == {"moss.": 200 - part["rows"]}
+    moss = (frame["kind"] == "moss").sum()
+    assert part["unknown_labels"] == {"moss.": moss}
+    assert part["certificate"]["rows"] == 200 and part["certificate"]["bound"] > moss / 200
     whole = gramian("certify", fitted.kind.model, path, *flags, "--label", "moss.=moss").json
     clean = gramian("certify", fitted.kind.model, fitted.new, "--json").json
     assert whole["certificate"] == clean["certificate"]

@@ -27,7 +27,8 @@ _LEANING, _MANY_ZEROS = 0.2, 0.1
 _BREAK = 10.0
 # Slips are a handful: one row in so many, up to so many. More are part of the mean, but for a code.
 _ROWS_FOR_SLIP, _MOST_SLIPS = 50, 5
-_CODE = re.compile(r"9{2,}(\.9+)?")
+# A code is one value that is all nines, or that is so many times as far out as the fence.
+_CODE, _ABSURD = re.compile(r"9{2,}(\.9+)?"), 1000
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,8 @@ def _end_of_tail(values: Floats, median: float, fence: float, long: bool) -> flo
     breaks[0] |= not long
     distinct, counts = np.unique(far, return_counts=True)
     commonest = distinct[counts.argmax()]
-    coded = (far == commonest) & bool(_CODE.fullmatch(f"{abs(commonest):.15g}"))
+    absurd = commonest - median > _ABSURD * (fence - median)
+    coded = (far == commonest) & bool(absurd or _CODE.fullmatch(f"{abs(commonest):.15g}"))
     breaks &= np.cumsum(~coded[::-1])[::-1] <= np.clip(
         len(values) // _ROWS_FOR_SLIP, 1, _MOST_SLIPS
     )

@@ -20,7 +20,7 @@ from gramian.data.words import counted
 from gramian.runtime import Indices
 
 # If more of a class than this are copies of training rows, the rest are no fair sample of it.
-_MOST_COPIED, _FEWEST_COPIED = 1 / 3, 5
+MOST_COPIED, _FEWEST_COPIED = 1 / 3, 5
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,10 @@ def screened(model: Any, X: Any, y: Any, groups: Any, sample_weight: Any) -> Off
     if isinstance(groups, str):
         table = as_table(X)
         groups = group_names(table.column(find_column(groups, table.columns)))
-    record, given = record_of(model), Offered(X, y, groups, sample_weight)
+    # The last step of a pipeline, or of a search's best, is the one that may know of groups.
+    last = getattr(model, "best_estimator_", model)
+    record = record_of(last[-1] if hasattr(last, "named_steps") else last)
+    given = Offered(X, y, groups, sample_weight)
     found = record.grouping and record.grouping.find(X)
     if record.grouped and groups is None and not found:
         column = f", or their column {record.grouping.column!r}" if record.grouping else ""
@@ -69,7 +72,7 @@ def screened(model: Any, X: Any, y: Any, groups: Any, sample_weight: Any) -> Off
             "The model was certified on groups, and rows that belong together would give too small "
             f"a bound. Give their groups={column}. If each stands alone, number them."
         )
-    rows = record.read(X)
+    rows = record_of(model).read(X)
     try:
         rows = as_rows(rows)
     except (TypeError, ValueError):  # Only the model itself can read them.
@@ -95,7 +98,7 @@ def screened(model: Any, X: Any, y: Any, groups: Any, sample_weight: Any) -> Off
         lost, sizes = (np.bincount(repeats.labels, rows) for rows in (copied, comparable))
         lost, sizes = np.r_[lost, lost.sum()], np.r_[sizes, sizes.sum()]
         copies = f"{copied.sum():,} of the {count:,} rows are copies of training rows"
-        if ((lost > _MOST_COPIED * sizes) & (lost >= _FEWEST_COPIED)).any():
+        if ((lost > MOST_COPIED * sizes) & (lost >= _FEWEST_COPIED)).any():
             alarm = f"This certificate is not valid: {copies}. Split the rows before you copy any."
             return replace(given, groups=groups, alarms=(alarm,))
         if not partial:  # Without its support vectors, a model would seem to err less.

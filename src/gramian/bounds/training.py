@@ -8,10 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gramian.bounds.certificate import Certificate
+from gramian.bounds.copies import Repeats
 from gramian.bounds.margins import compression_bound, margin_bound, pac_bayes_bound
 from gramian.bounds.overlap import DIGESTS_KEPT, are_training_rows, row_digests
 from gramian.bounds.record import record_of
 from gramian.bounds.scoring import mistakes
+from gramian.bounds.screening import MOST_COPIED
 from gramian.data.hashing import Hashes
 from gramian.data.rows import Rows, as_rows, numbers
 from gramian.kernels.base import Kernel
@@ -67,6 +69,8 @@ def certify_training_rows(model: Any, X: Any, y: Any, delta: float, method: str)
     if alarms or (len(known) and not _same_rows(offered, known)):
         _refuse(method, "X and y are not the rows that the model was fitted on, all and only them")
     rows = as_rows(X)
+    if len(np.unique(Repeats(rows, truth).originals())) < (1 - MOST_COPIED) * len(truth):
+        _refuse(method, "many rows are copies of others, and it needs independent ones")
     if _standardised(rows):
         _refuse(method, _STANDARDISED)
     if _has_auto_bandwidth(model.kernel_, rows):

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gramian.data.cautions import warn
 from gramian.data.rows import Rows, as_rows, digests, is_lazy
 from gramian.data.weights import require_length
 from gramian.distributed import predictions as lazy
@@ -81,7 +80,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
                 self.kernel_y_.diag(sample.targets)  # Finds bad cells while they are plainly Y's.
             bases = self._bases(training, sample, self.kernel_y_._recentred(sample.targets))
             if alpha == 0 and any(basis.landmarks is not None for basis in bases):
-                warn(
+                raise ValueError(
                     "With alpha=0, a flexible kernel finds a perfect correlation in any data. Use "
                     "alpha above 0, and judge by score on new rows."
                 )

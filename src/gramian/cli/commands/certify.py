@@ -152,17 +152,19 @@ def _as_classes(
         remedy = f"If they are other spellings, add {flags or '--label OLD=NEW'}"
         if not known.any():
             raise ValueError(f"Every row has a label that {problem} {remedy}")
-        rows = counted(unknown.total(), "row")
-        warnings.warn(
-            f"Counted as mistakes: {rows} with a label that {problem} {remedy}", stacklevel=2
-        )
+        message = f"Found {counted(unknown.total(), 'row')} with a label that {problem} {remedy}"
+        warnings.warn(message, stacklevel=2)
     # A label that is no class still has to be of the classes' type.
     worded = isinstance(classes[0], str)
     spelt = [
-        meaning.get(text, str(label) if worded else max(classes) + 1)
+        meaning.get(text, str(label) if worded else _as_number(label, classes))
         for text, label in zip(levels, labels.tolist(), strict=True)
     ]
     return np.array(spelt, object if worded else None), unknown
+
+
+def _as_number(label: Any, classes: list[Any]) -> Any:
+    return label if type(label) is int else max(classes) + 1
 
 
 def _renaming(text: str, meaning: dict[str, Any]) -> tuple[str, Any]:
