@@ -16,13 +16,20 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import landmarks, refit
+from gramian.auto import landmarks, monotone, refit
 from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
 from gramian.auto.explain import importances, typical_rows
 from gramian.auto.forecast import clock_of
 from gramian.auto.identifiers import KnownGroups
-from gramian.auto.sample import Labelled, Sample, encoded, smallest_digests, total_weight
+from gramian.auto.sample import (
+    Labelled,
+    Sample,
+    encoded,
+    exposure_in,
+    smallest_digests,
+    total_weight,
+)
 from gramian.auto.select import METHODS, Options
 from gramian.auto.split import Split, Splitter, generator, labelled, on_cluster, target_reader
 from gramian.auto.table_model import TableModel
@@ -66,6 +73,8 @@ class AutoModel(TableModel):
             longer repeats exactly.
         strict: Whether to refuse later rows in which a column that the model relies on is empty,
             in another unit or respelled. With False they are scored, with a warning.
+        monotone: Columns that may move the prediction one way only, as in {"income": -1}: 1 for
+            up and -1 for down. For two classes, that is the probability of `classes_[1]`.
 
     Attributes:
         certificate_: The bound for this very model from the held-out rows, or None.
@@ -94,6 +103,7 @@ class AutoModel(TableModel):
     verbose: bool | int = False
     time_limit: float | None = None
     strict: bool = True
+    monotone: Any = None
 
     _models: ClassVar[tuple[str, ...]]
     # What later rows are checked against: whether the training rows had weights, and the column
@@ -102,7 +112,14 @@ class AutoModel(TableModel):
     _latest: tuple[str, float] | None = field(default=None, init=False)
 
     def fit(
-        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        sample_weight: Any = None,
+        time: Any = None,
+        *,
+        exposure: Any = None,
     ) -> Self:
         """Hold rows out, learn a kernel and a model from the others, and certify that model.
 
@@ -119,15 +136,17 @@ class AutoModel(TableModel):
                 ratios matter, and a row of weight 0 is left out.
             time: A column's name, or a date or number for each row, if the model is for later
                 rows. It is then tuned forwards in time, and backtested on the latest rows.
+            exposure: For regression: a column's name, or a number for each row, if each target is
+                a total over so much, as claims are over years. Predictions are in proportion to it.
         """
         # Working on a copy leaves this model as it was if the fit fails or is interrupted.
         fresh = type(self)(**self.get_params(deep=False))
         with fresh._runtime() as runtime, Budget(runtime, self.time_limit) as budget:
-            fresh._fit(X, y, groups, sample_weight, time, budget)
+            fresh._fit(X, y, groups, sample_weight, time, exposure, budget)
         self.__dict__ = {k: v for k, v in vars(self).items() if k.startswith("_")} | vars(fresh)
         return self
 
-    def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
         """A copy with the same kernel and choices, solved on these rows.
 
         Pass all rows, to use the held-out ones too, or old and new rows together. Intervals, sets
@@ -140,10 +159,15 @@ class AutoModel(TableModel):
         check_is_fitted(self)
         if on_cluster(X):
             require_distributable(self.model, exact=self.estimator_.rank is None)
-        first = refit.to_start_from(self, X, y, sample_weight)
+        exposure = self._exposure_again(exposure)
+        first = refit.to_start_from(self, X, y, sample_weight, exposure)
         rows = X if on_cluster(X) else first.encoder_.read(X, *first._reading(), warn=False)
+        if isinstance(exposure, str) and not on_cluster(X):
+            exposure = exposure_in(X, exposure, len(rows))
         with self._runtime() as runtime, Budget(runtime) as budget:
-            splitter = Splitter(0, is_classifier(self), runtime, generator(0), first.encoder_)
+            splitter = Splitter(
+                0, is_classifier(self), runtime, generator(0), first.encoder_, exposure
+            )
             split = splitter(rows, y, None, sample_weight, None)
             refit.require_like_the_fit(self, split)
             model, local = first._as_certified(), split.local
@@ -166,7 +190,9 @@ class AutoModel(TableModel):
                 setattr(model, name, model._with_status(value))
         return model
 
-    def recalibrate(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def recalibrate(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, exposure: Any = None
+    ) -> Self:
         """A copy with the same predictions, and intervals, sets and a certificate from these rows.
 
         The model must not have been trained on them. The arguments are those of `fit`. A model of
@@ -185,6 +211,8 @@ class AutoModel(TableModel):
             )
         model = copy.copy(self)
         model.holdout_rows_ = places if new.places is None else new.places[places]
+        if (exposure := self._exposure_again(exposure)) is not None:
+            held.exposure = exposure_in(X, exposure, len(y))[model.holdout_rows_]
         model._copies, model._notes = places[:0], new.notes
         model._certify(held)
         return model
@@ -198,15 +226,25 @@ class AutoModel(TableModel):
         return self
 
     def _fit(
-        self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any, budget: Budget
+        self,
+        X: Any,
+        y: Any,
+        groups: Any,
+        sample_weight: Any,
+        time: Any,
+        exposure: Any,
+        budget: Budget,
     ) -> None:
         probability("delta", self.delta)
         if self.model not in self._models:
             raise ValueError(f"model must be one of {self._models}, not {self.model!r}.")
         if on_cluster(X):
             require_distributable(self.model, self.rank is None, groups, time)
+        if exposure is not None and is_classifier(self):
+            raise ValueError("An exposure goes with counts and costs. Use AutoRegressor.")
+        self._exposure = exposure if isinstance(exposure, str) else exposure is not None
         rng = generator(self.random_state)
-        splitter = Splitter(self.holdout, is_classifier(self), budget.runtime, rng)
+        splitter = Splitter(self.holdout, is_classifier(self), budget.runtime, rng, None, exposure)
         split = splitter(X, y, groups, sample_weight, time)
         self.encoder_, self.holdout_rows_ = split.encoder, split.positions
         self._copies, self._notes = split.copies, tuple(split.notes)
@@ -216,6 +254,9 @@ class AutoModel(TableModel):
         self._note_columns(X)
         self._timed, self._weighted = time is not None, refit.are_weighted(split.local)
         self._check(split)
+        if self.monotone and len(getattr(self, "classes_", ())) > 2:
+            raise ValueError("monotone is for two classes, or for regression. More have no order.")
+        self.encoder_ = monotone.with_ramps(self.encoder_, self.monotone, split.local.rows)
         budget.reserve(self.encoder_, split.local, len(split.held))
 
         sample, options = self._sample(split, rng, budget)
@@ -255,7 +296,9 @@ class AutoModel(TableModel):
     def _given(self) -> Kernel | None:
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
             raise ValueError("An Auto model reads columns. SVC and KernelRidge take a matrix.")
-        return None if self.kernel is None else self.encoder_.kernel_for(as_kernel(self.kernel))
+        return (
+            None if self.kernel is None else monotone.beside(self.encoder_, as_kernel(self.kernel))
+        )
 
     def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
         """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
@@ -267,11 +310,17 @@ class AutoModel(TableModel):
         data: tuple[Any, Any, Any] = shards, None, None
         if not isinstance(shards, ClusterShards):
             data = shards.whole.rows, shards.whole.targets, shards.whole.weights
-        solved = None
-        if METHODS[type(self.estimator_)].has_system:
-            solved = fit_solved(self.estimator_, *data, start)
-        else:
-            self.estimator_.fit(*data)
+        method, solved, kernel = METHODS[type(self.estimator_)], None, self.kernel_
+        while True:
+            self.estimator_.set_params(kernel=kernel)
+            if method.has_system:
+                solved = None  # Frees the last round's factor.
+                solved = fit_solved(self.estimator_, *data, start)
+            else:
+                self.estimator_.fit(*data)
+            if not (falling := monotone.violators(self.encoder_, self.estimator_, method.scores)):
+                break
+            kernel, start = monotone.without(kernel, falling), self.estimator_.function_
         self.plan_ = self.estimator_.plan_
         return shards, solved
 
@@ -316,7 +365,8 @@ class AutoModel(TableModel):
         self._holdout_groups = held.groups
 
     def _certificate(self, held: Labelled) -> Certificate:
-        rows = HeldOut(self, held.rows, held.y, self.delta, held.groups, held.weights, self._notes)
+        model, table = self._with_exposure(held.rows, held.exposure)
+        rows = HeldOut(model, table, held.y, self.delta, held.groups, held.weights, self._notes)
         return self._with_status(rows.error() if is_classifier(self) else rows.absolute_error(0.9))
 
     def _with_status(self, certificate: Certificate) -> Certificate:

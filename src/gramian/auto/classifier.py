@@ -147,8 +147,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         thresholds.choose(rule)
         return rule
 
-    def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        model = super().refit(X, y, sample_weight)
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
+        model = super().refit(X, y, sample_weight, exposure=exposure)
         if len(model._trained) > len(self._trained):
             # The classes that were only held out have joined, so no pair of columns is the whole.
             model.auc_certificate_ = model._out_of_fold = None

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from gramian.auto.budget import Budget
+from gramian.auto.dispersion import Dispersion
 from gramian.auto.forecast import Drift
 from gramian.auto.sample import Sample
 from gramian.auto.target import Scale, lowered, raised
@@ -42,7 +43,7 @@ _STRETCHES = 1.0, 0.7, 1.3, 1.6
 _RANGES, _ROWS_IN_RANGE, _TAIL = 4, 50, 0.05
 # As many rows' worth of belief that the two sides are alike, and that all ranges are.
 _SYMMETRY, _EVENNESS = 100, 200
-_SHORTEST_SIDE = 0.1
+_SHORTEST_SIDE, _NORMAL_WIDTH = 0.1, 3.3
 # Where this share of the targets lie on the floor, the intervals go down to it.
 _ON_FLOOR = 0.25
 # Beyond the largest score, errors are taken to fall off as Student's t with so many degrees does.
@@ -68,6 +69,7 @@ class IntervalModel:
         below: The steepness of the score below the prediction. With 0, the floor is reached.
         above: That above it.
         drift: For a forecast, what time adds to the size. A backtest's scores leave it out.
+        dispersion: For counts and costs, whose distances are normal scores under this.
     """
 
     power: float = 1.0
@@ -80,6 +82,7 @@ class IntervalModel:
     below: tuple[float, ...] = (1.0,)
     above: tuple[float, ...] = (1.0,)
     drift: Drift | None = None
+    dispersion: Dispersion | None = None
 
     def sizes(self, rows: Table, runtime: Runtime) -> Floats:
         """Of the errors to be expected at these encoded rows, but for a common factor."""
@@ -94,7 +97,15 @@ class IntervalModel:
         """Signed, and in units of `sizes`. A target that no interval can reach gives -inf."""
         with np.errstate(divide="ignore"):
             distances = raised(y.clip(self.floor), self.power) - raised(predicted, self.power)
+        if self.dispersion:
+            distances = self.dispersion.normal_scores(y, predicted)
         return np.where(y < self.floor, -np.inf, distances / sizes)
+
+    def at(self, predicted: Floats, distances: Floats) -> Floats:
+        """The targets that lie so far from their predictions."""
+        if self.dispersion:
+            return self.dispersion.at(predicted, distances)
+        return lowered(raised(predicted, self.power) + distances, self.power).clip(self.floor)
 
     def scores(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
         """The least radius at which each row's interval holds its target."""
@@ -109,12 +120,14 @@ class IntervalModel:
         steepness = self._steepness(predicted)
         reach = np.full(steepness.shape, np.inf)
         np.divide(radius * sizes, steepness, out=reach, where=steepness > 0)
-        low, high = lowered(raised(predicted, self.power) + reach * [[-1], [1]], self.power)
+        low, high = self.at(predicted, reach * [[-1], [1]])
         # Rounding on the way to the power and back must not move an end past the prediction.
         return np.column_stack([low.clip(self.floor, predicted), high.clip(predicted)])
 
     def widths(self, predicted: Floats, sizes: Floats) -> Floats:
         """In the target's units, of intervals that hold about nine rows in ten."""
+        if self.dispersion:
+            return _NORMAL_WIDTH * sizes * np.sqrt(self.dispersion.variance(predicted))
         return np.asarray(np.diff(self.ends(predicted, sizes, 1.0))[:, 0])
 
     def std_factor(self, y: Floats, predicted: Floats, sizes: Floats) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian.auto.budget import Budget
 from gramian.auto.forecast import trend_terms
+from gramian.auto.monotone import ramp_terms
 from gramian.auto.sample import Sample
 from gramian.data.features import MOST_LEVELS, STANDARD
 from gramian.data.rows import dense_numbers
@@ -91,6 +92,7 @@ def learn(sample: Sample, targets: Floats, given: Kernel | None, budget: Budget)
 
 def _default(sample: Sample, budget: Budget) -> tuple[KernelFamily, Prior]:
     terms = default_terms(sample.encoder, sample.rows) + trend_terms(sample)
+    terms += ramp_terms(sample.encoder)
     family = KernelFamily(Sum.of(*terms), sample.rows, budget.runtime)
     return family, default_prior(sample.encoder, terms)
 

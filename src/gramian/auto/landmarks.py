@@ -43,6 +43,7 @@ _REASONS = {
     "memory": ", since an exact one would go beyond memory_limit",
     "rows": f", since an exact one would go beyond {MOST_EXACT_ROWS:,} rows",
     "validation": ", since more gained nothing in validation",
+    "events": ", since few rows are above 0",
     "time": ", all that time_limit allows",
 }
 

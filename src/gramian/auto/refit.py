@@ -38,7 +38,7 @@ def are_weighted(rows: Labelled) -> bool:
     return rows.weights is not None and bool(np.ptp(rows.weights))
 
 
-def to_start_from(model: Model, X: Any, y: Any, sample_weight: Any) -> Model:
+def to_start_from(model: Model, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Model:
     """The model itself, or a new fit if its kernel cannot tell much of these rows apart."""
     if on_cluster(X) or not (column := _with_new_levels(model, X)):
         return model
@@ -51,7 +51,7 @@ def to_start_from(model: Model, X: Any, y: Any, sample_weight: Any) -> Model:
             f"Many rows have a {column!r} that no training row had. To learn that takes a new fit, "
             "with the groups or times of these rows."
         )
-    fresh: Model = clone(model).fit(X, y, groups, sample_weight, time)
+    fresh: Model = clone(model).fit(X, y, groups, sample_weight, time, exposure=exposure)
     if grouping and grouping.given and fresh._grouping is None:
         fresh._grouping = grouping
     fresh.choices_ += (f"Learned anew, for the new values of {column!r}.",)

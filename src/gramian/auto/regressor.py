@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import intervals, target
+from gramian.auto import counts, intervals, target
 from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
+from gramian.auto.dispersion import Dispersion
 from gramian.auto.forecast import Drift, clock_of
 from gramian.auto.intervals import IntervalModel, estimated_radius, optimism
+from gramian.auto.quantiles import FEWEST_HELD, NO_QUANTILES, kept_errors, quantiles_of
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.select import Options, function_values, select, sentences
+from gramian.auto.split import Split
 from gramian.auto.tasks import Regression
 from gramian.bounds import conformal_radius
 from gramian.data.cautions import warn
@@ -31,12 +34,14 @@ from gramian.solvers.shards import Batch, Shards
 _ROUNDING = 1 + 1e-6
 # With fewer held-out rows, the training rows are the better guide to a standard deviation.
 _FEWEST_FOR_STD = 20
+_ALL = -np.inf, np.inf
 _NO_ERRORS = (
     "This model was saved by an earlier release, and has no held-out rows for error bars to come "
     "from. Fit it again, or recalibrate it on new rows."
 )
 
 
+@dataclasses.dataclass(repr=False, eq=False)
 class AutoRegressor(ScoredRegressor, AutoModel):
     """A regressor for a raw table, with a learned kernel, error bars and a bound on its errors.
 
@@ -46,31 +51,44 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     no reason that the columns show, are left out; a long tail is kept. The arguments and attributes
     are those of `gramian.auto.base.AutoModel`.
 
+    Args:
+        loss: "squared"; or with a log link "poisson" for counts, "gamma" for positive costs and
+            "tweedie" for costs that are often 0. "auto" takes one of those three for a count with
+            some zeros, for a target that is mostly 0, and whenever `fit` is given an exposure.
+
+    Attributes:
+        loss_: The loss that was taken.
+
     Examples:
         >>> x = np.linspace(0, 6, 200)[:, None]
         >>> AutoRegressor(holdout=0).fit(x, np.sin(x[:, 0])).predict([[np.pi / 2]]).round(2)
         array([1.])
     """
 
+    _: dataclasses.KW_ONLY
+    loss: str = "auto"
+
     _models = ("auto", "ridge", "svm")
-    _scale: target.Scale
-    _target_range: tuple[float, float]
+    _scale: target.Scale = dataclasses.field(init=False)
+    _target_range: tuple[float, float] = dataclasses.field(init=False)
 
     @lazily
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False, *, exposure: Any = None) -> Any:
         """The expected target of each row.
 
         With `return_std`, also the standard deviation of the true target about it, noise included.
+        `exposure` is as for `fit`. By default it is the fit's column, or without one, 1.
         """
         if not return_std:
-            return self._in_batches(X, self._expected)
-        predicted, sizes = self._in_batches(X, self._expected_with_sizes).T
+            rates = self._in_batches(X, self._expected)
+            return rates * self._exposure_in(X, exposure, len(rates))
+        predicted, sizes = self._predicted(X, exposure)
         if self._std_factor is None:
             raise ValueError(_NO_ERRORS)
         return predicted, self._std_factor * self._intervals.widths(predicted, sizes)
 
     @lazily
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, exposure: Any = None) -> Floats:
         """The lower and the upper end of an interval for each row, as two columns.
 
         They hold the true target for at least the share `coverage` of new rows, on average, and
@@ -83,8 +101,19 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         """
         radius = self._held_out_radius(coverage)
         radius = self._fallback_radius(coverage) if np.isinf(radius) else radius
-        predicted, sizes = self._in_batches(X, self._expected_with_sizes).T
-        return self._intervals.ends(predicted, sizes, radius)
+        return self._intervals.ends(*self._predicted(X, exposure), radius)
+
+    @lazily
+    def predict_quantiles(self, X: Any, quantiles: Any, *, exposure: Any = None) -> Floats:
+        """The target that each row stays at or under with each of these chances, as columns.
+
+        They have the shape of the intervals, and never cross. The held-out rows place them so that
+        each holds its share of all rows. With under 30 of those, the training rows do.
+        """
+        predicted, sizes = self._predicted(X, exposure)
+        if not len(self._errors):
+            raise ValueError(NO_QUANTILES)
+        return self._intervals.at(predicted, quantiles_of(self._errors, quantiles) * sizes).T
 
     def interval_status(self, coverage: float = 0.9) -> str:
         """Whether intervals of this coverage are a "certificate", a "backtest" or an "estimate"."""
@@ -98,6 +127,11 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
     def _expected_with_sizes(self, rows: Table) -> Floats:
         return np.column_stack([self._expected(rows), self._intervals.sizes(rows, self._runtime())])
+
+    def _predicted(self, X: Any, exposure: Any) -> tuple[Floats, Floats]:
+        """The expected targets, and the sizes of their errors."""
+        rates, sizes = self._in_batches(X, self._expected_with_sizes).T
+        return rates * self._exposure_in(X, exposure, len(rates)), sizes
 
     def _held_out_radius(self, coverage: float) -> float:
         check_is_fitted(self)
@@ -127,7 +161,27 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         )
         return estimated_radius(self._left_out_scores, coverage)
 
+    def _check(self, split: Split) -> None:
+        self.loss_ = counts.loss_for(self.loss, self.model, split.local, split.held)
+        super()._check(split)
+
+    def _select_for_counts(self, sample: Sample, options: Options, budget: Budget) -> Found:
+        """Its trials also shape the intervals. No target is an outlier, as totals must be right."""
+        chosen = select(task := counts.Counts(sample, options, budget, self.loss_))
+        self.estimator_, self._scale, self._target_range = chosen.estimator, chosen.link, _ALL
+        fitted = f"the {self.loss_.title()} deviance (log link)"
+        self.choices_ = sentences(chosen, fitted, sample.total, budget)
+        y, predicted = task.unseen(chosen)
+        dispersion = Dispersion.fit(counts.DEVIANCES[self.loss_].power, y, predicted)
+        self._intervals, ones = IntervalModel(floor=0.0, dispersion=dispersion), np.ones(len(y))
+        errors = self._intervals.errors(y, predicted, ones)
+        self._errors, self._left_out_scores = kept_errors(errors), np.abs(errors)
+        self._std_factor: float | None = self._intervals.std_factor(y, predicted, ones)
+        return chosen.found
+
     def _select(self, sample: Sample, y: NDArray[Any], options: Options, budget: Budget) -> Found:
+        if self.loss_ != "squared":
+            return self._select_for_counts(sample, options, budget)
         task = Regression(sample, options, budget, y)
         chosen, clock = select(task), clock_of(sample)
         self.estimator_, self._scale = chosen.estimator, chosen.link
@@ -138,6 +192,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return chosen.found
 
     def _adapt(self, local: Labelled, runtime: Runtime) -> None:
+        if self.loss_ != "squared":
+            return
         y, power = local.y, target.evenest_power(local.y)
         low, high = fences = target.fences(y, power)
         if not (self._inliers(y) | (y == y.clip(*fences))).all():
@@ -171,6 +227,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
     def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
         shards, solved = super()._solve(cleaned, start)
+        if isinstance(self._scale, counts.LogLink):
+            self._scale = self._scale.balanced(shards, self.estimator_.function_)
         if count := cleaned.size - shards.size:
             low, high = self._target_range
             self.choices_ += (
@@ -187,6 +245,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _calibrate(
         self, sample: Sample, budget: Budget, shards: Shards, solved: Solved | None
     ) -> None:
+        if self.loss_ != "squared":
+            return
         alpha = self._intervals.alpha
         inliers, trials = self._inliers(sample.y), None
         sample = sample if inliers.all() else sample[inliers]
@@ -217,6 +277,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         missed = np.full(round(len(scores) * (sample.total / shards.size - 1)), scores.max())
         factor = optimism(len(sample), len(self.encoder_.read_by(self.kernel_)))
         self._left_out_scores = np.r_[scores, missed] * factor * _ROUNDING
+        self._errors = kept_errors(factor * self._intervals.errors(apart.y, predicted, sizes))
         self._std_factor = factor * self._intervals.std_factor(apart.y, predicted, sizes)
 
     def _certify(self, held: Labelled) -> None:
@@ -228,12 +289,14 @@ class AutoRegressor(ScoredRegressor, AutoModel):
             self._intervals.drift,
             dataclasses.replace(self._intervals, drift=None),
         )
-        predicted, sizes = self._in_batches(held.rows, self._expected_with_sizes).T
+        predicted, sizes = self._predicted(held.rows, held.exposure)
         if drift is not None:
             clock = self.encoder_.only([drift.clock]).encode(held.rows)
             drift = drift.measured(clock, self._intervals.errors(held.y, predicted, sizes), sizes)
             self._intervals = dataclasses.replace(self._intervals, drift=drift)
         self._holdout_scores = self._intervals.scores(held.y, predicted, sizes) * _ROUNDING
+        if len(held) >= FEWEST_HELD or not len(self._errors):
+            self._errors = kept_errors(self._intervals.errors(held.y, predicted, sizes))
         if len(held) >= _FEWEST_FOR_STD or self._std_factor is None:
             low, high = target.fences(held.y, target.evenest_power(held.y))
             usual = self._inliers(held.y) | ((low <= held.y) & (held.y <= high))

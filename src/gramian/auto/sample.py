@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.data.columns import Column, read_columns
-from gramian.data.frames import as_table
+from gramian.data.frames import as_table, source_of
 from gramian.data.hashing import Hashes
 from gramian.data.table import Table
+from gramian.data.target import read_required
+from gramian.data.weights import read_exposure
 from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.solvers.shards import Batch, Shards
@@ -28,6 +30,7 @@ class Labelled:
     Attributes:
         weights: Positive.
         times: If given, a model is judged on rows that are later than those it is made from.
+        exposure: If given, each target is a total over this much, and a model is of their rates.
     """
 
     rows: Table
@@ -35,6 +38,7 @@ class Labelled:
     groups: Indices | None = None
     weights: Floats | None = None
     times: Floats | None = None
+    exposure: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -57,7 +61,15 @@ class Labelled:
         return Labelled(Table(rows, None, self.rows.typed), *rest)
 
     def shards(self, runtime: Runtime) -> Shards:
-        return Shards(Batch(self.rows, self.y, self.counts_of(np.arange(len(self))), runtime))
+        rates = self.per_unit()
+        return Shards(Batch(self.rows, rates.y, rates.counts_of(np.arange(len(self))), runtime))
+
+    def per_unit(self) -> Self:
+        """With rates for targets, each of which weighs as much as its exposure."""
+        if self.exposure is None:
+            return self
+        weights = self.counts_of(np.arange(len(self))) * self.exposure
+        return dataclasses.replace(self, y=self.y / self.exposure, weights=weights, exposure=None)
 
     def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
         part = copy.copy(self)
@@ -92,8 +104,21 @@ def first_times(times: Floats, groups: Indices) -> Floats:
     return starts
 
 
-def cleaned(batch: Batch, columns: Sequence[Column]) -> Batch:
-    return dataclasses.replace(batch, rows=read_columns(as_table(batch.rows), columns))
+def cleaned(batch: Batch, columns: Sequence[Column], exposure: str | None) -> Batch:
+    """As `Labelled.shards` gives them, from raw rows with their exposure in this column."""
+    table = as_table(batch.rows)
+    units = 1.0 if exposure is None else exposure_in(table, exposure, len(table))
+    targets = batch.targets if exposure is None else batch.targets / units
+    rows = read_columns(table, columns)
+    return dataclasses.replace(batch, rows=rows, targets=targets, weights=batch.weights * units)
+
+
+def exposure_in(X: Any, exposure: Any, count: int) -> Floats:
+    """For so many rows: from a column's name, one number, or a number for each."""
+    if isinstance(exposure, str):
+        take = source_of(X, [Column(exposure, "number")], [exposure], True, "the model")[1]
+        exposure = read_required(take(slice(None)), exposure)
+    return read_exposure(exposure, count)
 
 
 def smallest_digests(shards: Shards) -> Hashes:

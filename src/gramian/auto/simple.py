@@ -15,7 +15,7 @@ from gramian.auto.sample import Sample
 from gramian.auto.validation import Folds, trial
 from gramian.data.features import STANDARD, STRINGS
 from gramian.estimators import KernelRidgeCV
-from gramian.kernels import Linear, Tfidf
+from gramian.kernels import Kernel, Linear, Tfidf
 from gramian.kernels.algebra import Scaled, Sum
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices
@@ -97,10 +97,8 @@ def _more_words(sample: Sample, found: Found) -> Rival | None:
     return Rival(found._replace(kernel=Sum.of(*others, *terms)), "more words")
 
 
-def _linear(
-    sample: Sample, targets: Floats, seen: Indices, settings: dict[str, Any]
-) -> Rival | None:
-    """`Linear` on every feature, with the ridge penalty of least leave-one-out error.
+def linear_kernel(sample: Sample) -> Kernel | None:
+    """`Linear` on every feature, unless there are none or too many.
 
     A number enters both scaled and as a rank, which lets its effect bend. The time does not, since
     those two level off where a forecast has to go on.
@@ -109,10 +107,20 @@ def _linear(
     timing = {f.source for f in sample.encoder.features if f.name == clock}
     bent = {f.name for f in sample.encoder.features if f.source in timing and f.view != "cycle"}
     unused = bent | _straight_ranks(sample)
-    names = [name for name in sample.encoder.names(("rank", *STANDARD)) if name not in unused]
+    names = [
+        name for name in sample.encoder.names(("rank", "ramp", *STANDARD)) if name not in unused
+    ]
     if not 0 < len(names) + len(trends) <= _MOST_FEATURES:
         return None
-    kernel = Sum.of(*([Linear().on(names)] if names else []), *trends)
+    return Sum.of(*([Linear().on(names)] if names else []), *trends)
+
+
+def _linear(
+    sample: Sample, targets: Floats, seen: Indices, settings: dict[str, Any]
+) -> Rival | None:
+    """With the ridge penalty of least leave-one-out error."""
+    if (kernel := linear_kernel(sample)) is None:
+        return None
     weights = sample.counts_of(seen)
     # A weight above 1 would count as copies of its row, of which only one is left out.
     unit = float(weights.max())

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 from gramian.auto import budget
 from gramian.auto.identifiers import comparable, named_identifier, shared_identifier
 from gramian.auto.landmarks import MOST_EXACT_ROWS
-from gramian.auto.sample import Labelled, cleaned, first_times
+from gramian.auto.sample import Labelled, cleaned, exposure_in, first_times
 from gramian.bounds.checks import group_codes
 from gramian.bounds.copies import Repeats, counted_once
 from gramian.bounds.record import Grouping, group_names
@@ -206,13 +206,14 @@ def labelled(
 
 @dataclass
 class Splitter:
-    """`encoder` is that of a fitted model, if the rows are for it."""
+    """`encoder` is that of a fitted model, if the rows are for it. `exposure` is as for `fit`."""
 
     holdout: Any
     classes: bool
     runtime: Runtime
     rng: np.random.Generator
     encoder: Encoder | None = None
+    exposure: Any = None
 
     def __call__(self, X: Any, y: Any, groups: Any, sample_weight: Any, time: Any) -> Split:
         if is_lazy(X):
@@ -222,7 +223,10 @@ class Splitter:
         table = self._table(X)
         y = target_reader(self.classes)(y)
         rows, places = labelled(table, y, groups, sample_weight, time)
+        if not isinstance(self.exposure, str | None):
+            rows.exposure = exposure_in(table, self.exposure, len(table))[places]
         sides = _divided(rows, self.holdout, self.rng)
+        rows = self._without_exposure(rows)
         _require_enough(len(sides.training))
         whole = len(sides.training) == len(rows)
         encoder, rows.rows = self._read(rows.rows, None if whole else sides.training)
@@ -243,6 +247,8 @@ class Splitter:
         )
 
     def _on_cluster(self, shards: ClusterShards) -> Split:
+        if not isinstance(self.exposure, str | None):
+            raise ValueError("With Dask data, exposure must be the name of a column.")
         require_few(held_out_size(self.holdout, shards.size, shards.size))
         places = held_out_rows(shards.size, self.holdout, None, self.rng)
         _require_enough(shards.size - len(places))
@@ -255,7 +261,7 @@ class Splitter:
         if len(places):
             held = self._brought(shards.take(places))
             held.rows = encoder.read(held.rows, warn=False)
-        training = training.mapped(cleaned, encoder.columns)
+        training = training.mapped(cleaned, encoder.columns, self.exposure)
         return Split(encoder, training, local, held, places, places[:0], None, notes)
 
     def _read(self, table: Table, training: Indices | None) -> tuple[Encoder, Table]:
@@ -265,7 +271,15 @@ class Splitter:
 
     def _brought(self, batch: Batch) -> Labelled:
         weights = None if (batch.weights == 1).all() else batch.weights
-        return Labelled(self._table(batch.rows), batch.targets, weights=weights)
+        rows = Labelled(self._table(batch.rows), batch.targets, weights=weights)
+        return self._without_exposure(rows)
+
+    def _without_exposure(self, rows: Labelled) -> Labelled:
+        """If that is a column, it leaves the features, so that predictions are in proportion."""
+        if not isinstance(self.exposure, str):
+            return rows
+        others = rows.rows.without([find_column(self.exposure, rows.rows.columns)])
+        return replace(rows, rows=others, exposure=exposure_in(rows.rows, self.exposure, len(rows)))
 
     def _table(self, X: Any) -> Table:
         rows = as_table(X) if are_records(X) or isinstance(X, Mapping) else read_rows(X)

@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from gramian.auto import split
 from gramian.auto.explain import AutoSubject
 from gramian.auto.identifiers import KnownGroups
+from gramian.auto.sample import exposure_in
 from gramian.bounds.overlap import merged
 from gramian.bounds.record import FitRecord, Grouping
+from gramian.data.columns import Column
 from gramian.data.table import Table
 from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Floats, Runtime
@@ -32,6 +34,8 @@ class TableModel(BaseEstimator):
     strict: bool
     _known: KnownGroups | None
     _grouping: Grouping | None
+    # The name of its column, or whether the fit was given one.
+    _exposure: str | bool
 
     def __sklearn_is_fitted__(self) -> bool:
         return "plan_" in vars(self)
@@ -70,7 +74,34 @@ class TableModel(BaseEstimator):
     def _example(self) -> Table:
         """A row that the model can read: it has only missing values."""
         check_is_fitted(self)
-        return Table({column.name: np.array([None]) for column in self.encoder_.columns})
+        cells = {column.name: np.array([None]) for column in self.encoder_.columns}
+        return Table(cells | {column.name: np.ones(1) for column in self._exposure_columns()})
+
+    def _exposure_columns(self) -> list[Column]:
+        """What the model reads besides the columns of its encoder."""
+        return [Column(self._exposure, "number")] if isinstance(self._exposure, str) else []
+
+    def _exposure_in(self, X: Any, given: Any, count: int) -> Floats | float:
+        """That of rows to predict. Without a column or a value, it is one unit."""
+        if given is None and not isinstance(self._exposure, str):
+            return 1.0
+        return exposure_in(X, self._exposure_again(given), count)
+
+    def _exposure_again(self, given: Any) -> Any:
+        """The argument `exposure` for more rows, which must have one if the fit's did."""
+        if given is not None and not self._exposure:
+            raise ValueError("The model was fitted without an exposure, so it takes none now.")
+        if given is None and self._exposure is True:
+            raise ValueError("The model was fitted with an exposure. Give that of these rows too.")
+        return self._exposure or None if given is None else given
+
+    def _with_exposure(self, rows: Table, exposure: Floats | None) -> tuple[Self, Table]:
+        """A model and cleaned rows that carry their exposure, for what only passes rows on."""
+        if exposure is None:
+            return self, rows
+        model = copy.copy(self)
+        model._exposure = name = max(rows.names, key=len) + " exposure"
+        return model, Table({**rows.columns, name: exposure}, None, rows.typed)
 
     def _in_batches(self, X: Any, predict: Callable[[Table], Floats]) -> Floats:
         """`predict` takes encoded rows. Only the columns that it needs are read."""

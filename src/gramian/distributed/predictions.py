@@ -130,7 +130,11 @@ def _needed(model: Any, X: Any) -> Any:
     if not (is_frame(X) and X.ndim == 2 and hasattr(model, "feature_names_in_")):
         return X
     labels = {str(label): label for label in X.columns}
-    names = model.encoder_.needed if hasattr(model, "encoder_") else model.feature_names_in_
+    names = model.feature_names_in_
+    if hasattr(model, "encoder_"):
+        # An exposure that is given by value needs no column.
+        exposure = [c.name for c in model._exposure_columns() if c.name in labels]
+        names = [*model.encoder_.needed, *exposure]
     return X[[labels[find_column(name, labels)] for name in names]]
 
 

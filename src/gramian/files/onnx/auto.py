@@ -14,7 +14,7 @@ from gramian.data.table import Table
 from gramian.estimators import KernelFDA
 from gramian.export.columns import column_input, encoded
 from gramian.export.estimators import class_scores, labels
-from gramian.export.graph import Graph, Value, row_sums
+from gramian.export.graph import Graph, Value, require_finite, row_sums
 from gramian.export.kernels import function_values, require_exportable
 from gramian.kernels import Hamming
 from gramian.rkhs import Function
@@ -56,6 +56,10 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     marks = {"unknown_level": functools.reduce(operator.or_, unknown)} if unknown else {}
     if isinstance(model, AutoClassifier):
         return inputs, _decided(model, found) | marks
+    for column in model._exposure_columns():
+        exposure: Any = column_input(graph, column)
+        inputs.append(exposure)
+        found = found * require_finite(np.where(exposure > 0, exposure, np.nan))
     return inputs, {"prediction": found.reshape(-1)} | marks
 
 

@@ -27,12 +27,13 @@ def auto_model(
     return Estimator(
         f"auto.{home}",
         "kernel model holdout delta rank random_state n_jobs memory_limit device verbose "
-        "time_limit strict " + arguments,
+        "time_limit strict monotone " + arguments,
         [
             when_fitted(2, _status_from_1),
             add(2, timed_=False),
             when_fitted(3, _background_from_2),
             add(3, _grouping=None, _known=None, _notes=(), _copies=np.empty(0, np.intp)),
+            add(3, _exposure=False),
             *steps,
         ],
         since,
@@ -40,7 +41,7 @@ def auto_model(
         "kernel_ diagnosis_ plan_ columns_ feature_importances_ holdout_rows_ certificate_ "
         "holdout_scores_:_holdout_scores holdout_groups_:_holdout_groups holdout_status_ "
         "timed_:_timed background_:_background _weighted? _latest? "
-        "_grouping _known _notes _copies " + fitted,
+        "_grouping _known _notes _copies _exposure " + fitted,
     )
 
 

@@ -28,15 +28,20 @@ TYPES: dict[str, Record] = {
     ),
     "Spread": Record(
         "auto.intervals.IntervalModel",
-        "power floor variance alpha noise noise_range knots below above drift",
+        "power floor variance alpha noise noise_range knots below above drift dispersion",
+        [add(3, dispersion=None)],
         since=2,
     ),
+    "LogLink": Record(
+        "auto.counts.LogLink", "power centre spread reach correction floor rate", since=3
+    ),
+    "Dispersion": Record("auto.dispersion.Dispersion", "power size whole", since=3),
     "Drift": Record("auto.forecast.Drift", "clock start rate", since=2),
     "AutoRegressor": auto_model(
         "regressor.AutoRegressor",
-        "",
+        "loss",
         "believed_:_target_range scale_:_scale spread_:_intervals "
-        "left_out_scores_:_left_out_scores std_factor_:_std_factor",
-        [when_fitted(2, _intervals_from_1)],
+        "left_out_scores_:_left_out_scores std_factor_:_std_factor loss_ _errors",
+        [when_fitted(2, _intervals_from_1), add(3, loss_="squared", _errors=np.empty(0))],
     ),
 }
