@@ -12,6 +12,7 @@ nav:
   - kernels.md
   - learning-kernels.md
   - certificates.md
+  - copies-and-groups.md
   - decisions.md
   - error-bars.md
   - gaussian-processes.md
