@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from gramian.kernels import (
     RBF,
@@ -216,3 +217,47 @@ def test_permutations_share_the_passes():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_no_columns_unit_decides():
+    a, b = normal(2, 60, 3)
+    b[:, 0] += 1.5
+    plain, stretched = (mmd_test(a * units, b * units) for units in (1, [1, 1e4, 1]))
+    assert plain.pvalue == stretched.pvalue == 0.001
+    assert stretched.statistic == pytest.approx(plain.statistic)
+    assert mmd_test(a * [1, 1e4, 1], b * [1, 1e4, 1], RBF()).pvalue > 0.05
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_tables_may_have_words_and_missing_values(kernel):
+    rng = np.random.default_rng(0)
+    mass = np.where(rng.random(120) < 0.1, np.nan, rng.normal(4000, 500, 120))
+    table = pd.DataFrame({"mass": mass, "island": rng.choice(["dream", "biscoe", "anvers"], 120)})
+    dream = (table["island"] == "dream").to_numpy()
+    assert mmd_test(table[dream], table[~dream].iloc[:, ::-1], kernel).pvalue == 0.001
+    assert mmd_test(table, table[::-1], kernel).pvalue > 0.05
+    assert hsic_test(table, np.where(dream, "left", "right"), kernel).pvalue == 0.001
+    assert hsic_test(table, rng.permutation(dream), kernel).pvalue > 0.05
+
+
+def test_two_series_are_compared_by_shifts():
+    series = lfilter([1], [1, -0.9], normal(60, 2, 200))
+    found, shuffled = (
+        np.mean([hsic_test(*pair, permutations=99, ordered=how).pvalue <= 0.05 for pair in series])
+        for how in (None, False)
+    )
+    assert found <= 0.1 and shuffled > 0.6
+    a, b = series[0]
+    linked = hsic_test(a, a + b / 2, RBF(2))
+    K, L = RBF(2)(a), RBF(2)(a + b / 2)
+    shifted = np.array([direct_hsic(K, np.roll(L, turn, (0, 1))) for turn in range(200)])
+    assert linked.pvalue == np.mean(shifted >= shifted[0]) < 0.02
+    assert "199 shifts" in str(linked)
+
+
+def test_sorted_rows_are_no_series():
+    assert not hsic_test(*(np.repeat([0, 2, 1], 50) + normal(2, 150))).ordered
+    x, labels = np.linspace(0, 20, 150), np.repeat(["b", "c", "a"], 50)
+    for first, second in ((x, np.sin(x / 3)), (labels, x // 7)):
+        found = hsic_test(first, second + normal(150) / 5)
+        assert found.pvalue == 0.001 and not found.ordered

@@ -35,10 +35,12 @@ def mmd_test(
     pooled Gram matrix serves every permutation, and the matrix is never stored.
 
     Args:
-        X: Two or more rows, of any kind that the kernel reads.
+        X: Two or more rows, of any kind that the kernel reads, or a raw table. Its words, dates
+            and missing values are encoded as by the Auto models.
         Z: The other sample. Columns of data frames are matched by name.
-        kernel: A lengthscale of "auto" is taken from the pooled rows, which keeps the p-value
-            exact. One tuned to make the statistic large does not.
+        kernel: The default scales each column by its spread. That, like a lengthscale of "auto",
+            is taken from the pooled rows, which keeps the p-value exact. One tuned to make the
+            statistic large does not.
         permutations: Random splits of the pooled rows. The p-value is at least 1 / (1 + this).
         random_state: A seed or a NumPy generator.
         n_jobs: Threads; by default all allowed cores.

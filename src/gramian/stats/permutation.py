@@ -10,8 +10,8 @@ import numpy as np
 from gramian.data.rows import Rows
 from gramian.gram import KernelGram
 from gramian.kernels.base import Kernel
-from gramian.kernels.notation.spec import as_kernel
 from gramian.runtime import Floats, Runtime
+from gramian.stats.variables import readable
 
 MOST_PERMUTATIONS = 10**6
 # Statistics this close, relative to the kernels' values, are ties that rounding has split.
@@ -30,7 +30,9 @@ class PermutationTest:
         pvalue: (1 + permuted statistics at least as large) / (1 + permutations). Under that
             hypothesis it is at most a with probability at most a, for any number of rows.
         permutations: How many were tried.
-        kernels: The kernel, or the two kernels of HSIC, with "auto" resolved.
+        kernels: The kernel, or the two kernels of HSIC, with "auto" resolved. For a table with
+            words or missing values, they are on its encoded features.
+        ordered: Whether `hsic_test` took the rows for a series, and tried only shifts.
     """
 
     name: str
@@ -38,12 +40,14 @@ class PermutationTest:
     pvalue: float
     permutations: int
     kernels: tuple[Kernel, ...]
+    ordered: bool = False
 
     def __str__(self) -> str:
         least = ", the smallest possible" * (self.pvalue * (1 + self.permutations) < 1.5)
+        tried = "shifts that keep the rows' order" if self.ordered else "permutations"
         return (
             f"{self.name} = {self.statistic:.4g}, p = {self.pvalue:.3g} "
-            f"({self.permutations:,} permutations{least})."
+            f"({self.permutations:,} {tried}{least})."
         )
 
 
@@ -58,7 +62,8 @@ class Centred:
     """
 
     def __init__(self, kernel: Any, rows: Rows, runtime: Runtime) -> None:
-        self.kernel = as_kernel(kernel).resolve(rows)
+        kernel, rows = readable(kernel, rows)
+        self.kernel = kernel.resolve(rows)
         self.gram = KernelGram(self.kernel._recentred(rows), rows, None, runtime)
         self.lower_tiles = [(r, c) for r, c in self.gram.tiles() if c.start <= r.start]
         self.largest = 0.0
