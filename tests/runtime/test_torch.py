@@ -10,6 +10,7 @@ from kernel_cases import GRAPH, NUMERIC, STRING, graphs, numbers, strings
 
 from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram
 from gramian.kernels import RBF, Laplacian, Matern, Polynomial
+from gramian.rkhs import Function
 from gramian.runtime import Arrays, Runtime
 from gramian.solvers.ridge import preconditioner
 
@@ -175,6 +176,18 @@ def test_tiles_fit_the_free_memory_of_a_simulated_card(free, monkeypatch):
     assert card.arrays(single=True).single
     with precision("high"):
         assert not card.arrays(single=True).single
+    cards[0] = (free // 4 - 2**21, 80 * 10**9)
+    assert Runtime.from_options(1, "1TB", "cuda") == alone != Runtime.from_options(1, "1GB", "cuda")
+    with pytest.raises(MemoryError, match="card's free memory"):
+        card.require(free, "A factor")
+
+
+def test_a_later_prediction_under_autocast_keeps_its_digits():
+    function, rows = Function(RBF(2), X, np.ones(len(X)), single=True), X[:20]
+    before = function(rows, Runtime.from_options(1, None, torch.device("cpu")))
+    with torch.autocast("cpu"):
+        after = function(rows, Runtime.from_options(1, None, torch.device("cpu")))
+    np.testing.assert_allclose(after, before, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import mmap
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -30,11 +32,24 @@ def simd(start: Any, stop: Any, registers: int = 1) -> range:
     return range(start, stop)
 
 
+@functools.cache
+def code_can_run() -> bool:
+    """Not where Linux forbids executable memory, as under systemd's MemoryDenyWriteExecute."""
+    if sys.platform == "linux":
+        try:
+            mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC).close()
+        except PermissionError:
+            return False
+    return True
+
+
 def compiled(function: F) -> F:
     """The original stays in `__wrapped__`, where a debugger can step through it."""
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
+        if not code_can_run():
+            return function(*arguments)
         words: list[int] = []
         kinds = tuple([_kind(given, words) for given in arguments])
         return _routine(function, kinds)(struct.pack(f"{len(words)}q", *words))

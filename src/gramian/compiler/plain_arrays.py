@@ -11,7 +11,13 @@ import numpy as np
 from gramian.compiler.arrays import Array, Arrays, Floats, Indices
 from gramian.compiler.distances import PRODUCT, SQUARED, Distance, Side, Term
 from gramian.compiler.formulas import evaluate
+from gramian.compiler.loops import code_can_run
 from gramian.compiler.spans import spans
+
+
+def host_arrays(single: bool = False) -> Arrays:
+    """Compiled, unless this process may not run new code. NumPy alone sums only in float64."""
+    return Arrays(single) if code_can_run() else PlainArrays()
 
 
 class PlainArrays(Arrays):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gramian.compiler import loops
+from gramian.compiler.plain_arrays import host_arrays
 from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, with_names
 from gramian.data.table import Table
@@ -35,7 +36,7 @@ def fill(
         rows, columns = place
         out[rows, columns] = values = tile(rows, columns)
         if symmetric and rows != columns:
-            if isinstance(out, np.ndarray):
+            if isinstance(out, np.ndarray) and loops.code_can_run():
                 loops.transpose(values, out[columns, rows])
             else:
                 out[columns, rows] = values.T
@@ -58,7 +59,7 @@ def prepare_beside(kernel: Kernel, X: Rows, Z: Rows, anchor: Points, arrays: Arr
 
 def evaluate(kernel: Kernel, X: Rows, Z: Rows | None, runtime: Runtime) -> Floats:
     """The whole matrix, in float64."""
-    arrays = Arrays()
+    arrays = host_arrays()
     reference = X if Z is None else Z
     kernel = kernel._resolve(reference, None)
     b = kernel._prepare(reference, arrays, None)

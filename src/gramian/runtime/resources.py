@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from gramian.compiler.arrays import Arrays, Floats
+from gramian.compiler.plain_arrays import host_arrays
 from gramian.runtime.memory import default_budget, format_size, parse_size
 from gramian.runtime.threads import allowed_threads, interruptibly, run_in_order, serial_blas
 
@@ -30,14 +31,32 @@ _entered: ContextVar[tuple[Runtime, ...]] = ContextVar("entered", default=())
 _held: ContextVar[int] = ContextVar("held", default=0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Runtime:
-    """Resources for one computation. Use it as a context manager around calls into BLAS."""
+    """Resources for one computation. Use it as a context manager around calls into BLAS.
+
+    Attributes:
+        limit: On a card, the budget that was asked for. `memory` is less if little is free there.
+    """
 
     threads: int = field(default_factory=allowed_threads)
     memory: int = field(default_factory=default_budget)
     device: Any = None
     verbose: bool = False
+    limit: int = 0
+
+    def __post_init__(self) -> None:
+        # What a model keeps for one runtime serves an equal one. So a card's free memory, which
+        # changes all the time, is left out, and whether float32 is safe there is put in.
+        single = self.device is None or self.arrays(True).single
+        settings = self.threads, self.limit or self.memory, self.device, self.verbose, single
+        object.__setattr__(self, "_settings", settings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Runtime) and vars(self)["_settings"] == vars(other)["_settings"]
+
+    def __hash__(self) -> int:
+        return hash(vars(self)["_settings"])
 
     @classmethod
     def from_options(
@@ -54,6 +73,7 @@ class Runtime:
         if threads < 0:
             threads = max(1, allowed_threads() + 1 + threads)
         memory = default_budget() if memory_limit is None else parse_size(memory_limit)
+        limit = 0
         if device is None or device == "cpu":
             device = None
         else:
@@ -61,9 +81,9 @@ class Runtime:
 
             device = usable_device(device)
             if (free := free_memory(device)) is not None:
-                threads, memory = min(threads, MOST_THREADS), min(memory, free // 2)
+                threads, limit, memory = min(threads, MOST_THREADS), memory, min(memory, free // 2)
         threads = min(threads, max(1, memory // (2 * _BYTES_PER_THREAD)))
-        return cls(int(threads), memory, device, bool(verbose))
+        return cls(int(threads), memory, device, bool(verbose), limit)
 
     @classmethod
     def current(cls) -> Runtime:
@@ -81,7 +101,7 @@ class Runtime:
 
     def arrays(self, single: bool = False) -> Arrays:
         if self.device is None:
-            return Arrays(single)
+            return host_arrays(single)
         from gramian.compiler.torch_arrays import TorchArrays
 
         return TorchArrays(self.device, single, self.memory)
@@ -173,10 +193,13 @@ class Runtime:
         """Refuse a job that needs `size` bytes besides its tiles, if they exceed the budget."""
         needed = size + _held.get() + max(self._tile_bytes, _BYTES_PER_THREAD)
         if needed > self.memory:
-            raise MemoryError(
-                f"{job} needs {format_size(needed)}, but memory_limit is "
-                f"{format_size(self.memory)}. Raise memory_limit{remedy}."
-            )
+            room = format_size(self.memory)
+            cause = f"memory_limit is {room}. Raise memory_limit"
+            if self.memory < self.limit:
+                cause = (
+                    f"half of the card's free memory is {room}. Free more, or leave device unset"
+                )
+            raise MemoryError(f"{job} needs {format_size(needed)}, but {cause}{remedy}.")
 
     @contextlib.contextmanager
     def progress(self, label: str) -> Iterator[Callable[[float], None]]:

@@ -6,6 +6,7 @@ import contextvars
 import functools
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -166,6 +167,14 @@ def _reset_after_fork() -> None:
     global _pool
     _pool = _Pool()
     serial_blas.after_fork()
+    # Before Python 3.12, a cached property computes under one lock for all instances.
+    modules = [module for name, module in sys.modules.items() if name.startswith("gramian.")]
+    for kind in (
+        own for module in modules for own in vars(module).values() if isinstance(own, type)
+    ):
+        for member in vars(kind).values():
+            if isinstance(member, functools.cached_property):
+                vars(member)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

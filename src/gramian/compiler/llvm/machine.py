@@ -14,10 +14,11 @@ from gramian.compiler.llvm.store import kept
 
 
 class Machine(NamedTuple):
-    """A processor, by LLVM's names for it and its features."""
+    """A processor, by LLVM's names for it, the features that it has and those that it lacks."""
 
     name: str
     features: frozenset[str]
+    lacking: frozenset[str] = frozenset()
 
     @property
     def vector_bytes(self) -> int:
@@ -36,7 +37,10 @@ def host() -> Machine:
         features = llvm.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot ask on every system.
         features = {}
-    return Machine(llvm.get_host_cpu_name(), frozenset(f for f in features if features[f]))
+    present = frozenset(name for name in features if features[name])
+    # Unasked, a processor's name could claim anything.
+    name = llvm.get_host_cpu_name() if features else "generic"
+    return Machine(name, present, frozenset(features) - present)
 
 
 _lock = threading.RLock()
@@ -58,20 +62,27 @@ def address_of(write: Callable[..., str], machine: Machine, *options: Any) -> in
     return _compiled[key][0]
 
 
+def _switches(machine: Machine) -> str:
+    """A virtual machine or a kernel may hide features that the processor's name implies."""
+    # On Arm, LLVM lists only what it finds.
+    unlisted = {"sve", "sme", "dotprod", "i8mm", "bf16"} if "neon" in machine.features else set()
+    lacking = sorted((machine.lacking | unlisted) - machine.features)
+    return ",".join(
+        [*(f"+{on}" for on in sorted(machine.features)), *(f"-{off}" for off in lacking)]
+    )
+
+
 def target_of(machine: Machine, triple: str) -> Any:
-    # A virtual machine may hide features that the processor's name implies.
-    hidden = {"avx", "avx2", "fma", "avx512f"} - machine.features
-    features = [f"+{name}" for name in sorted(machine.features)]
-    features += [f"-{name}" for name in sorted(hidden) if "sse2" in machine.features]
     return llvm.Target.from_triple(triple).create_target_machine(
-        machine.name, ",".join(features), opt=2, jit=True
+        machine.name, _switches(machine), opt=2, jit=True
     )
 
 
 def _compile(text: str, machine: Machine) -> tuple[int, Any]:
+    llvm.check_jit_execution()  # An error, where running the code would crash.
     triple, context = llvm.get_process_triple(), llvm.create_context()
-    target, features = target_of(machine, triple), sorted(machine.features)
-    recipe = repr((llvm.llvm_version_info, triple, machine.name, features, text))
+    target = target_of(machine, triple)
+    recipe = repr((llvm.llvm_version_info, triple, machine.name, _switches(machine), text))
     code = kept(recipe, lambda: _machine_code(llvm.parse_assembly(text, context), target))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), target)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
