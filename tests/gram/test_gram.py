@@ -5,13 +5,14 @@ import weakref
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from kernel_cases import numbers, smallest
 from scipy.spatial.distance import cdist
 
 from gramian.compiler.llvm import tape
 from gramian.gram import DenseGram, KernelGram, LowRankGram, ProjectedGram, fused
 from gramian.gram.columns import ColumnCache
 from gramian.gram.dense import RememberingGram
-from gramian.kernels import RBF, Laplacian
+from gramian.kernels import RBF, Custom, Laplacian, MinMax, Tanimoto
 from gramian.runtime import Arrays, Runtime
 
 RNG = np.random.default_rng(0)
@@ -180,3 +181,26 @@ def test_a_pass_over_strips_allocates_one(monkeypatch):
     monkeypatch.setattr(type(gram.arrays), "empty", lambda *args: made.append(1) or empty(*args))
     np.testing.assert_allclose(gram.normal_matmul(V), K.T @ (K @ V), atol=1e-7)
     assert len(made) == 1
+
+
+def test_a_term_that_is_not_compiled_leaves_the_others_compiled():
+    rows, vector = numbers(70), np.arange(70.0)
+    kernel = (RBF(1) + 2 * Custom(smallest, psd=True)).on([0, 2]) + MinMax()
+    gram, expected = KernelGram(kernel, rows), kernel(rows)
+    assert len(gram._compiled.programs.fusion.terms) == 2
+    part = gram.beside(rows[::-1]).take(np.array([5, 3]), slice(9, None))
+    np.testing.assert_allclose(part.block(), expected[[64, 66], 9:])
+    np.testing.assert_allclose(gram.matmul(vector), expected @ vector)
+    np.testing.assert_allclose(gram.take(slice(3, 9)).diag(), expected.diagonal()[3:9])
+
+
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_count_fingerprints(form, single):
+    counts = np.random.default_rng(0).poisson(0.02, (40, 600)) * np.arange(1, 601) % 7
+    counts[0] = 0
+    pairs = counts[1:, None], counts
+    found = KernelGram(MinMax(), form(counts[1:]), form(counts), single=single).block()
+    np.testing.assert_allclose(found, np.minimum(*pairs).sum(2) / np.maximum(*pairs).sum(2), 1e-6)
+    bits = form(1.0 * (counts > 0))
+    np.testing.assert_allclose(MinMax()(bits), Tanimoto()(bits))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Metric:
             offset costs no digits.
 
     Examples:
-        >>> from dataclasses import dataclass
+        >>> from dataclasses import dataclass, field
         >>> from gramian.kernels import Radial
         >>> @dataclass(frozen=True)
         ... class Canberra(Radial):
@@ -47,7 +47,7 @@ class Metric:
 
     term: Formula
     degree: float
-    signed: bool
+    signed: bool = field(compare=False)  # It changes no code.
     homogeneous: bool
     stationary: bool
 

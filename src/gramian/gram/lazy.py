@@ -12,7 +12,7 @@ from gramian.compiler.arrays import FEW_VECTORS
 from gramian.data.rows import as_rows
 from gramian.gram.base import Gram, Selection
 from gramian.kernels.base import Kernel
-from gramian.kernels.fusion import Fusion, compiles
+from gramian.kernels.fusion import Fusion, compiles, part_at
 from gramian.kernels.points import Points
 from gramian.kernels.tiles import prepare_beside
 from gramian.kernels.tracing import summands
@@ -58,8 +58,10 @@ class KernelGram(Gram):
         self.shape = (self._anchor_rows.shape[0],) * 2
         self.symmetric = True
         self._summands = summands(self.kernel) if self.arrays.compiles else []
+        # Beside compiled summands, the others are added tile by tile, and slow only themselves.
+        self._rest = dict.fromkeys(own for own in self._summands if not compiles(own, self._anchor))
         # If there is one, it holds the positions of a submatrix, and the points stay whole.
-        self._fused = self._fuse(self._anchor, self.shape[0], np.arange(self.shape[1]))
+        self._compiled = self._fuse(self._anchor, self.shape[0], np.arange(self.shape[1]))
         self._remake: Callable[[], KernelGram] = functools.partial(
             KernelGram, self.kernel, self._anchor_rows, None, self.runtime
         )
@@ -67,11 +69,11 @@ class KernelGram(Gram):
             self.__dict__ = self.beside(X).__dict__
 
     def _fuse(self, rows: Points, count: int, columns: Indices) -> Fused | None:
-        if not self._summands or not all(compiles(own, self._cols) for own in self._summands):
+        if not (compiled := [own for own in self._summands if own not in self._rest]):
             return None
         from gramian.gram.fused import Fused, Programs
 
-        fusion = Fusion(self._summands, rows, self._cols)
+        fusion = Fusion(compiled, rows, self._cols)
         programs = Programs(fusion, self.arrays, self.runtime, max(self.cost, 0.1))
         return Fused(programs, np.arange(count), columns)
 
@@ -80,7 +82,9 @@ class KernelGram(Gram):
         rows = as_rows(X)
         points = prepare_beside(self.kernel, rows, self._anchor_rows, self._anchor, self.arrays)
         gram = self._with(points, self._cols, (rows.shape[0], self.shape[1]), False)
-        gram._fused = self._fused and self._fuse(points, rows.shape[0], self._fused.columns)
+        gram._compiled = self._compiled and self._fuse(
+            points, rows.shape[0], self._compiled.columns
+        )
         remake = self._remake
         gram._remake = lambda: remake().beside(rows)
         return gram
@@ -88,11 +92,11 @@ class KernelGram(Gram):
     def take(self, rows: Selection, cols: Selection | None = None) -> KernelGram:
         symmetric = self.symmetric and cols is None
         columns = rows if cols is None else cols
-        if self._fused:
-            fused = self._fused.take(rows, columns)
+        if self._compiled:
+            fused = self._compiled.take(rows, columns)
             shape = len(fused.rows), len(fused.columns)
             gram = self._with(self._rows, self._cols, shape, symmetric)
-            gram._fused = fused
+            gram._compiled = fused
         else:
             shape = selected(rows, self.shape[0]), selected(columns, self.shape[1])
             points = self._rows[rows]
@@ -116,16 +120,25 @@ class KernelGram(Gram):
             self._double = self._remake()
         return self._double if self.arrays.single else self
 
+    @property
+    def _fused(self) -> Fused | None:
+        """The compiled form, if it is all of the kernel."""
+        return None if self._rest else self._compiled
+
     def _points(self, rows: slice, cols: slice) -> tuple[Points, Points]:
-        if self._fused:
-            return self._rows[self._fused.rows[rows]], self._cols[self._fused.columns[cols]]
+        if self._compiled:
+            return self._rows[self._compiled.rows[rows]], self._cols[self._compiled.columns[cols]]
         return self._rows[rows], self._cols[cols]
 
     def _tile(self, rows: slice, cols: slice) -> Array:
-        if not self._fused:
+        if not self._compiled:
             return self.kernel._tile(*self._points(rows, cols), self.arrays)
-        part = self._fused.take(rows, cols)
-        return part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False, 1)
+        part = self._compiled.take(rows, cols)
+        tile = part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False, 1)
+        for summand in self._rest:
+            a, b = part_at(self._rows, summand.path), part_at(self._cols, summand.path)
+            tile += summand.kernel._tile(a[part.rows], b[part.columns], self.arrays)
+        return tile
 
     def strip(self, rows: slice, spent: Array | None = None) -> Array:
         if not self._fused or spent is None:
@@ -163,13 +176,13 @@ class KernelGram(Gram):
         return self._fused.rmatmul(V) if self._fused else super().rmatmul(V)
 
     def diag(self) -> Floats:
-        if not self._fused:
+        if not self._compiled:
             return np.array(self.arrays.get(self.kernel._diagonal(self._rows, self.arrays)), float)
         # Submatrices share the points, so the diagonal of them all is worked out once.
-        programs = self._fused.programs
+        programs = self._compiled.programs
         if programs.diagonal is None:
             programs.diagonal = np.asarray(self.kernel._diagonal(self._rows, self.arrays), float)
-        return programs.diagonal[self._fused.rows]
+        return programs.diagonal[self._compiled.rows]
 
     def gradient(self, W: Floats) -> list[Any]:
         """sum(W * dK/dp) for each learnable parameter p, in the order of `Kernel._slots`."""

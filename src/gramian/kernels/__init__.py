@@ -5,7 +5,7 @@ from gramian.kernels.base import Kernel
 from gramian.kernels.contract import check_kernel
 from gramian.kernels.custom import Custom
 from gramian.kernels.declarations import parameter
-from gramian.kernels.fingerprints import Tanimoto
+from gramian.kernels.fingerprints import MinMax, Tanimoto
 from gramian.kernels.inner import Constant, Linear, Polynomial, Sigmoid
 from gramian.kernels.mahalanobis import Mahalanobis
 from gramian.kernels.notation.text import parse
@@ -36,6 +36,7 @@ __all__ = [
     "Mahalanobis",
     "Matern",
     "Metric",
+    "MinMax",
     "Periodic",
     "Polynomial",
     "Radial",

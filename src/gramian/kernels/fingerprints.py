@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from gramian.compiler.distances import TOTAL, Distance, Side
+from gramian.compiler.distances import TOTAL, Distance, Metric, Side
 from gramian.compiler.formulas import evaluate, trace
 from gramian.data.rows import Rows
-from gramian.kernels.declarations import Guarantees
+from gramian.kernels.declarations import PROVEN_FROM_0_TO_1, Guarantees
 from gramian.kernels.distance import DistanceKernel
 from gramian.kernels.points import SINGLE_REACH, Points
 from gramian.kernels.profiles import Tolerance
@@ -75,3 +75,20 @@ class Tanimoto(Overlap):
     """x.z / (x.x + z.z - x.z), for fingerprints. Two rows of zeros have similarity 1."""
 
     _guarantees = Guarantees("proven", largest_value=1.0)
+
+
+@dataclass(frozen=True, repr=False)
+class MinMax(Overlap):
+    """sum min(x, z) / sum max(x, z), for count fingerprints and other non-negative rows.
+
+    On zeros and ones it equals `Tanimoto`. Two rows of zeros have similarity 1.
+
+    Examples:
+        >>> MinMax()([[2, 1, 0]], [[1, 1, 2]])
+        array([[0.4]])
+    """
+
+    metric = Metric(lambda x, z, xp: abs(x - z), signed=False, homogeneous=True, stationary=True)
+    # Rounding must not take the value of disjoint rows below 0.
+    _formula = trace(lambda d, n: np.where(n != 0, np.maximum(n - d, 0) / (n + d), 1), 2)
+    _guarantees = PROVEN_FROM_0_TO_1

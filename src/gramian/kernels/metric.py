@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from gramian.compiler.distances import PRODUCT, SQUARED, Distance, Metric, Side, Term
+from gramian.compiler.distances import ABSOLUTE, PRODUCT, SQUARED, Distance, Metric, Side, Term
 from gramian.compiler.formulas import UNCHANGED, Formula, derivative
+from gramian.compiler.loops import compiled
 from gramian.compiler.spans import spans
 from gramian.data.rows import Rows, column_name, numbers
 from gramian.kernels.points import Points, inner_products, used_columns
@@ -90,6 +91,13 @@ def _measured(distance: Distance, arrays: Arrays) -> Array:
         return arrays.tile(Term(UNCHANGED, [distance]))
     if metric == PRODUCT:
         return inner_products(a.matrix, b.matrix, arrays)
+    if metric == ABSOLUTE and reach == np.inf and arrays.compiles:
+        _, x, z = used_columns(a.matrix, b.matrix)
+        total, by_column = abs(x).sum(axis=1)[:, None] + abs(z).sum(axis=1), z.tocsc()
+        _less_overlaps(
+            *(_Lists(own.indptr, own.indices, own.data) for own in (x, by_column)), total
+        )
+        return arrays.put(total.clip(0, out=total))
     if metric != SQUARED or not reach:
         total = arrays.put(np.zeros((a.matrix.shape[0], b.matrix.shape[0])))
         for _, strip in dense_strips(distance, arrays):
@@ -99,6 +107,25 @@ def _measured(distance: Distance, arrays: Arrays) -> Array:
     if reach < np.inf and len(far := np.flatnonzero(arrays.get(b.norms) > reach)):
         total[:, far] = _measured(Distance(metric, a, Side(b.matrix[far])), arrays)
     return total
+
+
+class _Lists(NamedTuple):
+    """A sparse matrix's entries, by row or by column."""
+
+    starts: Any
+    places: Any
+    values: Any
+
+
+@compiled
+def _less_overlaps(rows: _Lists, columns: _Lists, out: Any) -> None:
+    """From the sum of two rows' sizes to their absolute distance, by the entries that both have."""
+    for i in range(len(out)):
+        for entry in range(rows.starts[i], rows.starts[i + 1]):
+            x, axis = rows.values[entry], rows.places[entry]
+            for k in range(columns.starts[axis], columns.starts[axis + 1]):
+                z = columns.values[k]
+                out[i, columns.places[k]] += abs(x - z) - abs(x) - abs(z)
 
 
 def dense_strips(distance: Distance, arrays: Arrays) -> Iterator[tuple[Indices, Distance]]:
