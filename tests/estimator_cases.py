@@ -8,7 +8,8 @@ from sklearn.utils.validation import has_fit_parameter
 import gramian as gm
 
 AUTO = ["AutoClassifier", "AutoRegressor"]
-MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in AUTO]
+RAW = [*AUTO, "TableEncoder"]
+MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in RAW]
 SVMS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 SEARCHES = ["SVCCV", "SVRCV"]
 CLASSIFIERS = [name for name in MACHINES if is_classifier(getattr(gm, name)())]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         NuSVR,
         Nystroem,
         OneClassSVM,
+        TableEncoder,
     )
     from gramian.explanation import explain
     from gramian.files.models import load, save
@@ -57,6 +58,7 @@ __all__ = [
     "NuSVR",
     "Nystroem",
     "OneClassSVM",
+    "TableEncoder",
     "certify",
     "check_psd",
     "explain",

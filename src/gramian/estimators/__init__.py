@@ -10,6 +10,7 @@ from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelR
 from gramian.estimators.svm.svc import SVC, NuSVC
 from gramian.estimators.svm.svr import SVR, NuSVR, OneClassSVM
 from gramian.estimators.svm.tuned import SVCCV, SVRCV
+from gramian.estimators.table_encoder import TableEncoder
 from gramian.estimators.tweedie import KernelTweedieRegressor
 
 __all__ = [
@@ -30,4 +31,5 @@ __all__ = [
     "NuSVR",
     "Nystroem",
     "OneClassSVM",
+    "TableEncoder",
 ]

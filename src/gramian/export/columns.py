@@ -20,6 +20,11 @@ from gramian.export.levels import level_numbers
 
 
 def column_input(graph: Graph, column: Column) -> Value:
+    if column.kind in ("text", "sequence"):
+        raise ValueError(
+            f"This model cannot be exported: it reads the {column.kind} in {column.name!r} "
+            "with a string kernel, which ONNX lacks. Fit it without that column."
+        )
     example = (
         np.array([[""]], object) if column.kind == "category" else np.zeros((1, column.width or 1))
     )

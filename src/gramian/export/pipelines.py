@@ -11,6 +11,7 @@ from skl2onnx import update_registered_converter
 from skl2onnx.common import data_types as types
 from sklearn.base import is_classifier, is_outlier_detector
 
+from gramian.export.columns import column_input, encoded
 from gramian.export.estimators import outputs
 from gramian.export.graph import Graph, Value, side_by_side
 
@@ -64,6 +65,10 @@ def _last_outputs(scope: Any, model: Any, operator: Any) -> list[Any]:
 
 
 def _tensors(model: Any, inputs: list[Any]) -> dict[str, Any]:
+    if _reads_columns(model):
+        double = any(isinstance(own.type, types.DoubleTensorType) for own in inputs)
+        kind = types.DoubleTensorType if double else types.FloatTensorType
+        return {"variable": kind([None, len(model._encoder.features)])}
     real = type(types.guess_tensor_type(inputs[0].type))
     if is_outlier_detector(model):
         return {"label": types.Int64TensorType([None, 1]), "scores": real([None, 1])}
@@ -84,13 +89,38 @@ def _are_words(model: Any) -> bool:
     return np.array(model.classes_.tolist()).dtype.kind not in "biuf"
 
 
+def _reads_columns(model: Any) -> bool:
+    """Whether it is a `TableEncoder`."""
+    return hasattr(model, "columns_")
+
+
+def _features(encoder: Any, graph: Graph, inputs: list[Any]) -> Value:
+    given = {own.raw_name: own for own in inputs}
+    columns, cells = [column for column in encoder.columns if column.used], []
+    for column in columns:
+        value, own = column_input(graph, column), given.get(column.name)
+        words = value.dtype == object
+        if own is None or isinstance(own.type, types.StringTensorType) != words:
+            raise ValueError(
+                f"TableEncoder needs an input named {column.name!r}, with "
+                f"{'strings' if words else 'numbers'}. Give it one in initial_types."
+            )
+        value.name = own.onnx_name
+        cells.append(value if words else value.astype(float))
+    return encoded(encoder, encoder.features, columns, cells)[0]
+
+
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     model = operator.raw_operator
     graph = Graph(scope.get_unique_variable_name(f"gramian{n}") for n in itertools.count())
-    given = [Value(graph, own.onnx_name, np.zeros((1, 1))).astype(float) for own in operator.inputs]
-    X = side_by_side(given)
-    X.example = np.zeros((1, getattr(model, "n_features_in_", 1)))
-    found = outputs(model, X)
+    if _reads_columns(model):
+        X = _features(model._encoder, graph, operator.inputs)
+        found = {"prediction": X}
+    else:
+        given = [Value(graph, own.onnx_name, np.zeros((1, 1))) for own in operator.inputs]
+        X = side_by_side([own.astype(float) for own in given])
+        X.example = np.zeros((1, getattr(model, "n_features_in_", 1)))
+        found = outputs(model, X)
     if container.get_options(model).get("raw_scores") or "probabilities" not in found:
         found["probabilities"] = found.get("scores", X)
     for variable, value in zip(
@@ -109,6 +139,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             list(node.input),
             list(node.output),
             node.domain,
+            2 if node.domain else None,  # The first LabelEncoder that has keys.
             name=node.name,
             **attributes,
         )

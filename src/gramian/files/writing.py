@@ -157,5 +157,6 @@ class Writer:
         place = ".".join(filter(None, self._places))
         return ValueError(
             f"{f'{place} holds' if place else 'it is'} {what}. A model file holds only data and "
-            "Gramian's own estimators, kernels and functions; for anything else, use pickle."
+            "Gramian's own estimators, kernels and functions, and pipelines of those; for "
+            "anything else, use pickle."
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gramian.files.schema.steps import Step, add
-from gramian.files.schema.stored import Estimator, Record
+from gramian.files.schema.stored import Chain, Estimator, Record
 
 
 def kernel_estimator(
@@ -28,6 +28,15 @@ def kernel_estimator(
 
 
 TYPES: dict[str, Record] = {
+    "sklearn.Pipeline": Chain(
+        "sklearn.pipeline.Pipeline", "steps transform_input memory verbose", since=3
+    ),
+    "TableEncoder": Estimator(
+        "estimators.table_encoder.TableEncoder",
+        "",
+        since=3,
+        fitted="n_features_in_ feature_names_in_? encoder_:_encoder strings_:_strings",
+    ),
     "KernelRidge": kernel_estimator(
         "ridge.KernelRidge",
         "fit_intercept kernel_params alpha loss epsilon cells tol max_iter",

@@ -107,8 +107,8 @@ class Estimator(Record):
         fields = {
             name: getattr(value, own) for name, own in self._names.items() if hasattr(value, own)
         }
-        # A model fitted on a card must open on a machine that has none.
-        fields["device"] = None
+        if "device" in fields:  # A model fitted on a card must open on a machine that has none.
+            fields["device"] = None
         listed = set(self._names.values())
         fields["attached"] = {
             name: attached
@@ -138,6 +138,16 @@ class Estimator(Record):
                 for parameter, alias in aliases.items():
                     getattr(routing, method).add_request(param=parameter, alias=alias)
         return estimator
+
+
+class Chain(Record):
+    """A `Pipeline`, without its folder of cached steps: a fit would unpickle what is in there."""
+
+    def fields_of(self, value: Any) -> Fields:
+        return super().fields_of(value) | {"memory": None}
+
+    def build(self, fields: Fields) -> Any:
+        return super().build(fields | {"memory": None})
 
 
 class Searching(Estimator):
