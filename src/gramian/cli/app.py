@@ -53,6 +53,14 @@ class Family(StrEnum):
     fda = "fda"
 
 
+class Loss(StrEnum):
+    auto = "auto"
+    squared = "squared"
+    poisson = "poisson"
+    gamma = "gamma"
+    tweedie = "tweedie"
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -97,6 +105,7 @@ def _gramian(
         "gramian fit penguins.csv --target species --out penguins.gram --report penguins.html",
         "gramian fit loans.csv --target defaulted --recall 0.8 --out loans.gram",
         "gramian fit sales.csv --target price --time sold_on --refit --out prices.gram",
+        "gramian fit policies.csv --target claims --exposure years --monotone bonus=-1",
         "gramian fit visits.xlsx --target cost --group patient --drop notes",
         "gramian fit trips/ --target fare --scheduler tcp://127.0.0.1:8786 --out fares.gram",
     ],
@@ -147,19 +156,34 @@ def fit(
         float | None,
         option("SHARE", "Hold out this share of the rows, not a fifth.", callback=flags.chance),
     ] = None,
+    loss: Annotated[
+        Loss, option(None, "For regression. By default the target decides.")
+    ] = Loss.auto,
+    exposure: Annotated[
+        str | None, option("COLUMN", "The target is a total over this, as claims over years.")
+    ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        option(
+            "COLUMN=SIGN",
+            "It only raises (1) or lowers (-1) the target, or the chance of the class that sorts "
+            "last. Repeatable.",
+        ),
+    ] = None,
 ) -> Answer:
     """What predicts this column?
 
     Holds out some rows, learns a kernel and a model from the others, and bounds its error.
     """
-    from gramian.cli.commands.fit import Wishes, fit
+    from gramian.cli.commands.fit import Wishes, directions, fit
     from gramian.cli.examples import Roles
     from gramian.cli.rule import Rule
 
     options = {"model": model.value, "kernel": kernel, "delta": delta, "time_limit": time_limit}
     rule = Rule(positive, recall, precision, cost)
+    options |= {"monotone": directions(monotone)} | ({} if loss == "auto" else {"loss": loss.value})
     wishes = Wishes(options | {"holdout": holdout or "auto"}, rule, refit, out)
-    roles = Roles(target, group, weight, time, drop or ())
+    roles = Roles(target, group, weight, time, drop or (), exposure)
     return fit(run, data, roles, task and task.value, wishes, scheduler)
 
 
@@ -189,6 +213,9 @@ def predict(
     force: Annotated[
         bool, option(None, "Predict even if a column has changed since the fit.", "--force")
     ] = False,
+    quantiles: Annotated[
+        str | None, option("SHARES", "For regression: add these quantiles, such as 0.1,0.9.")
+    ] = None,
 ) -> None:
     """What does the model say about these rows?
 
@@ -197,7 +224,18 @@ def predict(
     from gramian.cli.commands.predict import predict
 
     asked = coverage if intervals else None
-    predict(run, model, data, out, keep or (), probabilities, asked, explain, force)
+    predict(
+        run,
+        model,
+        data,
+        out,
+        keep or (),
+        probabilities,
+        asked,
+        explain,
+        force,
+        flags.chances(quantiles),
+    )
 
 
 @_command(

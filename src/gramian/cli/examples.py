@@ -35,6 +35,7 @@ class Roles:
     weight: str | None = None
     time: str | None = None
     drop: Sequence[str] = ()
+    exposure: str | None = None
 
     def __post_init__(self) -> None:
         others = {
@@ -42,6 +43,7 @@ class Roles:
             "group": [self.group],
             "weight": [self.weight],
             "time": [self.time],
+            "exposure": [self.exposure],
         }
         for flag, names in others.items():
             if self.target in names:
@@ -51,10 +53,10 @@ class Roles:
 
     def spelt_as(self, names: Sequence[str]) -> Roles:
         """The same columns, under a table's own names: `Y` is `y` only if it has no `Y`."""
-        others = self.group, self.weight, self.time
-        group, weight, time = (name and find_column(name, names) for name in others)
+        others = self.group, self.weight, self.time, self.exposure
+        group, weight, time, exposure = (name and find_column(name, names) for name in others)
         drop = [find_column(name, names) for name in self.drop]
-        return Roles(find_column(self.target, names), group, weight, time, drop)
+        return Roles(find_column(self.target, names), group, weight, time, drop, exposure)
 
     def of_rows(self, table: Table) -> dict[str, Any]:
         """The arguments of `fit` that have a value for each row."""

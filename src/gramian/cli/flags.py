@@ -27,6 +27,16 @@ def chance(value: float | None) -> float | None:
     return value
 
 
+def chances(text: str | None) -> list[float]:
+    try:
+        values = [float(part) for part in text.split(",")] if text is not None else []
+    except ValueError:
+        values = [0.0]
+    if not all(0 < value < 1 for value in values):
+        raise typer.BadParameter("give numbers between 0 and 1.", param_hint="'--quantiles'")
+    return list(dict.fromkeys(values))
+
+
 def above_zero(value: float | None) -> float | None:
     if value is not None and not 0 < value < float("inf"):
         raise typer.BadParameter("give a number above 0.")

@@ -176,7 +176,7 @@ class Predictor:
     def load(cls, run: Run, path: Path) -> Predictor:
         model = load(path)
         if hasattr(model, "encoder_"):
-            columns = model.encoder_.columns
+            columns = [*model.encoder_.columns, *model._exposure_columns()]
         elif hasattr(model, "predict") and hasattr(model, "feature_names_in_"):
             columns = [Column(str(name), "number") for name in model.feature_names_in_]
         else:

@@ -35,6 +35,8 @@ from gramian.runtime import Floats, Indices
 Task = Literal["classification", "regression"]
 
 _MOST_NUMBERED_CLASSES = 10
+# The largest count has less than this share of the rows. So few rows rise and fall by chance.
+_END_OF_COUNT, _FEW_ROWS = 0.02, 10
 _MARKED = re.compile(r"[^\d.,eE+-]")
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+")
 _PADDED = re.compile(r"0\d+")
@@ -59,14 +61,21 @@ def guess_task(values: NDArray[Any]) -> Task:
     """The task for targets of which none is missing.
 
     Words and booleans are classes, and so are two different numbers, and up to ten whole numbers
-    that occur five times each on average.
+    that occur five times each on average, unless they die away from 0 as counts do.
     """
     if values.dtype.kind not in "fiu":
         return "classification"
-    distinct = np.unique(values)
+    distinct, rows = np.unique(values, return_counts=True)
     few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 5)
-    numbered = few and (distinct == np.round(distinct)).all()
+    numbered = few and (distinct == np.round(distinct)).all() and not _is_count(distinct, rows)
     return "classification" if len(distinct) <= 2 or numbered else "regression"
+
+
+def _is_count(distinct: Floats, rows: Indices) -> bool:
+    """Past the commonest value each is rarer than the last, down to next to none."""
+    tail = rows[rows.argmax() :].clip(_FEW_ROWS)
+    dying = len(tail) > 2 and (np.diff(tail) <= 0).all() and rows[-1] < _END_OF_COUNT * rows.sum()
+    return bool(dying and distinct[:3].tolist() == [0, 1, 2])
 
 
 def read_target(

@@ -15,9 +15,10 @@ from gramian.plots.data import distributions, embedding, gram, link, spectrum
 from gramian.plots.error_bars import coverage, intervals
 from gramian.plots.explanations import effect, effects, explanation
 from gramian.plots.models import calibration, certificate, confusion, importance, residuals
-from gramian.plots.rankings import gain, precision_recall
+from gramian.plots.rankings import actual_and_expected, gain, precision_recall
 
 __all__ = [
+    "actual_and_expected",
     "calibration",
     "certificate",
     "confusion",

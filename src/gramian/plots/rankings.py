@@ -89,3 +89,23 @@ def _curves(
     cuts, place = np.unique(-values[used], return_inverse=True)
     flagged, caught = (np.bincount(place, w[used]).cumsum() for w in (weights, weights * members))
     return -cuts, flagged / flagged[-1], caught / total, float(total / flagged[-1])
+
+
+def actual_and_expected(actual: ArrayLike, expected: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """The totals of a count or a cost in parts of the rows, from the lowest predicted rate.
+
+    Args:
+        actual: The true total of each part.
+        expected: That of its predictions.
+        ax: Where to draw.
+    """
+    true, predicted = np.asarray(actual, float), np.asarray(expected, float)
+    style.same_length(actual=true, expected=predicted)
+    places = np.arange(len(true)) + 1
+    ax = style.axes(ax, "From the lowest predicted rate to the highest", "Total")
+    bars = ax.bar(places, predicted, 0.7, color=BLUE, alpha=0.35)
+    points = ax.scatter(places, true, 36, ORANGE, zorder=3)
+    ax.set_xticks(places)
+    ax.yaxis.set_major_formatter(lambda value, _: f"{value:,.15g}")
+    style.legend(ax, [bars, points], ["Expected", "Actual"], loc="upper left")
+    return ax

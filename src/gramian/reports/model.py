@@ -14,13 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import AutoClassifier, AutoRegressor
 from gramian.auto.checks import warn_of_rows
+from gramian.auto.sample import exposure_in
 from gramian.bounds.baseline import Targets
 from gramian.bounds.overlap import are_training_rows, row_digests, trained_on
 from gramian.data.table import Table
 from gramian.data.weights import require_length
-from gramian.data.words import brief, counted, kinds_of
+from gramian.data.words import brief, counted, kinds_of, listed
 from gramian.files.atomic import PAGE, replacing
 from gramian.reports.answer import Answer, Listing, Picture
+from gramian.reports.counts import verdict_on
 from gramian.reports.verdict import Verdict, importance
 
 
@@ -32,6 +34,7 @@ def report(
     *,
     groups: Any = None,
     sample_weight: Any = None,
+    exposure: Any = None,
 ) -> None:
     """Write the page of `gramian fit --report`: the verdict on an Auto model, with its pictures.
 
@@ -41,7 +44,7 @@ def report(
             Or rows that the model has never seen: it is then about `model.recalibrate(X, y)`.
         y: Their targets. The name of a series goes into the title.
         path: The HTML file to write. It needs no other file, and runs no script.
-        groups: As for `fit`, like `sample_weight`.
+        groups: As for `fit`, like `sample_weight` and `exposure`.
 
     Raises:
         ValueError: If the pictures would show rows that the model was trained on.
@@ -55,12 +58,15 @@ def report(
         rows, targets = model.__gramian_record__().read(X), model._read_target(y)
         require_length("y", len(targets), len(rows))
         if not trained_on(model, rows):
-            model = model.recalibrate(X, targets, groups, sample_weight)
+            model = model.recalibrate(X, targets, groups, sample_weight, exposure=exposure)
         places = _held_out(model._as_certified(), rows)
         columns = [v if v is None else np.asarray(v) for v in (targets, groups, sample_weight)]
         held = Targets(*(v if v is None else v[places] for v in columns))
         known = Targets(*(v if v is None else np.delete(v, model._copies) for v in columns))
-        verdict = Verdict(model, model, rows[places], held, known)
+        if (exposure := model._exposure_again(exposure)) is not None:
+            exposure = exposure_in(X, exposure, len(rows))[places]
+        exposed, table = model._with_exposure(rows[places], exposure)
+        verdict = verdict_on(exposed, model, table, held, known)
         answer = answer_of(verdict, str(getattr(y, "name", None) or "the target"))
         warn_of_rows(
             rows,
@@ -95,10 +101,10 @@ def _held_out(model: Any, rows: Table) -> Any:
 
 
 def answer_of(verdict: Verdict, target: str) -> Answer:
-    model, ranks = verdict.final, verdict.positive is not None
+    model = verdict.final
     facts = {"Chose": " ".join(model.choices_), "Kernel": brief(model.kernel_)}
-    if ranks and verdict.threshold is None:
-        facts["Labels"] = verdict.error()
+    if model.monotone:
+        facts["Monotone"] = _directions(model)
     data = model_data(model) | {
         "baseline": verdict.baseline,
         "top_tenth_recall": verdict.top_tenth,
@@ -107,12 +113,22 @@ def answer_of(verdict: Verdict, target: str) -> Answer:
     return Answer(
         f"What predicts {target}?",
         verdict.conclusion(),
-        data | ({"positive": verdict.positive} if ranks else {}),
-        facts,
-        [column_listing(model), *([verdict.threshold_listing()] if ranks else [])],
+        data | verdict.data(),
+        facts | verdict.facts(),
+        [column_listing(model), *verdict.listings()],
         model.certificate_.assumptions if model.certificate_ else (),
         _pictures(verdict),
     )
+
+
+def _directions(model: Any) -> str:
+    what = "The prediction"
+    if is_classifier(model):
+        what = f"The probability of {listed(model.classes_[1:])}"
+    ways = [
+        (name, "falls" if sign > 0 else "rises") for name, sign in model.monotone.items() if sign
+    ]
+    return f"{what} {', and '.join(f'never {way} as {name!r} rises' for name, way in ways)}."
 
 
 def model_data(model: Any) -> dict[str, Any]:
@@ -121,6 +137,7 @@ def model_data(model: Any) -> dict[str, Any]:
     return {
         "columns": model.columns_,
         "classes": getattr(model, "classes_", None),
+        "loss": getattr(model, "loss_", None),
         "kernel": str(model.kernel_),
         "plan": model.plan_,
         "choices": model.choices_,

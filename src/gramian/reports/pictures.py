@@ -13,6 +13,7 @@ from gramian.auto.explain import leading_curves
 from gramian.data.words import listed
 from gramian.explanation import EffectCurve
 from gramian.reports.answer import Picture
+from gramian.reports.counts import CountVerdict
 from gramian.reports.verdict import Verdict, importance
 
 _CURVES = 3
@@ -22,6 +23,15 @@ def pictures(verdict: Verdict) -> Iterator[Picture]:
     model, shares = verdict.model, importance(verdict.model)
     if verdict.positive is not None:
         yield from _of_ranking(verdict)
+    elif isinstance(verdict, CountVerdict):
+        totals = ([tenth[name] for tenth in verdict.tenths] for name in ("actual", "expected"))
+        yield Picture(
+            "Does the model tell low risks from high ones?",
+            "The held-out rows by tenth of the predicted rate. The steeper the rise, the better "
+            "it ranks. The closer the points are to the bars, the fairer its prices.",
+            partial(plots.actual_and_expected, *totals),
+            wide=True,
+        )
     elif model.certificate_:
         yield Picture(
             f"The {model.certificate_.status}",

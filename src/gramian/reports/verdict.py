@@ -105,6 +105,18 @@ class Verdict:
         guess = certificate.figure(self.baseline)
         return f"{stated(certificate)} Guessing without the columns gives {guess}."
 
+    def facts(self) -> dict[str, str]:
+        """What the conclusion left out."""
+        ranks = self.positive is not None and self.threshold is None
+        return {"Labels": self.error()} if ranks else {}
+
+    def data(self) -> dict[str, Any]:
+        """For --json."""
+        return {} if self.positive is None else {"positive": self.positive}
+
+    def listings(self) -> list[Listing]:
+        return [] if self.positive is None else [self.threshold_listing()]
+
     def cautions(self) -> Iterator[str]:
         if self.model.diagnosis_.verdict != "fine":
             yield str(self.model.diagnosis_)
@@ -142,15 +154,18 @@ class Verdict:
             self._certificate("balanced"),
         )
         if any(c and c.bound < guessing(c, self.known, self.held) for c in certificates):
-            shares = importance(self.model)
-            most = sorted(shares, key=shares.__getitem__, reverse=True)[:3]
-            leading = (name for name in most if 4 * shares[name] >= shares[most[0]])
-            return f"The model relies most on {listed(leading)}."
+            return self._leading()
         if self._ranks_better_than_chance():
             return (
                 "It ranks the rows better than chance, but more rows are needed to say by how much."
             )
         return "The model is not shown to be better than that."
+
+    def _leading(self) -> str:
+        shares = importance(self.model)
+        most = sorted(shares, key=shares.__getitem__, reverse=True)[:3]
+        leading = (name for name in most if 4 * shares[name] >= shares[most[0]])
+        return f"The model relies most on {listed(leading)}."
 
     def _ranks_better_than_chance(self) -> bool:
         """For some class. A test of that needs far fewer rows than a bound does."""

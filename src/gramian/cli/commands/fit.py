@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from gramian.data.words import counted, listed, size
 from gramian.files.atomic import MODEL
 from gramian.files.models import save
 from gramian.reports.answer import Answer
+from gramian.reports.counts import verdict_on
 from gramian.reports.model import answer_of
 from gramian.reports.verdict import Verdict
 
@@ -43,6 +45,10 @@ def fit(
     kernel = inputs.kernel_from(wishes.options["kernel"])
     wishes = replace(wishes, options=wishes.options | {"kernel": kernel})
     model_file = wishes.out and run.output(wishes.out, MODEL)
+    if roles.exposure or "loss" in wishes.options:
+        if task == "classification":
+            raise ValueError("--loss and --exposure are for regression, not for classes.")
+        task = "regression"
     split = {"holdout": wishes.options["holdout"], "random_state": run.seed}
     if scheduler:
         if roles.group or roles.weight or roles.time or wishes.options["model"] == "svm":
@@ -55,6 +61,17 @@ def fit(
     with inputs.about(source):
         examples = Examples.of(table, roles, task, split)
     return _fit(run, source, examples, wishes, model_file)
+
+
+def directions(texts: Sequence[str] | None) -> dict[str, int] | None:
+    """The argument `monotone`, from the flags."""
+    signs = {}
+    for text in texts or ():
+        name, _, sign = text.rpartition("=")
+        if not name or sign not in ("1", "+1", "-1"):
+            raise ValueError(f"--monotone {text!r} is not COLUMN=1 or COLUMN=-1.")
+        signs[name] = int(sign)
+    return signs or None
 
 
 def demo(run: Run, out: Path | None) -> Answer:
@@ -79,14 +96,14 @@ def _fit(
     rule = wishes.rule.goal | ({} if positive is None else {"positive": positive})
     model: Any = family(random_state=run.seed, **wishes.options, **rule, **run.resources)
     with warnings.catch_warnings(action="ignore", category=FlagsNobodyWarning):
-        final = model.fit(X, target.values, **examples.of_rows)
+        final = model.fit(X, target.values, **examples.of_rows, exposure=roles.exposure)
     if wishes.refit:
         final = model.refit(X, target.values, examples.of_rows.get("sample_weight"))
     rows, held = examples.take(np.setdiff1d(model.holdout_rows_, model._copies))
     # A level that only held-out rows have is no slip of the user's to warn of.
-    rows = read_columns(rows, model.encoder_.columns)
+    rows = read_columns(rows, [*model.encoder_.columns, *model._exposure_columns()])
     known = examples.targets(np.delete(np.arange(len(target.values)), model._copies))
-    verdict = Verdict(model, final, rows, held, known, positive)
+    verdict = verdict_on(model, final, rows, held, known, positive)
     answer = _answer(source, examples, verdict, wishes.out)
 
     for caution in verdict.cautions():
@@ -131,7 +148,9 @@ def store(model: Any, path: Path, notes: dict[str, Any]) -> None:
 def _described(target: Target) -> str:
     if target.task == "regression":
         low, high = size(target.values.min()), size(target.values.max())
-        return f"{target.name}: regression, from {low} to {high}"
+        text = f"{target.name}: regression, from {low} to {high}"
+        few = not (target.values % 1).any() and len(np.unique(target.values)) <= 10
+        return text + "; --task classification treats them as classes" * few
     classes = np.unique(target.values)
     text = f"{target.name}: classification, {counted(len(classes), 'class')} ({listed(classes)})"
     numbered = target.values.dtype.kind == "i" and len(classes) > 2

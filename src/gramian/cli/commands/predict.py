@@ -36,6 +36,7 @@ def predict(
     coverage: float | None,
     explained: bool,
     force: bool,
+    quantiles: Sequence[float],
 ) -> None:
     """`coverage` is that of the intervals, or None for none."""
     predictor = inputs.Predictor.load(run, model_file)
@@ -44,9 +45,12 @@ def predict(
         raise ValueError("This model gives no probabilities. For regression, use --intervals.")
     if coverage and not hasattr(model, "predict_interval"):
         raise ValueError("This model gives no intervals. For classes, use --probabilities.")
+    if quantiles and not hasattr(model, "predict_quantiles"):
+        raise ValueError("This model gives no quantiles. For classes, use --probabilities.")
     names = ["prediction", *["lower", "upper"] * bool(coverage)]
     shown = list(range(len(model.classes_))) if probabilities else _seldom_predicted(model)
     names += [f"probability_{model.classes_[place]}" for place in shown]
+    names += [f"quantile_{level}" for level in quantiles]
     names += [f"reason_{place + 1}" for place in range(_REASONS)] if explained else []
     options = predictor.options(run)
     # A reason quotes a word as the file spells it.
@@ -66,6 +70,9 @@ def predict(
                     if inspection:
                         inspection.add(batch.table)
                     made = _predictions(model, batch.table, shown, coverage)
+                    made += (
+                        [*model.predict_quantiles(batch.table, quantiles).T] if quantiles else []
+                    )
                     made += _reasons(model, batch, worded, made[0]) if explained else []
                 kept = batch.kept.select(find_column(name, batch.kept.columns) for name in keep)
                 yield beside(kept.columns, dict(zip(names, made, strict=True)))
