@@ -95,8 +95,8 @@ class Expectations:
                 elif new.median / _FAR > old.largest:
                     far[column.name] = f"{sentence}. Check its unit"
         for name, form in cleaned.forms.items():
-            column, summary = cleaned.typed[name], self._summaries.get(name)
-            if summary and (found := _in_other_form(column, summary, cleaned.columns[name], form)):
+            column, known = cleaned.typed[name], self._summaries.get(name)
+            if known and (found := _in_other_form(column, known, cleaned.columns[name], form)):
                 changed[name] = found
         for name in unseen.keys() & self._usual_spellings.keys():
             if found := self._respelled(name, cleaned.columns[name].tolist(), unseen[name]):

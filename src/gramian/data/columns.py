@@ -16,6 +16,7 @@ from gramian.data.cells import (
     EMPTY,
     Cells,
     as_text,
+    joined,
     level,
     levels_of,
     literal_spellings,
@@ -182,7 +183,7 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         return _of_words(name, values[rows]), None
     numbers = None if values.ndim > 1 else cleaner.plain(values)
     is_object = values.dtype.kind == "O"
-    if numbers is not None and are_compact_dates(numbers[rows]):
+    if numbers is not None and are_compact_dates(np.asarray(numbers[rows], float)):
         return Column(name, "date"), None
     if numbers is not None and not (is_object and bool in set(map(type, values[rows]))):
         pointed = is_object and (numbers[rows] % 1 > 0).any()
@@ -195,10 +196,11 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         return _unless_constant(column, matrix[rows]), matrix
     values = values[rows]
     cells = Cells.of(name, values)
-    spelling = None if (clock := clock_unit(cells)) else date_spelling(cells)
-    if clock or (
-        not (spelling and any(spelling)) and mostly_numbers(cells) and not are_levels(cells)
-    ):
+    clock = clock_unit(cells)
+    numeric = clock or (mostly_numbers(cells) and not are_levels(cells))
+    # "21 mai 2022" would pass for a number with a unit.
+    spelling = None if numeric and not _has_words(cells) else date_spelling(cells)
+    if clock or (numeric and not (spelling and any(spelling))):
         unit = clock or unit_of(cells)
         numbers, decimal = cleaner.read_numbers(cells, cleaner.decimal, unit)
         in_one_day = clock == CLOCK and np.nanmax(numbers) <= DAY and not are_durations(cells)
@@ -214,6 +216,10 @@ def describe(cleaner: Cleaner, name: str, values: NDArray[Any]) -> tuple[Column,
         return _of_words(name, values, cells), None
     cleaner.note(cells, cleaner.training)
     return _unless_constant(column, numbers), None
+
+
+def _has_words(cells: Cells) -> bool:
+    return bool(re.search(r"[^\W\d]{2}", joined(cells.distinct[:100])))
 
 
 def _of_dates(column: Column, values: NDArray[Any], dates: Dates) -> Column:

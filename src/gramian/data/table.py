@@ -159,10 +159,11 @@ def column_values(series: Any) -> NDArray[Any]:
     missing = series.is_null().to_numpy().astype(bool)
     if series.dtype == nw.Datetime and (zone := series.dtype.time_zone) is not None:
         if not is_zone(zone):  # A fixed offset, which each cell can carry.
-            return np.where(missing, None, np.fromiter(series.to_list(), object))
-        return in_zone(
-            series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), zone
-        )
+            moments = np.fromiter(series.to_list(), object)
+            moments[missing] = None
+            return moments
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return in_zone(utc.to_numpy(), zone)
     # As floats, long identifiers would be rounded.
     exact = series.dtype.is_integer() and missing.any() and not missing.all()
     exact = exact and max(int(series.max()), -int(series.min())) > 2**53

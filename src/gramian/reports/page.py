@@ -33,7 +33,7 @@ def page(answer: Answer, cautions: Sequence[str]) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    lead, *rest = re.split(r"(?<=[a-z)%]\.) (?=[A-Z])", answer.conclusion, maxsplit=1)
+    lead, *rest = re.split(r"(?<=[a-z)%']\.) (?=[A-Z])", answer.conclusion, maxsplit=1)
     pictures = [(picture, _drawn(picture)) for picture in answer.pictures]
     return templates.get_template("page.html").render(
         answer=answer,

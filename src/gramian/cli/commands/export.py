@@ -29,7 +29,7 @@ def export(run: Run, model_file: Path, out: Path) -> Answer:
     inputs, outputs = types(exported.graph.input), types(exported.graph.output)
     notes = {note.key: json.loads(note.value) for note in exported.metadata_props}
     legend = (
-        'A missing value is NaN, or "" among strings. Dates are seconds since 1970. '
+        'A missing value is NaN, or "" among strings. Dates are local seconds since 1970. '
         "Booleans are 1 or 0, also where the table said yes or no."
     ) * ("columns" not in notes)
     facts = {"Outputs": listed(outputs)} | {key.title(): listed(notes[key], 10) for key in notes}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -140,7 +140,7 @@ def _official_languages() -> list[str]:
     from babel.core import get_global
     from babel.localedata import exists
 
-    shares: dict[str, float] = Counter()
+    shares: dict[str, float] = defaultdict(float)
     for languages in get_global("territory_languages").values():
         for language, facts in languages.items():
             if facts["official_status"] and exists(language):

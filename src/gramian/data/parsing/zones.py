@@ -31,7 +31,7 @@ def in_zone(moments: NDArray[Any], zone: str) -> NDArray[Any]:
 def zone_of(values: NDArray[Any]) -> str | None:
     """The name of the column's zone, or of the one that its first cells share."""
     if values.dtype.kind != "O":
-        return (values.dtype.metadata or {}).get("zone")
+        return dict[str, str](values.dtype.metadata or {}).get("zone")
     names = {str(cell.tzinfo) for cell in values[:1000] if getattr(cell, "tzinfo", None)}
     return min(names) if len(names) == 1 and is_zone(min(names)) else None
 
