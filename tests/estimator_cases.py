@@ -9,7 +9,8 @@ import gramian as gm
 
 AUTO = ["AutoClassifier", "AutoRegressor"]
 RAW = [*AUTO, "TableEncoder"]
-MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in RAW]
+LINEAR = ["LinearSVC", "LinearSVR"]
+MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in RAW + LINEAR]
 SVMS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 SEARCHES = ["SVCCV", "SVRCV"]
 CLASSIFIERS = [name for name in MACHINES if is_classifier(getattr(gm, name)())]

@@ -255,3 +255,28 @@ def test_progress_is_shown_only_on_request(name, capsys):
         fitted(name, X, SIGNAL, verbose=verbose, **TIGHT)
         printed = capsys.readouterr()
         assert not printed.out and ("100%" in printed.err) == verbose
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "classes", "rank"),
+    [
+        ("KernelRidgeClassifier", 12_000, 300, None),
+        ("KernelLogisticRegression", 600, 300, 600),
+        ("SVC", 900, 40, 900),
+    ],
+)
+def test_the_rank_that_is_offered_for_many_classes_fits(name, rows, classes, rank):
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    model = warm(name).set_params(rank=rank, max_iter=3, memory_limit="60MB", n_jobs=2)
+    model.set_params(**{"probability": False} if name == "SVC" else {})
+    data = 3 * cloud(rows, width=5)[0], np.arange(rows) % classes
+    with pytest.raises(MemoryError, match="which fits") as refusal:
+        model.fit(*data)
+    model.set_params(rank=int(str(refusal.value).split("rank=")[-1].split(",")[0]))
+    assert peak_bytes(lambda: model.fit(*data)) < 60e6
+
+
+def test_no_rank_is_offered_where_the_classes_alone_pass_the_limit():
+    model = gm.KernelLogisticRegression(rank=2000, memory_limit="60MB")
+    with pytest.raises(MemoryError, match=r"Raise memory_limit\.$"):
+        model.fit(cloud(3000)[0], np.arange(3000) % 300)

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 from estimator_cases import assert_same_outputs, cloud, outputs, skip_if_the_peer_ignores_weights
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import get_scorer, make_scorer, median_absolute_error
+from sklearn.metrics import get_scorer, hinge_loss, make_scorer, median_absolute_error
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
@@ -70,6 +71,7 @@ def test_the_scores_are_those_of_the_original_grid_search(y, options, search, we
     tuned, original = (SVRCV, svm.SVR()) if y is SIGNAL else (SVCCV, svm.SVC(break_ties=True))
     expected = GridSearchCV(original.set_params(**options), {"C": CS, "gamma": GAMMAS}, **search)
     expected.fit(X, y, **{} if weights is None else {"sample_weight": weights})
+    options = ({"epsilon": 0.1} if y is SIGNAL else {}) | options
     found = tuned(Cs=CS, gammas=GAMMAS, **options, **search).fit(X, y, weights)
     assert_same_search(found, expected)
     assert_array_equal(
@@ -90,7 +92,7 @@ def test_classes_are_balanced_within_each_fold():
 def test_float32_and_working_sets_score_alike_on_any_number_of_threads(limit):
     rows, y, _ = cloud(1300)
     options = {"Cs": [0.3, 3], "gammas": [0.2, 1], "cv": 3, "memory_limit": limit}
-    one, many = (SVRCV(n_jobs=jobs, **options).fit(rows, y) for jobs in (1, 4))
+    one, many = (SVRCV(n_jobs=jobs, epsilon=0.1, **options).fit(rows, y) for jobs in (1, 4))
     assert_same_search(one, many, 0)
     grid = {"C": [0.3, 3], "gamma": [0.2, 1]}
     assert_same_search(one, GridSearchCV(gm.SVR(), grid, cv=3).fit(rows, y), 1e-4)
@@ -125,7 +127,7 @@ def test_every_kernel_value_is_computed_once_for_the_whole_search():
         entries.append(len(A) * len(B))
         return RBF(2)(A, B)
 
-    SVCCV(kernel=Custom(counted, psd=True)).fit(X, FOUR)
+    SVCCV(kernel=Custom(counted, psd=True), Cs=np.logspace(-1, 2, 7)).fit(X, FOUR)
     # Besides the search, a kernel is screened twice, and the best setting is fitted.
     assert sum(entries) < 6 * len(X) ** 2
 
@@ -171,7 +173,7 @@ def test_folds_that_lack_a_class_or_repeat_rows():
 
 def test_the_default_grids_follow_the_units_of_the_data():
     plain = SVRCV(cv=2, tol=1e-7).fit(X, SIGNAL)
-    scaled = SVRCV(cv=2, tol=1e-7, epsilon=10).fit(1e3 * X + 5, 100 * SIGNAL)
+    scaled = SVRCV(cv=2, tol=1e-7).fit(1e3 * X + 5, 100 * SIGNAL)
     assert plain.best_score_ > 0.7 and scaled.best_index_ == plain.best_index_
     assert_allclose(scaled.predict(1e3 * X_NEW + 5), 100 * plain.predict(X_NEW), atol=1e-3)
 
@@ -216,3 +218,56 @@ def test_a_search_is_saved_without_its_splitter_and_scorer(scoring, tmp_path):
     assert_array_equal(loaded.predict(X_NEW), model.predict(X_NEW))
     with pytest.raises(ValueError, match="which was not saved"):
         loaded.fit(X, SIGNAL)
+
+
+@pytest.mark.parametrize("scale", [0.11, 1e-4, 3e4])
+def test_epsilon_follows_the_scale_of_y(scale):
+    x = np.random.default_rng(0).uniform(0, 6, (80, 1))
+    y = scale * np.sin(x[:, 0])
+    model = gm.SVRCV(cv=3).fit(x, y)
+    assert model.score(x, y) > 0.99 and model.epsilon_ == pytest.approx(y.std() / 10)
+
+
+def hinge(model, X, y):
+    return -hinge_loss(y, model.decision_function(X))
+
+
+def test_a_default_grid_grows_past_its_edges():
+    rng = np.random.default_rng(0)
+    x, new = rng.uniform(0, 1, (2, 200, 1))
+    quick = gm.SVRCV(cv=3).fit(x, np.sin(60 * x[:, 0]))
+    assert quick.gamma_ > 20 / x.var() and quick.score(new, np.sin(60 * new[:, 0])) > 0.95
+    small = rng.normal(size=(100, 2)) / 100
+    signs = small[:, 0] > 0.005
+    assert gm.SVCCV(kernel="linear", cv=3, scoring=hinge).fit(small, signs).C_ > 1000
+    given = gm.SVCCV(kernel="linear", Cs=[1, 100], cv=3).fit(small, signs)
+    assert len(given.cv_results_["params"]) == 2
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", lambda m, X, y: m.predict_proba(X).max()])
+def test_a_score_that_needs_probabilities_gets_them(scoring):
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    options = {"Cs": [1, 10], "gammas": [0.5], "cv": 2, "scoring": scoring, "random_state": 0}
+    asked, told = (gm.SVCCV(probability=p, **options).fit(rows, rows[:, 0] > 0) for p in (0, 1))
+    assert asked.best_score_ == told.best_score_ and not asked.probability
+    np.testing.assert_array_equal(asked.predict_proba(rows), told.predict_proba(rows))
+
+
+def test_ridge_searches_its_lengthscale_and_beyond_its_penalties():
+    rng = np.random.default_rng(0)
+    peaks = np.exp(-((np.linspace(0, 1, 60) - rng.uniform(size=(8, 1))) ** 2) / 0.02)
+    amounts = rng.uniform(size=(160, 8))
+    spectra, y = amounts @ peaks + 1e-3 * rng.normal(size=(160, 60)), amounts[:, 0]
+    ours, linear = (m.fit(spectra[:100], y[:100]) for m in (gm.KernelRidgeCV(), PLSRegression(8)))
+    errors = [np.std(model.predict(spectra[100:]) - y[100:]) for model in (ours, linear)]
+    assert errors[0] < 1.3 * errors[1] and ours.alpha_ < 1e-5
+    again = gm.KernelRidge(ours.alpha_, gamma=ours.gamma_).fit(spectra[:100], y[:100])
+    np.testing.assert_allclose(again.predict(spectra), ours.predict(spectra), atol=1e-2)
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "Matern() + Linear()"}, {"rank": 60}], ids=str)
+def test_ridge_finds_a_short_lengthscale(options):
+    x, new = np.random.default_rng(0).uniform(0, 1, (2, 150, 1))
+    model = gm.KernelRidgeCV(**options).fit(x, np.sin(60 * x[:, 0]))
+    assert model.score(new, np.sin(60 * new[:, 0])) > 0.95 and model.kernel_from_data_
+    assert gm.KernelRidgeCV(gamma=3.0).fit(x, np.sin(60 * x[:, 0])).gamma_ == 3

@@ -7,6 +7,7 @@ from gramian.estimators.logistic import KernelLogisticRegression
 from gramian.estimators.nystroem import Nystroem
 from gramian.estimators.pca import KernelPCA
 from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
+from gramian.estimators.svm.linear import LinearSVC, LinearSVR
 from gramian.estimators.svm.svc import SVC, NuSVC
 from gramian.estimators.svm.svr import SVR, NuSVR, OneClassSVM
 from gramian.estimators.svm.tuned import SVCCV, SVRCV
@@ -27,6 +28,8 @@ __all__ = [
     "KernelRidgeCV",
     "KernelRidgeClassifier",
     "KernelTweedieRegressor",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "Nystroem",

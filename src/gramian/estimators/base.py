@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 
@@ -97,6 +97,8 @@ class KernelEstimator(BaseEstimator):
     # How many sets of landmarks a fit holds, and the bytes that it holds beside them for each row.
     _views: ClassVar[int] = 1
     _row_bytes: ClassVar[int] = 32
+    # Likewise for each row and output: a class, or a column of targets.
+    _output_bytes: ClassVar[int] = 8
     # Whether a fit with landmarks needs only sums over the rows, and so can run on a cluster.
     _distributed: ClassVar[bool] = False
 
@@ -229,7 +231,7 @@ class KernelEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(rows.names, dtype=object)
 
     def _training(self, shards: Shards, kept: Indices | None, centred: bool) -> Training:
-        rank, footprint = self._rank(), Footprint(shards, self._views, self._row_bytes)
+        rank, footprint = self._rank(), self._footprint(shards)
         if rank is None:
             sampled, sample = np.empty(0, np.intp), shards.whole
         else:
@@ -246,11 +248,29 @@ class KernelEstimator(BaseEstimator):
         if rank is not None and (size := self._cell_rows()):
             training.cells = size, rank
         elif rank is not None:
-            training.landmarks = self._landmarks(kernel, sample.rows, rank, shards.runtime)
-            training.trace_error = basis.trace_error(
-                training.landmarks, sample.rows, shards.size, shards.runtime
-            )
+            self._choose_landmarks(training, sample.rows, rank)
         return training
+
+    def _footprint(self, shards: Shards) -> Footprint:
+        targets, outputs = shards.whole.targets if type(shards) is Shards else None, 1
+        if isinstance(targets, np.ndarray) and self._views == 1:
+            outputs = len(set(targets.tolist())) if is_classifier(self) else targets[0].size
+        row_bytes = self._row_bytes + self._output_bytes * outputs
+        return Footprint(shards, self._views, row_bytes, self._function_count(outputs))
+
+    def _function_count(self, outputs: int) -> int:
+        return outputs
+
+    def _with_kernel(self, training: Training, kernel: Kernel) -> Training:
+        changed = dataclasses.replace(training, kernel=kernel)
+        if rank := self._rank():
+            self._choose_landmarks(changed, training.sample.rows, min(rank, training.shards.size))
+        return changed
+
+    def _choose_landmarks(self, training: Training, sample: Rows, rank: int) -> None:
+        runtime = training.runtime
+        training.landmarks = found = self._landmarks(training.kernel, sample, rank, runtime)
+        training.trace_error = basis.trace_error(found, sample, training.shards.size, runtime)
 
     def _landmarks(self, kernel: Kernel, sample: Rows, rank: int, runtime: Runtime) -> basis.Basis:
         count = basis.candidate_count(rank, self.landmarks == "pivoted")

@@ -60,7 +60,7 @@ class KernelLogisticRegression(SoftmaxClassifier, RidgeModel):
     tol: float = 1e-4
     max_iter: int = 1000
 
-    _row_bytes: ClassVar[int] = 2 * BYTES_EACH
+    _output_bytes: ClassVar[int] = BYTES_EACH
     _distributed: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -70,7 +70,7 @@ class KernelLogisticRegression(SoftmaxClassifier, RidgeModel):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, start: Function | None) -> Minimum | None:
         with self._fitting(X, y, sample_weight, inputs.read_labels, self.fit_intercept) as training:
-            self.classes_, totals = classes_of(training.shards, BYTES_EACH)
+            self.classes_, totals = classes_of(training.shards, self._output_bytes)
             factors = class_factors(self.class_weight, self.classes_, totals)
             indicators = np.eye(len(totals))[:, int(len(totals) == 2) :]
             training = training.mapped(encode_classes, self.classes_, indicators, factors)

@@ -17,16 +17,18 @@ from gramian.estimators.scores import ScoreClassifier
 from gramian.fitting import inputs
 from gramian.fitting.cells import in_cells, minimised
 from gramian.fitting.labels import class_factors, classes_of, encode_classes
-from gramian.fitting.least_squares import Problem, as_fit, combined, in_units, problem
+from gramian.fitting.least_squares import Problem, combined, in_units, problem
+from gramian.fitting.leave_one_out import ALPHAS, Choice, best_penalty, best_stretch, stretched
 from gramian.fitting.risk import minimise
 from gramian.fitting.solved import Solved, SolvedRidge
 from gramian.fitting.training import Training
+from gramian.kernels.base import Kernel
+from gramian.kernels.notation.spec import as_kernel
 from gramian.rkhs import Function
 from gramian.runtime import Floats
 from gramian.runtime.arguments import positive
 from gramian.solvers.losses import LOSSES, Loss, RobustLoss, Squared
 from gramian.solvers.plan import Plan
-from gramian.solvers.ridge.system import left_out
 from gramian.solvers.shards import Batch
 
 
@@ -172,13 +174,16 @@ class KernelRidge(MultiOutputMixin, ScoredRegressor, RidgeModel):
 
 @dataclass(repr=False, eq=False)
 class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, RidgeModel):
-    """`KernelRidge` with the penalty that has the least leave-one-out squared error.
+    """`KernelRidge` with the penalty and lengthscale of least leave-one-out squared error.
 
     One eigendecomposition gives that error for every penalty, in closed form. Its time grows with
-    the cube of the rows, so pass `rank` above some thousands.
+    the cube of the rows, so pass `rank` above some thousands. A lengthscale of "auto", as in the
+    default kernel, is searched by factors of 2, for about six such decompositions. Giving `gamma`
+    or a number for the lengthscale fixes it.
 
     Args:
-        alphas: The penalties to try. By default, 17 from 1e-5 to 1e3.
+        alphas: The penalties to try. By default, 17 from 1e-5 to 1e3, and more while the best one
+            is the first or the last.
 
     Attributes:
         alpha_: The penalty chosen.
@@ -199,39 +204,42 @@ class KernelRidgeCV(MultiOutputMixin, ScoredRegressor, RidgeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight counts as repeats of its row, and one repeat at a time is left out."""
-        given = np.logspace(-5, 3, 17) if self.alphas is None else np.ravel(self.alphas)
+        given = ALPHAS if self.alphas is None else np.ravel(self.alphas)
         alphas = np.array([positive("Each of alphas", alpha) for alpha in given.tolist()])
         if not len(alphas):
             raise ValueError("alphas is empty. Give at least one penalty.")
         with self._fitting(X, y, sample_weight, inputs.read_values, self.fit_intercept) as training:
-            flat = training.shards.whole.targets.ndim == 1
+            rows = training.shards.whole
+            if rows.weights.sum() <= 1 and len(rows) == 1:
+                raise ValueError("Leaving one out needs at least 2 rows, but there is 1 sample.")
             training, units = in_units(training.mapped(_target_columns, slice(None)), shared=True)
-            weights, unit = training.shards.whole.weights, units[0]
-            self._require_room(training, len(alphas))
-            system = training.system(1.0, self.fit_intercept, single=False)
-            path = system.path(alphas)
-            copies, shares = np.maximum(weights, 1), weights / weights.sum()
-
-            def errors(k: int) -> Floats:
-                return left_out(path.residuals[..., k], path.unexplained[:, k], copies)
-
-            means = np.array([np.mean(shares @ errors(k) ** 2) for k in range(len(alphas))])
-            best = int(np.nanargmin(means))
-            self.alphas_, self.loo_errors_ = alphas, means * unit**2
-            self.alpha_, self.best_score_ = float(alphas[best]), -float(self.loo_errors_[best])
-            self.loo_residuals_ = errors(best)[:, 0 if flat else slice(None)] * unit
-            fit = as_fit(training, system.over(system.shards, self.alpha_), path.solutions[best])
-            self._keep(fit.function, fit.plan, units, flat)
+            found, unit, flat = self._search(training, alphas), units[0], rows.targets.ndim == 1
+            self.alphas_, self.loo_errors_ = found.alphas, found.errors * unit**2
+            self.alpha_ = float(found.alphas[np.nanargmin(found.errors)])
+            self.best_score_ = -float(found.error * unit**2)
+            self.loo_residuals_ = found.residuals[:, 0 if flat else slice(None)] * unit
+            self._keep(found.function, found.plan, units, flat)
         return self
 
-    def _require_room(self, training: Training, count: int) -> None:
-        rows = training.shards.whole
-        if rows.weights.sum() <= 1 and len(rows) == 1:
-            raise ValueError("Leaving one out needs at least 2 rows, but there is 1 sample.")
-        results = 32 * rows.targets.size * count
-        if training.basis() is None:
-            training.require(40 * len(rows) ** 2 + results, "Exact leave-one-out")
-        training.runtime.require(results, f"Trying {count} alphas", ", or try fewer")
+    def _search(self, training: Training, alphas: Floats) -> Choice:
+        grows, spec = self.alphas is None, self.kernel
+        found = best_penalty(training, self.fit_intercept, alphas, grows)
+        fixed = self.gamma is not None or self.kernel_params
+        if fixed or not isinstance(spec, Kernel | str | None):
+            return found
+        given = as_kernel("rbf" if spec is None else spec)
+        if stretched(given, self.kernel_, 2) == self.kernel_:
+            return found
+
+        def fit(factor: float, alphas: Floats) -> Choice:
+            own = self._with_kernel(training, stretched(given, training.kernel, factor))
+            return best_penalty(own, self.fit_intercept, alphas, grows)
+
+        factor, found = best_stretch(found, fit)
+        self.kernel_, self.kernel_from_data_ = stretched(given, self.kernel_, factor), True
+        if self.gamma_ is not None:
+            self.gamma_ /= factor if spec == "laplacian" else factor**2
+        return found
 
     @lazily
     def predict(self, X: Any) -> Floats:

@@ -12,13 +12,19 @@ from gramian.solvers.shards import Shards
 
 # A fit with landmarks takes its bandwidth from a sample of at least this many rows.
 SAMPLE = 20_000
+# For each landmark and function: its coefficient, and the solver's copies.
+_COEFFICIENT_BYTES = 64
 
 
 class Footprint:
-    """For a fit that holds `views` sets of landmarks, and `row_bytes` for every row."""
+    """For a fit that holds `views` sets of landmarks, and `row_bytes` for every row.
 
-    def __init__(self, shards: Shards, views: int, row_bytes: int) -> None:
+    It solves for so many `functions` at once.
+    """
+
+    def __init__(self, shards: Shards, views: int, row_bytes: int, functions: int = 1) -> None:
         self._runtime, self._size, self._views = shards.runtime, shards.size, views
+        self._functions = functions
         self._fixed = 0.0
         if type(shards) is Shards:  # On a cluster, the workers hold the rows.
             sample = prepared_bytes(shards.whole.rows) * min(1, SAMPLE / shards.size)
@@ -32,16 +38,17 @@ class Footprint:
         """The end of a refusal's sentence; empty if no rank fits."""
         room = (self._runtime.spare - self._fixed) / self._views**2
         rank = min(affordable_rank(room, self._runtime), self._size)
-        # Under the smallest limits, tiles take more than `spare` leaves for them.
+        # Coefficients take room too, and under the smallest limits tiles take more than is left.
         while rank:
             with contextlib.suppress(MemoryError):
                 self._runtime.require(self._needed(rank), "")
                 return f", or pass rank={rank}, which fits"
-            rank //= 2
+            rank = rank * 3 // 4
         return ""
 
     def _needed(self, rank: int) -> float:
-        return self._fixed + bytes_needed(self._views * rank, self._runtime)
+        coefficients = _COEFFICIENT_BYTES * rank * self._functions
+        return self._fixed + coefficients + bytes_needed(self._views * rank, self._runtime)
 
 
 def prepared_bytes(rows: Rows) -> int:

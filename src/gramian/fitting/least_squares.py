@@ -39,6 +39,7 @@ class Problem:
         self, training: Training, start: Function | None = None, units: Floats | float = 1.0
     ) -> Fit:
         """`start` is an earlier fit with the same kernel, to `units` times these targets."""
+        training = training.iterating(self.alpha > 0)
         system = training.system(self.alpha, self.intercept)
         coef = None if start is None else training.coefficients(start, self.intercept) / units
         solution = system.solve(coef, self.limits)

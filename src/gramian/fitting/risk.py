@@ -53,6 +53,7 @@ def minimise(
             also lends its kernel values.
         epsilon: The threshold of a `RobustLoss`, in robust standard deviations of the residuals.
     """
+    training = training.iterating(problem.alpha > 0)
     shards, robust = training.shards, isinstance(loss, RobustLoss)
     shards.each(_check, loss)
     tol = problem.limits.tol or (_ROBUST_TOL if robust else _DEFAULT_TOL)

@@ -12,6 +12,7 @@ import numpy as np
 from gramian.data.rows import Rows, digests
 from gramian.fitting.footprint import Footprint, prepared_bytes
 from gramian.gram import KernelGram
+from gramian.gram.sparse import SparseGram, sparse_weights
 from gramian.kernels.base import Kernel
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices, Runtime
@@ -36,6 +37,7 @@ class Training:
         sampled: The positions of a shuffled sample; not for an exact fit.
         kept: Each row's position in the caller's X, if some were left out.
         cells: For a fit in cells: the most rows in one, and the landmarks of each term.
+        sparse: The Gram matrix as a product of sparse features, if the fit is to use those.
     """
 
     shards: Shards
@@ -46,6 +48,7 @@ class Training:
     landmarks: Basis | None = None
     trace_error: float | None = None
     cells: tuple[int, int] | None = None
+    sparse: SparseGram | None = None
 
     @property
     def runtime(self) -> Runtime:
@@ -62,8 +65,17 @@ class Training:
     def mapped(self, step: Any, *args: Any) -> Training:
         return dataclasses.replace(self, shards=self.shards.mapped(step, *args))
 
+    def iterating(self, penalised: bool = True) -> Training:
+        """For a solver that needs only products, which sparse features make cheap."""
+        if self.landmarks or self.cells or self.sparse or not penalised:
+            return self
+        sparse = SparseGram.of(self.kernel, self.shards.whole.rows, self.runtime)
+        return dataclasses.replace(self, sparse=sparse) if sparse else self
+
     def basis(self) -> Basis | None:
         """The one choice of a fit's form: landmarks, a few explicit features, or None for exact."""
+        if self.sparse:
+            return None
         return self.landmarks or feature_basis(self.kernel, self.shards.whole.rows, self.runtime)
 
     def system(
@@ -81,13 +93,16 @@ class Training:
             dual.FACTORISED_STEP_ROWS if steps else dual.FACTORISED_ROWS,
         )
         self.require(dual.bytes_needed(*batch.targets.shape), "An exact fit")
-        gram = KernelGram(self.kernel, batch.rows, None, self.runtime, single and len(batch) > most)
-        return dual.DualSystem(self.shards, gram, alpha, intercept, most)
+        single = single and len(batch) > most and not self.sparse
+        gram = KernelGram(self.kernel, batch.rows, None, self.runtime, single)
+        return dual.DualSystem(self.shards, gram, alpha, intercept, most, self.sparse)
 
     def function(self, coef: Floats, intercept: Any, of_rows: Floats | None = None) -> Function:
         """The function with these coefficients in that form. `of_rows` is as for `function_in`."""
         if (basis := self.basis()) is None:
-            return Function(self.kernel, self.shards.whole.rows, coef, intercept)
+            rows = self.shards.whole.rows
+            weights = sparse_weights(self.kernel, rows, coef) if self.sparse else None
+            return Function(self.kernel, rows, coef, intercept, weights=weights)
         return function_in(basis, self.shards, coef, intercept, of_rows)
 
     def coefficients(self, function: Function, intercept: bool) -> Floats:

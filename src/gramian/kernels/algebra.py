@@ -210,6 +210,10 @@ class Scaled(Entrywise):
     def _features(self, rows: Rows) -> Floats:
         return math.sqrt(self.weight) * self.kernel._features(rows)
 
+    def _sparse_features(self, rows: Rows) -> Any:
+        features = self.kernel._sparse_features(rows)
+        return None if features is None else math.sqrt(self.weight) * features
+
 
 @dataclass(frozen=True, repr=False)
 class Power(Entrywise):

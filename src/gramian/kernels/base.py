@@ -297,6 +297,10 @@ class Kernel:
     def _features(self, rows: Rows) -> Floats:
         raise NotImplementedError
 
+    def _sparse_features(self, rows: Rows) -> Any:
+        """A CSR array of float64 whose rows have the kernel's inner products, or None."""
+        return None
+
 
 def _as_lists(value: object) -> object:
     return [_as_lists(item) for item in value] if isinstance(value, tuple) else value

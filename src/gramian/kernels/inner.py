@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from gramian.compiler.distances import PRODUCT
 from gramian.data.rows import Rows, dense_numbers, numbers
@@ -90,6 +91,9 @@ class Linear(InnerProductKernel):
 
     def _features(self, rows: Rows) -> Floats:
         return np.array(in_form(self._vectors(rows), False), dtype=np.float64)
+
+    def _sparse_features(self, rows: Rows) -> Any:
+        return in_form(rows, True) if sp.issparse(rows) and not self.origin else None
 
 
 @dataclass(frozen=True, repr=False)

@@ -19,7 +19,7 @@ from gramian.kernels.algebra import OnePart, operand
 from gramian.kernels.base import Kernel
 from gramian.kernels.custom import function_name
 from gramian.kernels.declarations import PROVEN_NON_NEGATIVE
-from gramian.kernels.points import SINGLE_REACH, Points
+from gramian.kernels.points import SINGLE_REACH, Points, squared_norms
 from gramian.runtime import Array, Arrays, Floats
 
 _DIAGONAL_BLOCK = 128
@@ -188,6 +188,11 @@ class Normalized(OnePart):
     def _features(self, rows: Rows) -> Floats:
         features = self.kernel._features(rows)
         return np.asarray(features * inverse_roots(np.square(features).sum(axis=1))[:, None])
+
+    def _sparse_features(self, rows: Rows) -> Any:
+        if (features := self.kernel._sparse_features(rows)) is None:
+            return None
+        return (features * inverse_roots(squared_norms(features))[:, None]).tocsr()
 
 
 def _is_position(key: object) -> bool:

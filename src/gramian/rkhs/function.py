@@ -96,8 +96,12 @@ class Function:
         runtime, rows = runtime or Runtime(), self._readable(X)
         out = np.empty((rows.shape[0], *self.coef.shape[1:]))
         width = (*rows.shape, 1)[1] if self.weights is None else len(self.weights)
-        if sp.issparse(rows) and self.weights is None:
+        # Sparse rows stay so, unless the kernel's features are dense.
+        if sparse := sp.issparse(rows) and (
+            self.weights is None or self.kernel._sparse_features(rows[:0]) is not None
+        ):
             width = min(width, 512 + 20 * rows.nnz // max(1, rows.shape[0]))
+        features = self.kernel._sparse_features if sparse else self.kernel._features
         row_bytes = 24 * (width + (*self.coef.shape, 1)[1] + 2)
         batches = spans(len(out), max(64, min(_BATCH_BYTES, runtime.spare // 2) // row_bytes))
         with runtime, runtime.progress("Predicting") as report:
@@ -108,7 +112,7 @@ class Function:
                 if self.weights is None:
                     out[batch] = product(part, self.coef)
                 else:
-                    out[batch] = self.kernel._features(part) @ self.weights
+                    out[batch] = features(part) @ self.weights
                 report(batch.stop / len(out))
         out += self.intercept
         if not np.isfinite(out).all():

@@ -110,7 +110,8 @@ class SupportVectorMachine(KernelEstimator):
         self.fit_status_ = int(not converged)
         steps = sum(dual.steps for dual in duals)
         used = precision(all(dual.single for dual in duals))
-        plan = training.plan(Plan("working-set SMO", used, converged, steps))
+        solver = "coordinate descent" if training.sparse else "working-set SMO"
+        plan = training.plan(Plan(solver, used, converged, steps))
         self._record(plan, "" if converged else self._remedy(space.gram))
 
     def _remedy(self, gram: Gram) -> str:

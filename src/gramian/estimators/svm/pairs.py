@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from gramian.estimators.svm import voting
 from gramian.estimators.svm.space import Solution, Space
 from gramian.gram import DenseGram, Gram
+from gramian.gram.sparse import SparseGram
 from gramian.runtime import Floats, Indices
 from gramian.solvers.svm.formulations import Dual
 from gramian.solvers.svm.qp import Stopping, largest_block, side_by_side, stored_if_small
@@ -69,7 +70,7 @@ def _squares(space: Space, members: Sequence[Indices]) -> list[Floats]:
     gram, runtime = space.gram, space.gram.runtime
     size = gram.arrays.dtype.itemsize * sum(len(rows) ** 2 for rows in members)
     storing = gram.arrays.on_host and space.largest <= largest_block(runtime)
-    if isinstance(gram, DenseGram) or len(members) < 3 or not storing:
+    if isinstance(gram, DenseGram | SparseGram) or len(members) < 3 or not storing:
         return []
     if size > min(_SQUARES_BYTES, runtime.memory // 32):
         return []

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.compiler.spans import spans
 from gramian.fitting.training import Training
 from gramian.gram import DenseGram, Gram, KernelGram, LowRankGram, ProjectedGram
+from gramian.gram.sparse import sparse_weights
 from gramian.gram.streamed import StreamedGram
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
@@ -27,6 +29,7 @@ _STORED_ROWS = 8192
 _COPY_NANOSECONDS = 2000
 # The solver's vectors, at all levels of shrinking.
 BYTES_PER_ROW = 400
+_PAIRS_AT_ONCE = 64
 
 
 class Solution(NamedTuple):
@@ -62,6 +65,7 @@ class Space:
 
     def __init__(self, training: Training, codes: Indices | None = None, fits: int = 1) -> None:
         """It serves so many fits, each of which has a problem for each pair of class `codes`."""
+        training = training.iterating()
         self.training, self._basis = training, training.basis()
         rows, runtime, size = training.shards.whole.rows, training.runtime, training.shards.size
         counts = np.array([size]) if codes is None else np.bincount(codes)
@@ -72,6 +76,9 @@ class Space:
         self._computed: Gram
         if self._features is not None:
             self.gram = self._computed = LowRankGram(self._features)
+            return
+        if training.sparse:
+            self.gram = self._computed = training.sparse
             return
         self.gram = KernelGram(training.kernel, rows, None, runtime, size > _DOUBLE_ROWS)
         self._computed = self.gram
@@ -140,9 +147,15 @@ class Space:
         if not len(support):  # A function needs a centre, to know the form of its rows.
             support, coef = np.zeros(1, np.intp), np.zeros((1, *coef.shape[1:]))
         if basis is None or self._features is None:
-            return Function(kernel, rows[support], coef, intercept, single=solution.single)
-        dense = coef.toarray() if sp.issparse(coef) else coef
-        weights = self._features.take(support, slice(None)).rmatmul(dense)
+            centres, single = rows[support], solution.single
+            weights = sparse_weights(kernel, centres, coef) if self.training.sparse else None
+            return Function(kernel, centres, coef, intercept, weights=weights, single=single)
+        features = self._features.take(support, slice(None))
+        if sp.issparse(coef):  # Dense columns for all pairs of classes might not fit.
+            parts = (coef[:, pairs].toarray() for pairs in spans(coef.shape[1], _PAIRS_AT_ONCE))
+            weights = np.hstack([features.rmatmul(part) for part in parts])
+        else:
+            weights = features.rmatmul(coef)
         if basis.landmarks is None:
             return Function(kernel, rows[support], coef, intercept, weights=weights)
         return Function(kernel, basis.landmarks, basis.whitening @ weights, intercept)

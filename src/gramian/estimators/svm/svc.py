@@ -32,7 +32,7 @@ _SCORE_BYTES = 2**27
 
 
 def _gives_probabilities(model: Any) -> bool:
-    if not model.probability:
+    if not model._calibrated:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -45,6 +45,14 @@ class PairwiseClassifier(ScoredClassifier, SupportVectorMachine):
     break_ties: bool = False
 
     _read_targets: ClassVar[Callable[[Any], Any]] = staticmethod(inputs.read_labels)
+    _output_bytes: ClassVar[int] = 40
+
+    def _function_count(self, outputs: int) -> int:
+        return outputs * (outputs - 1) // 2
+
+    @property
+    def _calibrated(self) -> bool:
+        return self.probability
 
     def _solve(
         self, Cs: Sequence[float], gram: Gram, signs: Floats, weights: Floats, stop: Stopping
@@ -60,7 +68,7 @@ class PairwiseClassifier(ScoredClassifier, SupportVectorMachine):
                 f"decision_function_shape must be 'ovr' or 'ovo', not "
                 f"{self.decision_function_shape!r}."
             )
-        self.classes_ = classes_of(training.shards, 40)[0]
+        self.classes_ = classes_of(training.shards, self._output_bytes)[0]
         return Space(training, self._codes(training), fits)
 
     def _codes(self, training: Training) -> Indices:

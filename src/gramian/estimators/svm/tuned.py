@@ -30,10 +30,16 @@ from gramian.solvers.svm.qp import side_by_side
 
 _CS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _GAMMA_FACTORS = (0.1, 0.3, 1.0, 3.0, 10.0)
+# A default grid grows past its edge by this factor, up to so many times.
+_GROWTH, _MOST_GROWTHS = 3.0, 8
+# The default epsilon, as a share of the standard deviation of y.
+_EPSILON = 0.1
 # The most that one fold's scores may take, if they are to be computed ahead of the scorer.
 _KNOWN_BYTES = 2**26
 
 Setting = dict[str, Any]
+# Values of C, and the settings of all else.
+Grid = tuple[list[float], list[Setting]]
 
 
 class _Trial(SupportVectorMachine):
@@ -69,6 +75,10 @@ def _listed(name: str, values: Any) -> list[Any]:
     return listed
 
 
+def _beyond(values: list[float], best: float) -> float | None:
+    return {values[0]: best / _GROWTH, values[-1]: best * _GROWTH}.get(best)
+
+
 def _takes_gamma(kernel: Any) -> bool:
     return kernel is None or (isinstance(kernel, str) and kernel in NAMES_WITH_GAMMA)
 
@@ -93,22 +103,63 @@ class _Tuned(SupportVectorMachine):
         self._check_kernels(kernels)
         reader = self._with(self._trial, {"kernel": kernels[0]})
         with reader._fitting(X, y, sample_weight, self._read_targets) as training:
-            Cs, settings = self._values_of_C(training), self._settings(kernels, training)
+            search, grid = self._resolved(training), self._grid(kernels, training)
             folds = Folds(reader, self.cv, self.scoring, X, y, sample_weight, groups, training)
-            scores = self._search(reader, training, folds, settings, sorted(set(Cs)))
-        grid = list(itertools.product(Cs, enumerate(settings)))
-        params = [{"C": C} | setting for C, (_, setting) in grid]
-        table = [[scores[k, C, fold] for fold in range(len(folds))] for C, (k, _) in grid]
+            try:
+                params, table = search._explore(reader, training, folds, grid)
+            except AttributeError as error:
+                if "predict_proba" not in str(error) or getattr(search, "probability", True):
+                    raise
+                search.set_params(probability=True)
+                params, table = search._explore(reader, training, folds, grid)
         results, best, score = results_table(params, table)
-        model = self._with(self._final, params[best]).fit(X, y, sample_weight)
+        model = search._with(self._final, params[best]).fit(X, y, sample_weight)
         for name in [name for name in vars(self) if _is_fitted(name)]:
             delattr(self, name)
         self.__dict__.update(
             {name: value for name, value in vars(model).items() if _is_fitted(name)}
         )
+        if isinstance(model, SVR):
+            self.epsilon_ = model.epsilon
         self.cv_results_, self.best_index_, self.n_splits_ = results, best, len(folds)
         self.best_params_, self.best_score_, self.C_ = params[best], score, params[best]["C"]
         return self
+
+    def _resolved(self, training: Training) -> Self:
+        """A copy whose arguments are all as the fits take them."""
+        return copy.copy(self)
+
+    def _explore(
+        self, reader: _Trial, training: Training, folds: Folds, grid: Grid | None
+    ) -> tuple[list[Setting], list[list[Any]]]:
+        """The settings that were tried, and their scores on each fold."""
+        params: list[Setting] = []
+        table: list[list[Any]] = []
+        for _ in range(1 + _MOST_GROWTHS):
+            if grid is None:
+                break
+            Cs, settings = grid
+            scores = self._search(reader, training, folds, settings, sorted(set(Cs)))
+            for C, (place, setting) in itertools.product(Cs, enumerate(settings)):
+                params.append({"C": C} | setting)
+                table.append([scores[place, C, fold] for fold in range(len(folds))])
+            results, best, _ = results_table(params, table)
+            ranks = next(column for key, column in results.items() if key.startswith("rank_"))
+            grid = self._beyond_edge(params, params[best]) if sum(ranks == 1) == 1 else None
+        return params, table
+
+    def _beyond_edge(self, tried: list[Setting], best: Setting) -> Grid | None:
+        """The next settings, if the best one is on an edge of a default grid."""
+        alike = [setting for setting in tried if setting.get("kernel") is best.get("kernel")]
+        Cs, rest = sorted({own["C"] for own in alike}), {k: best[k] for k in best if k != "C"}
+        near = [rest]
+        if self.gammas is None and "gamma" in best and not self._fixes_gamma():
+            gammas = sorted({own["gamma"] for own in alike})
+            if beyond := _beyond(gammas, best["gamma"]):
+                return Cs, [rest | {"gamma": beyond}]
+            place = gammas.index(best["gamma"])
+            near = [rest | {"gamma": gamma} for gamma in gammas[place - 1 : place + 2]]
+        return ([beyond], near) if self.Cs is None and (beyond := _beyond(Cs, best["C"])) else None
 
     def _check_kernels(self, kernels: list[Any]) -> None:
         if self.kernels is not None:
@@ -127,10 +178,11 @@ class _Tuned(SupportVectorMachine):
     def _fixes_gamma(self) -> bool:
         return not (isinstance(self.gamma, str) and self.gamma == _Tuned.gamma)
 
-    def _values_of_C(self, training: Training) -> list[float]:
+    def _grid(self, kernels: list[Any], training: Training) -> Grid:
+        Cs = [C * self._unit_of_C(training) for C in _CS]
         if self.Cs is not None:
-            return [checked_C(C, "Each of Cs") for C in _listed("Cs", self.Cs)]
-        return [C * self._unit_of_C(training) for C in _CS]
+            Cs = [checked_C(C, "Each of Cs") for C in _listed("Cs", self.Cs)]
+        return Cs, self._settings(kernels, training)
 
     def _unit_of_C(self, training: Training) -> float:
         return 1.0
@@ -255,7 +307,8 @@ class SVCCV(_Tuned, PairwiseClassifier):
     """`SVC` with the C and the gamma, or the kernel, that score best in cross-validation.
 
     It gives the scores of `GridSearchCV` much sooner, since all folds and values of C share one
-    matrix of kernel values, and each C starts from the solution for the last.
+    matrix of kernel values, and each C starts from the solution for the last. While the best
+    setting is on an edge of a default grid, the grid grows past that edge.
 
     Args:
         Cs: The values of C. By default 0.1, 0.3, 1, 3, 10, 30 and 100.
@@ -263,7 +316,8 @@ class SVCCV(_Tuned, PairwiseClassifier):
             10 times what "scale" stands for on all the rows. Setting `gamma` tries that alone.
         kernels: Kernels to try in the place of `kernel`, in any of its forms.
         cv: The number of folds, a splitter of scikit-learn, or pairs of training and test rows.
-        scoring: As in `GridSearchCV`; by default `score`. Of several, the first decides.
+        scoring: As in `GridSearchCV`; by default `score`. Of several, the first decides. One that
+            needs probabilities gets them, as with `probability=True`.
 
     Attributes:
         best_params_: The best setting, at which the model is then fitted to all rows. The first
@@ -281,6 +335,10 @@ class SVCCV(_Tuned, PairwiseClassifier):
     _final: ClassVar[type[SVC]] = SVC
     _trial: ClassVar[type[_Trial]] = _TrialSVC
 
+    @property
+    def _calibrated(self) -> bool:
+        return self.probability or len(getattr(self, "probA_", ())) > 0
+
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class SVRCV(_Tuned, TubeRegressor):
@@ -288,13 +346,23 @@ class SVRCV(_Tuned, TubeRegressor):
 
     Args:
         Cs: By default those of `SVCCV` times the standard deviation of y, whose units C has.
-        epsilon: Errors up to this size, in the units of y, cost nothing.
+        epsilon: Errors up to this size, in the units of y, cost nothing. "auto" is a tenth of
+            the standard deviation of y.
+
+    Attributes:
+        epsilon_: The number that `epsilon` stood for.
     """
 
-    epsilon: float = 0.1
+    epsilon: float | str = "auto"
 
     _final: ClassVar[type[SVR]] = SVR
     _trial: ClassVar[type[_Trial]] = _TrialSVR
+
+    def _resolved(self, training: Training) -> Self:
+        search = super()._resolved(training)
+        if isinstance(self.epsilon, str) and self.epsilon == "auto":
+            search.epsilon = _EPSILON * self._unit_of_C(training)
+        return search
 
     def _unit_of_C(self, training: Training) -> float:
         whole = training.shards.whole

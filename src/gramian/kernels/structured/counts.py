@@ -95,6 +95,10 @@ class CountKernel(Kernel):
     def _diagonal(self, a: Points, arrays: Arrays) -> Array:
         return arrays.put(a.shared.norms[a.values[0]])
 
+    def _sparse_features(self, rows: Rows) -> Any:
+        counted = self._counted(rows, Arrays(), None)
+        return sp.hstack([sp.csr_array(counted.common), counted.rare], "csr", np.float64)
+
 
 class _Remembered(NamedTuple):
     """Objects are known by their identity, which holds for as long as `items` keeps them alive."""

@@ -59,7 +59,11 @@ def _matrix_bytes(size: int) -> int:
 
 
 class DualSystem(RidgeSystem):
-    """It factorises up to `factorised_rows` rows. Above, it iterates and stores no Gram matrix."""
+    """It factorises up to `factorised_rows` rows. Above, it iterates and stores no Gram matrix.
+
+    With the same matrix in a `sparse` form, products are so cheap that it first iterates without a
+    preconditioner. That is the same as conjugate gradients on the weights of the features.
+    """
 
     def __init__(
         self,
@@ -68,6 +72,7 @@ class DualSystem(RidgeSystem):
         alpha: float,
         intercept: bool,
         factorised_rows: int = FACTORISED_ROWS,
+        sparse: Gram | None = None,
     ) -> None:
         super().__init__(shards, alpha, intercept)
         self.size = size = shards.size
@@ -77,7 +82,8 @@ class DualSystem(RidgeSystem):
         self._iterating = not self._fits or size > factorised_rows
         self._width = preconditioner.width_for(room // size, factorised_rows < FACTORISED_ROWS)
         self._tile_room = max(0, room - preconditioner.bytes_needed(size, self._width))
-        self._tiles = remembering(gram, self._tile_room)
+        self._tiles = sparse or remembering(gram, self._tile_room)
+        self._sparse, self._plain = sparse, sparse is not None
         self._layout: preconditioner.Layout | None = None
         self._weigh()
 
@@ -105,6 +111,12 @@ class DualSystem(RidgeSystem):
         self, targets: Floats, start: Floats | None, limits: Limits, checked: bool
     ) -> Solution:
         means, right = self._centred(targets)
+        if self._plain:
+            tol, most = limits.tol or _DEFAULT_TOL, limits.max_iterations or _DEFAULT_ITERATIONS
+            solved, shift, plan = self._iterate(right, start, tol, most, checked)
+            if plan.converged or limits.max_iterations:
+                return self._solution(means, right, solved, shift, plan)
+            self._plain = False
         if self._iterating:
             # After this many iterations, the factorisation would have been the quicker way.
             patience = len(right) // 40 if self._fits else _DEFAULT_ITERATIONS
@@ -180,7 +192,7 @@ class DualSystem(RidgeSystem):
             return spans(count, min(_ROWS_AT_ONCE, max(1, room // (2 * _BYTES_PER_TARGET * size))))
 
         if self._iterating:  # The vectors take the place of the kept tiles.
-            self._tiles = self._gram
+            self._tiles = self._sparse or self._gram
             return list(map(explain, batches(self._tile_room)))
         self._kept_inverse()
         room = self.runtime.spare - _matrix_bytes(size) // 3
@@ -206,7 +218,7 @@ class DualSystem(RidgeSystem):
 
     def _stop_iterating(self) -> None:
         self._iterating, self._inverse, self._layout = False, None, None
-        self._tiles = self._gram.in_double()
+        self._tiles = self._sparse or self._gram.in_double()
 
     def _kept_inverse(self) -> Inverse:
         """Exact, or the preconditioner."""
@@ -246,7 +258,11 @@ class DualSystem(RidgeSystem):
     ) -> tuple[Floats, Floats, Plan]:
         """If it is `checked`, only a residual from float64 tiles counts. If not, it is a step."""
         solved, residual, scale = np.zeros_like(right), right, norms(right)
-        double, iterations, error, last = self._gram.in_double(), 0, 1.0, None
+        double, iterations, error, last = self._sparse or self._gram.in_double(), 0, 1.0, None
+
+        def precondition(vectors: Floats) -> Floats:
+            vectors = self._contrasts(vectors)
+            return vectors if self._plain else self._kept_inverse()(vectors)
 
         def relative(solved: Floats, residual: Floats) -> float:
             left = self._contrasts(residual)
@@ -269,7 +285,7 @@ class DualSystem(RidgeSystem):
                 try:
                     found = conjugate_gradients(
                         lambda vectors: self._product(self._tiles, vectors),
-                        lambda vectors: self._kept_inverse()(self._contrasts(vectors)),
+                        precondition,
                         residual,
                         lambda more, residual: relative(solved + more, residual),  # noqa: B023
                         max(0.7 * tol, reduction * error) if checked else tol,

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Program:
         self.size, self.epsilon, self.split, self.gap = size, float(epsilon), split, math.inf
         self._spans = list(itertools.pairwise([0, size] if split is None else [0, split, size]))
         self.groups = np.array([(*span, 0, 0, 0, 0) for span in self._spans], GROUP)
-        self._state = state = State._make([*np.zeros((7, size)), self.groups, self.epsilon])
+        self.state = state = State._make([*np.zeros((7, size)), self.groups, self.epsilon])
         self.negative_gradient, self.coef = state.negative_gradient, state.coef
         self.lower, self.upper = state.lower, state.upper
 
@@ -51,7 +52,7 @@ class Program:
 
     def survey(self) -> float:
         """Bring `gap` and `groups` up to date, and give the former."""
-        _survey(self._state)
+        _survey(self.state)
         return self._note_gap()
 
     def _note_gap(self) -> float:
@@ -66,6 +67,23 @@ class Program:
             offsets.append(slope_sum / free if free else sum(ends) / max(1, len(ends)))
         return offsets
 
+    def spread(self, values: Any) -> Floats:
+        """For each variable, its group's value."""
+        return np.repeat(values, [stop - start for start, stop in self._spans], axis=0)
+
+    def sums(self) -> Floats:
+        return np.array([self.coef[start:stop].sum() for start, stop in self._spans])
+
+    def restore_sums(self, totals: Floats) -> None:
+        """Share out what each group's sum lacks, among its free variables if they have room."""
+        for (start, stop), lack in zip(self._spans, totals - self.sums(), strict=True):
+            coef, lower, upper = (row[start:stop] for row in (self.coef, self.lower, self.upper))
+            room = (upper if lack > 0 else lower) - coef
+            of_free = room * ((coef > lower) & (coef < upper) & (coef != 0))
+            room = of_free if abs(of_free.sum()) >= abs(lack) else room
+            if abs(lack) > 1e-15 * np.abs(coef).sum():
+                coef += room * min(1, lack / room.sum())
+
     def free_count(self) -> int:
         return int(self.groups["free"].sum())
 
@@ -74,13 +92,13 @@ class Program:
 
         It is negative for one that a bound holds, and the more so the firmer the hold.
         """
-        levels = np.repeat(offsets, [stop - start for start, stop in self._spans])
-        violations: Floats = np.maximum(self._state.rise - levels, self._state.fall + levels)
+        levels = self.spread(offsets)
+        violations: Floats = np.maximum(self.state.rise - levels, self.state.fall + levels)
         return violations
 
     def worst(self) -> Indices:
         """The variables that make the gap."""
-        gains = self._state.rise, self._state.fall
+        gains = self.state.rise, self.state.fall
         return np.array([a + g[a:b].argmax() for a, b in self._spans if a < b for g in gains])
 
     def descend(
@@ -93,6 +111,6 @@ class Program:
         """
         stored = smo.Stored.of(matrix, places, min(most, self.size))
         most = most if most < self.size else 2**20
-        steps = smo.descend(self._state, stored, float(tol), most, max_steps)
+        steps = smo.descend(self.state, stored, float(tol), most, max_steps)
         self._note_gap()
         return None if steps < 0 else steps

@@ -17,10 +17,13 @@ import numpy as np
 from gramian.gram import DenseGram, Gram, KernelGram, LowRankGram
 from gramian.gram.base import EVERY, Selection
 from gramian.gram.columns import ColumnCache
+from gramian.gram.sparse import SparseGram
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.svm.coordinates import descend_coordinates
 from gramian.solvers.svm.program import Program
+from gramian.solvers.svm.proximal import ProximalNewton
 from gramian.solvers.svm.smo import LARGEST_BLOCK
-from gramian.solvers.svm.sweep import next_pass, sweep
+from gramian.solvers.svm.sweep import next_pass, sweep, times
 
 # About this share of the time goes to the first pass.
 _FIRST_PASS = 0.6
@@ -32,6 +35,9 @@ ROUNDING_SHARE = 0.25
 # The entries' errors add up like a random walk. It is taken to stay within so many times the length
 # that it would have if each were the largest seen.
 _COHERENCE = 3
+# Coordinate descent gets so many steps for each variable. SMO gets so many, and some more, before
+# the program counts as ill-conditioned.
+_COORDINATE_STEPS, _USUAL_STEPS, _MORE_STEPS = 500, 100, 100_000
 # Programs up to this size get so many further steps towards their exact optimum: it costs nothing.
 _TINY, _POLISHING_STEPS, _POLISHED = 128, 10_000, 1e-9
 
@@ -60,7 +66,7 @@ def largest_block(runtime: Runtime) -> int:
 
 def stored_if_small(gram: Gram) -> Gram:
     """For a solver that returns to it, or for several."""
-    if isinstance(gram, DenseGram) or not gram.arrays.on_host:
+    if isinstance(gram, DenseGram | SparseGram) or not gram.arrays.on_host:
         return gram
     return DenseGram.of(gram) if gram.shape[0] <= largest_block(gram.runtime) else gram
 
@@ -118,23 +124,40 @@ class WorkingSetSolver:
     def run(self, tol: float) -> bool:
         """Move the program's point until its gap is at most `tol`; say whether it got there."""
         program = self.program
-        self._descend(self.gram, program, tol, True)
+        if isinstance(self.gram, SparseGram):
+            most = min(_COORDINATE_STEPS * program.size, self._max_steps - self.steps)
+            self.steps += descend_coordinates(self.gram, program, self._target, tol, most)
+            program.negative_gradient[:] = self._negative_gradient(self.gram, EVERY)
+        self._descend_for(_USUAL_STEPS * program.size + _MORE_STEPS, tol, True)
+        if program.gap > tol and self.steps < self._max_steps:
+            if program.free_count() <= self._block:
+                self._use_double()
+                newton = ProximalNewton(self.gram, program, self._target)
+                self.steps += newton.run(tol, self._block, self._max_steps - self.steps)
+            self._descend(self.gram, program, tol, True)
         if self.gram.arrays.single:
             self.rounding = self._rounding(tol)
             if self.rounding > ROUNDING_SHARE * tol:
-                self.gram = self.gram.in_double()
-                program.negative_gradient[:] = self._negative_gradient(self.gram, EVERY)
+                self._use_double()
                 return self.run(tol)
         if program.gap <= tol and program.size <= _TINY:
-            steps, limit = self.steps, self._max_steps
-            self._max_steps = min(limit, steps + _POLISHING_STEPS)
+            steps = self.steps
             # A gap within the gradient's own rounding would cost a whole round for each step.
             noise = 1e-14 * np.abs(program.negative_gradient).max()
-            self._descend(self.gram, program, max(_POLISHED * tol, noise), False)
-            self.steps, self._max_steps = steps, limit
+            self._descend_for(_POLISHING_STEPS, max(_POLISHED * tol, noise), False)
+            self.steps = steps
             if program.gap > tol:  # The gap does not fall steadily.
                 self._descend(self.gram, program, tol, False)
         return program.gap <= tol
+
+    def _descend_for(self, steps: int, tol: float, reporting: bool) -> None:
+        limit, self._max_steps = self._max_steps, min(self._max_steps, self.steps + steps)
+        self._descend(self.gram, self.program, tol, reporting)
+        self._max_steps = limit
+
+    def _use_double(self) -> None:
+        self.gram = stored_if_small(self.gram.in_double())
+        self.program.negative_gradient[:] = self._negative_gradient(self.gram, EVERY)
 
     def _rounding(self, tol: float) -> float:
         coef = self.program.coef
@@ -149,10 +172,7 @@ class WorkingSetSolver:
         return float(np.abs(error).max())
 
     def _negative_gradient(self, gram: Gram, rows: Selection) -> Floats:
-        (used,) = self.program.coef.nonzero()
-        if not len(used):
-            return self._target[rows]
-        return self._target[rows] - gram.take(rows, used).matmul(self.program.coef[used])
+        return self._target[rows] - times(gram, rows, self.program.coef)
 
     def _note(self, gap: float, tol: float) -> None:
         self._first_gap = max(self._first_gap, gap)
@@ -164,7 +184,7 @@ class WorkingSetSolver:
         if isinstance(gram, DenseGram) and gram.arrays.on_host:
             return self._descend_stored(*gram.stored(), program, tol, reporting)
         size, steps_before = program.size, -1
-        if size <= self._block:
+        if size <= self._block and program.survey() > tol:
             return self._descend_stored(
                 self._stored(gram), np.arange(size), program, tol, reporting
             )

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gramian.gram import Gram
+from gramian.gram.base import Selection
 from gramian.runtime import Floats, Indices
 from gramian.solvers.svm.program import Program
 
@@ -106,3 +107,11 @@ def sweep(
 def _update(gram: Gram, slopes: Floats, rows: Indices, change: Floats) -> None:
     if len(rows) and len(moved := np.flatnonzero(change)):
         slopes[rows] -= gram.take(rows, moved).matmul(change[moved])
+
+
+def times(gram: Gram, rows: Selection, vector: Floats) -> Floats:
+    """These rows of gram @ vector, from the columns where the vector is not 0."""
+    (used,) = vector.nonzero()
+    if not len(used):
+        return np.zeros(gram.shape[0])[rows]
+    return gram.take(rows, used).matmul(vector[used])
