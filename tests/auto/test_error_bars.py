@@ -186,7 +186,7 @@ def test_a_few_per_cent_of_large_targets_are_part_of_the_mean_and_the_deviation(
     y = np.where(np.arange(500) % 25, 100 + y, 2000 + 100 * y)
     expected, deviations = gm.AutoRegressor(holdout=0).fit(X, y).predict(drawn(500, 1)[0], True)
     assert expected.mean() == pytest.approx(y.mean(), rel=0.1)
-    assert deviations.mean() > y.std() / 2
+    assert np.percentile(deviations, [10, 90]) == pytest.approx(y.std(), rel=0.3)
 
 
 def test_targets_that_no_interval_can_hold_count_as_misses():

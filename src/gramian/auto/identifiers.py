@@ -38,6 +38,8 @@ _SHARED, _COMMONEST = 0.02, 0.05
 _DISTINCT = 0.95
 # So many rows that agree with the first of their set show a measurement to be the set's own.
 _COMPARED = 200
+# Sets that are larger in the mean are places or kinds, of which later rows seldom bring new ones.
+_LARGEST_SET = 30
 
 
 def comparable(table: Table) -> Table:
@@ -85,7 +87,7 @@ def _fingerprinted(table: Table) -> Iterator[str]:
     for name, numbers in coded.items() if measured else ():
         codes = Cells.of(name, table.column(name)).codes
         _, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
-        small = counts.mean() >= 2 and counts.max() <= _COMMONEST * len(codes)
+        small = 2 <= counts.mean() <= _LARGEST_SET and counts.max() <= _COMMONEST * len(codes)
         if small and len(counts) >= _FEWEST_OTHERS:
             later = spaced(np.delete(np.arange(len(codes)), firsts), _COMPARED)
             own = [v for v in measured if np.array_equal(v[later], v[firsts[codes[later]]], True)]

@@ -44,6 +44,10 @@ _RANGES, _ROWS_IN_RANGE, _TAIL = 4, 50, 0.05
 # As many rows' worth of belief that the two sides are alike, and that all ranges are.
 _SYMMETRY, _EVENNESS = 100, 200
 _SHORTEST_SIDE, _NORMAL_WIDTH = 0.1, 3.3
+# Ranges may differ by more than this factor only if the chi-squared of their misses passes that.
+_LEAP, _BY_CHANCE = 2.0, 11.3
+# Predictions that vary by less than this share of the errors have no ranges.
+_FLAT = 0.05
 # Where this share of the targets lie on the floor, the intervals go down to it.
 _ON_FLOOR = 0.25
 # Beyond the largest score, errors are taken to fall off as Student's t with so many degrees does.
@@ -237,10 +241,14 @@ def shaped(
     logs = np.log(errors / typical + _CUSHION)
     noise, unseen = _regression(kernel, trials, logs, settings)
 
+    # Leaving out a large target lowers its own prediction. In a flat model that is all the order.
+    flat = predicted.std() < _FLAT * (trials.y - predicted).std()
+    ranges = 1 if flat else int(np.clip(len(errors) // _ROWS_IN_RANGE, 1, _RANGES))
+
     def stretched(power: float) -> tuple[IntervalModel, Floats]:
         own = sizes * np.exp(power * unseen)
         signed = shape.errors(trials.y, predicted, own)
-        knots, below, above = _sides(signed, predicted, trials.y == scale.floor)
+        knots, below, above = _sides(signed, predicted, trials.y == scale.floor, ranges)
         sides = dataclasses.replace(shape, knots=knots, below=below, above=above)
         extremes = power * float(unseen.min()), power * float(unseen.max())
         return dataclasses.replace(sides, noise=noise * power, noise_range=extremes), own
@@ -280,7 +288,7 @@ def _regression(
     return trial(KernelRidge(penalties[best], **settings), rows, logs).function_, unseen[:, best]
 
 
-def _sides(errors: Floats, predicted: Floats, on_floor: Any) -> list[tuple[float, ...]]:
+def _sides(errors: Floats, predicted: Floats, on_floor: Any, count: int) -> list[tuple[float, ...]]:
     """The knots, and the steepness below and above at each: 1 over how far the errors reach."""
     either = float(np.quantile(np.abs(errors), 1 - 2 * _TAIL) or np.abs(errors).max())
 
@@ -290,10 +298,18 @@ def _sides(errors: Floats, predicted: Floats, on_floor: Any) -> list[tuple[float
         return np.asarray((len(own) * found + belief * prior) / (len(own) + belief))
 
     overall = reaches(slice(None), either, _SYMMETRY)
-    count = int(np.clip(len(errors) // _ROWS_IN_RANGE, 1, _RANGES))
+    ranges = np.array_split(np.argsort(predicted), count)
+    found = np.array(
+        [reaches(rows, overall, _EVENNESS) if count > 1 else overall for rows in ranges]
+    )
+    for side, beyond in enumerate((-errors > overall[0], errors > overall[1])):
+        # Where a few errors are far out, it is chance which ranges have enough of them to count.
+        counts = np.array([beyond[rows].sum() for rows in ranges])
+        alike = counts.var() * count <= _BY_CHANCE * counts.mean()
+        if alike and found[:, side].max() > _LEAP * found[:, side].min():
+            found[:, side] = overall[side]
     table = {}
-    for rows in np.array_split(np.argsort(predicted), count):
-        below, above = (1 / (reaches(rows, overall, _EVENNESS) if count > 1 else overall)).tolist()
+    for rows, (below, above) in zip(ranges, (1 / found).tolist(), strict=True):
         grounded = on_floor[rows].mean() >= _ON_FLOOR
         table[float(np.median(predicted[rows]))] = 0.0 if grounded else below, above
     return [tuple(table), *zip(*table.values(), strict=True)]

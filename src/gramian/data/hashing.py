@@ -57,6 +57,10 @@ def _bits(cells: NDArray[Any]) -> Hashes:
         values[np.isnan(values)] = np.nan
         return values.view(np.uint64)
     items = cells.ravel()
+    words = set(map(type, listed := items.tolist())) <= {str, type(None)}
+    if words and len(distinct := list(set(listed))) < len(listed):
+        known = dict(zip(distinct, _bits(np.array(distinct, object)).tolist(), strict=True))
+        return np.fromiter(map(known.get, listed), np.uint64).reshape(cells.shape)
     numeric = np.array([type(item) is not str and _is_number(item) for item in items], dtype=bool)
     bits = np.empty(len(items), np.uint64)
     bits[numeric] = _bits(items[numeric].astype(np.float64))
