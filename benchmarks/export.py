@@ -29,7 +29,7 @@ def feed(session, frame):
         if wanted.type == "tensor(string)":
             values = column.astype(object).fillna("").astype(str).to_numpy(object)
         elif column.dtype.kind == "M":
-            values = (column - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+            values = (column.dt.tz_localize(None) - pd.Timestamp(0)).dt.total_seconds().to_numpy()
         elif any(isinstance(cell, datetime.time) for cell in column):
             values = pd.to_timedelta(column.astype(str)).dt.total_seconds().to_numpy()
         else:
@@ -61,7 +61,7 @@ def difference(model, frame):
         gm.export_onnx(model, path := Path(folder) / "model.onnx")
         session = onnxruntime.InferenceSession(path)
     found, expected = session.run(None, feed(session, rows)), model.predict(rows)
-    if len(found) == 1:
+    if not hasattr(model, "classes_"):
         return np.abs(found[0] - expected).max() / expected.std(), 0.0
     return np.abs(found[1] - model.predict_proba(rows)).max(), np.mean(found[0] != expected)
 

@@ -74,9 +74,17 @@ def test_codes_that_a_category_keeps_apart_stay_apart(tmp_path):
 def test_levels_past_the_limit_of_the_patterns_are_looked_up_or_marked(
     places, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(levels, "_MOST_CHARACTERS", 1)
+    monkeypatch.setattr(levels, "_MOST_CHARACTERS", 100)
     session = session_of(places[0], tmp_path)
     assert unknown_among([*PLACES, "COOK", "  Cook"], places[0], session) == ["  Cook"]
+
+
+def test_thousands_of_levels_stay_within_what_the_runtime_matches_quickly(tmp_path, capfd):
+    codes = [f"Über {number}" for number in range(1500)]
+    model = gm.AutoRegressor("RBF(1)", rank=5, holdout=0)
+    model.fit(pd.DataFrame({"place": pd.Categorical(codes)}), np.arange(1500.0))
+    marked = unknown_among([*codes, "  über 0", "  über 999"], model, session_of(model, tmp_path))
+    assert marked == ["  über 999"] and not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("rank", [None, 8])

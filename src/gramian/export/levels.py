@@ -10,7 +10,7 @@ import functools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,10 @@ Folding = Callable[[str], str]
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dt\d\d:")
 # What Python's `split` takes for a space, in the syntax of RE2.
 _SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"
-# RE2 compiles a pattern of a limited size. Levels past these characters have only the lookup.
-_MOST_CHARACTERS = 20_000
+# Characters of patterns. RE2 is slow on a longer expression, and logs each row that it matches.
+_LONGEST = 20_000
+# Beyond these in all, a session would be slow to start, so rare levels have only the lookup.
+_MOST_CHARACTERS = 200_000
 
 
 def level_numbers(column: Column, numbers: Mapping[str | None, int], cells: Value) -> Any:
@@ -46,7 +48,8 @@ def level_numbers(column: Column, numbers: Mapping[str | None, int], cells: Valu
 
     plain = numbered([*sorted(MISSING), *aliases, *levels])
     exact = numbered([*column.spellings, *_usual_spellings(plain)])
-    found: Any = cells.graph.node(
+    graph = cells.graph
+    found: Any = graph.node(
         "LabelEncoder",
         cells,
         example=[[0]],
@@ -58,25 +61,33 @@ def level_numbers(column: Column, numbers: Mapping[str | None, int], cells: Valu
 
     patterns, room = {}, _MOST_CHARACTERS
     for text, number in plain.items():
-        if (room := room - len(text)) > 0:
-            patterns[_pattern(text, text in MISSING or text in column.literal)] = number
-    # No string matches two levels, so one expression for each bit of the numbers finds them all.
-    bits = 2 ** np.arange(max(numbers.values()).bit_length())
-    matches = [_matches(cells, [p for p, n in patterns.items() if n & bit]) for bit in bits]
-    matched = side_by_side(matches).astype(float) @ bits[:, None]
+        pattern = _pattern(text, text in MISSING or text in column.literal_set)
+        if (room := room - len(pattern)) < 0:
+            break
+        patterns[pattern] = number
+    # No string matches two levels, so a few expressions for each bit of the numbers find them all.
+    bits, matches = [], []
+    for bit in 2 ** np.arange(max(patterns.values()).bit_length()):
+        for whole in _joined(pattern for pattern, number in patterns.items() if number & bit):
+            bits.append([bit])
+            matches.append(graph.node("RegexFullMatch", cells, example=[[False]], pattern=whole))
+    matched = side_by_side(matches).astype(float) @ np.array(bits)
     return np.where(found > 0, found, matched).astype(np.int64).reshape(-1)
 
 
 def _usual_spellings(texts: Mapping[str, int]) -> Iterator[str]:
     for text in texts:
-        # Whole codes are floats in a data frame's column that has a missing value.
-        yield from (text, text.upper(), text.title(), text.capitalize(), f"{text}.0")
+        yield from (text, text.upper(), text.title(), text.capitalize(), f" {text}", f"{text} ")
+    # Whole codes are floats in a data frame's column that has a missing value.
+    yield from (f"{text}.0" for text in texts if text.lstrip("-").isdigit())
 
 
-def _matches(cells: Value, patterns: list[str]) -> Value:
-    either = "|".join(patterns) or r"[^\s\S]"
-    whole = f"{_SPACE}*(?:{either}){_SPACE}*"
-    return cells.graph.node("RegexFullMatch", cells, example=[[False]], pattern=whole)
+def _joined(patterns: Iterable[str]) -> Iterator[str]:
+    """Expressions for any of these between spaces, none much longer than `_LONGEST`."""
+    groups, length = defaultdict(list), 0
+    for pattern in patterns:
+        groups[(length := length + len(pattern)) // _LONGEST].append(pattern)
+    return (f"{_SPACE}*(?:{'|'.join(group)}){_SPACE}*" for group in groups.values())
 
 
 def _pattern(level: str, literal: bool) -> str:
@@ -93,7 +104,7 @@ def _piece(piece: str, folding: Folding) -> str:
     """The characters that fold to this one, or to these few; or else its parts, one by one."""
     if piece == " ":
         return f"{_SPACE}+"
-    single = _forms(folding)[0].get(piece, [piece] * (len(piece) == 1))
+    single = [*_forms(folding)[0].get(piece, ()), *piece * (len(piece) == 1)]
     either = ["[" + "".join(f"\\x{{{ord(own):x}}}" for own in single) + "]"]
     if (parts := unicodedata.normalize("NFD", piece)) != piece or len(piece) > 1:
         either.append("".join(_piece(part, folding) for part in parts))
@@ -102,13 +113,15 @@ def _piece(piece: str, folding: Folding) -> str:
 
 @functools.cache
 def _forms(folding: Folding) -> tuple[dict[str, list[str]], re.Pattern[str]]:
-    """The characters by what they fold to, and an expression that cuts a level into such pieces.
+    """Other characters by what they fold to, and an expression that cuts a level into such pieces.
 
     Circled, raised and mathematical letters are left out, since they would double a pattern.
     """
     forms = defaultdict(list)
     for own in map(chr, range(0x21, 0x10000)):
-        if not re.match("<(?!wide|narrow)", unicodedata.decomposition(own)):
+        parts = unicodedata.decomposition(own)
+        variant = parts or own.casefold() != own or own == "\N{RIGHT SINGLE QUOTATION MARK}"
+        if variant and not re.match("<(?!wide|narrow)", parts) and folding(own) != own:
             forms[folding(own)].append(own)
     several = sorted((text for text in forms if len(text) > 1), key=len, reverse=True)
     return dict(forms), re.compile("|".join([*map(re.escape, several), "."]), re.DOTALL)
