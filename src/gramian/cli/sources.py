@@ -6,11 +6,12 @@ import contextlib
 import os
 import stat
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from gramian.data.words import counted, listed
+from gramian.data.words import listed
+
+_WORDED = ("category", "text", "sequence", "string")
 
 
 def sources_of(inputs: Sequence[Path], output: Path) -> list[os.stat_result]:
@@ -31,13 +32,8 @@ def sources_of(inputs: Sequence[Path], output: Path) -> list[os.stat_result]:
     return [own for own in found if stat.S_ISREG(own.st_mode) or stat.S_ISDIR(own.st_mode)]
 
 
-def private_contents(model: Any, columns: Container[str] | None = None) -> str:
-    """What a saved model reveals of its data; or its export, which has only these `columns`."""
-    rows = getattr(model, "estimator_", model).function_.centers.shape[0]
-    worded = [
-        name
-        for name, kind in getattr(model, "columns_", {}).items()
-        if kind in ("category", "text", "sequence") and (columns is None or name in columns)
-    ]
-    words = f", and the words of {listed(worded)}" if worded else ""
-    return f"the values of {counted(rows, 'training row')}{words}. Keep it as private as the data."
+def private_contents(kinds: Mapping[str, str]) -> str:
+    """What a model or its export reveals of its data, from the kinds of its columns or inputs."""
+    worded = [name for name, kind in kinds.items() if kind in _WORDED]
+    words = f", with the words of {listed(worded, 10)}" if worded else ""
+    return f"values from the training rows{words}. Keep it as private as the data."

@@ -18,7 +18,7 @@ from gramian.runtime.memory import format_size
 
 def export(run: Run, model_file: Path, out: Path) -> Answer:
     written = run.output(out, ONNX)
-    export_onnx(model := load(model_file), written)
+    export_onnx(load(model_file), written)
     import onnx
 
     def types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, str]:
@@ -37,6 +37,6 @@ def export(run: Run, model_file: Path, out: Path) -> Answer:
         "How does the model run without Python?",
         f"Wrote {out} ({format_size(size)}), which ONNX Runtime runs on a CPU.",
         {"inputs": inputs, "outputs": outputs, "bytes": size} | notes,
-        facts | {"Holds": private_contents(model, inputs)},
+        facts | {"Holds": private_contents(inputs)},
         [Listing("Inputs", ("Input", "Type"), list(inputs.items()), legend, leads=True)],
     )

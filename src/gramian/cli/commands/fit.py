@@ -129,7 +129,7 @@ def _answer(source: Path, examples: Examples, verdict: Verdict, out: Path | None
         "Saved": str(out) if out else "nothing; --out FILE.gram keeps the model",
     }
     if out:
-        facts["Holds"] = private_contents(verdict.final)
+        facts["Holds"] = private_contents(verdict.final.columns_)
     data = {
         "task": target.task,
         "target": target.name,
