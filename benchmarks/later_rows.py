@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    tried, refused = Counter(), Counter()
+    tried, refused, broken_already = Counter(), Counter(), set()
     sources = {
         "Test rows of the suite": shuffled(options.folder, options.seeds),
         "Later rows of the forecasts": forecasts(options.folder),
@@ -84,6 +84,9 @@ def main():
                 refused[source, size] += sum(map(bool, found))
                 if any(found):
                     print(f"Refused: {name}, batches of {size}: {next(filter(None, found))}")
+            if name in broken_already:
+                continue
+            broken_already.add(name)
             for column in [column for column in encoder.columns if column.used][:20]:
                 for fault, cells in faults(column, later[column.name]):
                     broken = cleaned[:]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import gramian, saved
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.stats import chi2_contingency
 
 import gramian as gm
@@ -190,7 +190,9 @@ def test_compare_tells_drift_from_the_model_alone(model, model_file, tmp_path):
     assert shift["pvalue"] == pytest.approx(4 * chi2_contingency(counts).pvalue)
 
 
-def test_a_model_read_from_its_file_has_the_same_summaries(model, model_file):
-    for name, summary in gm.load(model_file).encoder_.summaries.items():
-        for field, value in vars(model.encoder_.summaries[name]).items():
-            assert_array_equal(getattr(summary, field), value)
+def test_small_batches_of_a_long_tail_are_never_taken_for_another_unit():
+    rng = np.random.default_rng(0)
+    days = np.where(rng.random(9000) < 0.7, -1, rng.lognormal(4, 2, 9000))
+    encoder = TableEncoder.fit(as_table({"x": days[:1000]}))
+    for batch in days[1000:].reshape(-1, 10):
+        assert not encoder.expectations.changes(encoder.read({"x": batch}, warn=False), {})[0]

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from gramian.data.cautions import warn
 from gramian.data.columns import Column
 from gramian.data.faults import CellErrors, shorten
-from gramian.data.summary import Magnitudes, Summary, is_missing, magnitudes, measured
+from gramian.data.summary import Magnitudes, Summary, is_missing, measured
 from gramian.data.table import Table
 from gramian.data.words import counted, listed, share, size
 from gramian.runtime import Floats
@@ -59,7 +59,7 @@ class Expectations:
             scaled = column.kind == "number" and summaries[column.name].magnitudes
             (self._numbers if scaled else self._others).append(column)
         own: list[Any] = [summaries[column.name] for column in self._numbers]
-        limits = [(*s.percentiles[[0, -1]], s.sizes.median, s.sizes.largest) for s in own]
+        limits = [(*s.percentiles[[0, -1]], s.magnitudes.median, s.magnitudes.largest) for s in own]
         self._low, self._high, self._median, largest = np.reshape(limits, (-1, 4)).T[:, :, None]
         with np.errstate(over="ignore"):
             self._far = _FAR * largest
@@ -88,9 +88,13 @@ class Expectations:
             values = measured(column, values)
             if found := _dead(column, summary, values):
                 changed[column.name] = found
-            elif column.kind == "number" and (old := summary.sizes) and (new := magnitudes(values)):
+            elif (
+                column.kind == "number"
+                and (old := summary.magnitudes)
+                and (new := Magnitudes.of(values))
+            ):
                 sentence = f"is about {size(new.median)}, and was about {size(old.median)}"
-                if _rescaled(old, new, values):
+                if _rescaled(old, new):
                     changed[column.name] = f"{sentence}: it seems to be in another unit"
                 elif new.median / _FAR > old.largest:
                     far[column.name] = f"{sentence}. Check its unit"
@@ -229,25 +233,31 @@ def _unlikely(seen: float, usual: float, rows: int) -> bool:
     return rows * sum(p * math.log(p / q) for p, q in pairs if p) > -math.log(_CHANCE)
 
 
-def _rescaled(old: Magnitudes, new: Magnitudes, values: Floats) -> bool:
+def _rescaled(old: Magnitudes, new: Magnitudes) -> bool:
     """Whether these numbers have the training rows' shape, at a scale that those never had."""
-    sizes = np.abs(values[np.abs(values) > 0])
+    before, now = np.log(old.percentiles), np.log(new.percentiles)
+    if now[50] < before[50]:  # Numbers that have shrunk have reciprocals that have grown.
+        before, now = -before[::-1], -now[::-1]
+    shift = now[50] - before[50]
     # A count of days or of orders goes on from where the training rows ended.
-    if len(sizes) < _FEWEST_ROWS or old.largest <= new.least <= 1.3 * old.largest:
+    if shift < math.log(_UNIT) or 0 <= now[0] - before[-1] <= 0.25:
         return False
-    shift = abs(math.log(new.median) - math.log(old.median))
-    by_chance = 7 * old.spread / math.sqrt(len(sizes))
     # A selection from a long tail is narrower than the whole, and lies within its range.
-    alike = max(old.spread, new.spread) <= 2.5 * min(old.spread, new.spread) + 0.05
-    beyond = np.mean((sizes < old.least) | (sizes > old.largest)) >= 0.1 or shift >= math.log(50)
-    return bool(shift >= max(math.log(_UNIT), by_chance) and alike and beyond)
+    narrow, wide = sorted(np.abs(logs - logs[50]).mean() for logs in (before, now))
+    if wide > 2.5 * narrow + 0.05 or (now[90] <= before[-1] and shift < math.log(50)):
+        return False
+    rarest = max(_COMMON, 2 / (old.rows + 2))
+    return any(
+        _unlikely(1 - low / 100, max(float(np.mean(before >= now[low])), rarest), new.rows)
+        for low in (0, 25, 50)
+    )
 
 
 def _in_other_form(column: Column, summary: Summary, values: Floats, form: str) -> str | None:
     """`form` is the sign or the time zone that the cells have in place of the training rows'."""
     if column.kind == "date":
         return f"has times in {form}, and the training rows' local clock cannot be told from those"
-    if not ((old := summary.sizes) and (new := magnitudes(values))):
+    if not ((old := summary.magnitudes) and (new := Magnitudes.of(values))):
         return None
     now, usual, largest = new.median, old.median, old.largest
     # Without its sign, 12.5% may rightly be written 0.125, as a workbook stores it.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +13,25 @@ from gramian.data.columns import Column
 from gramian.runtime import Floats, Indices
 
 
-class Magnitudes(NamedTuple):
-    """Of the absolute values but for 0. A change of unit multiplies all but the `spread`.
+@dataclass(frozen=True, eq=False)
+class Magnitudes:
+    """The `percentiles` of the absolute values of the `rows` that are neither 0 nor missing."""
 
-    Attributes:
-        spread: The mean distance of their logarithms from the median's.
-    """
+    rows: int
+    percentiles: Floats
 
-    least: float
-    median: float
-    largest: float
-    spread: float
+    @classmethod
+    def of(cls, values: Floats) -> Magnitudes | None:
+        sizes = np.sort(np.abs(values[np.abs(values) > 0]))
+        return cls(len(sizes), _percentiles(sizes)) if len(sizes) else None
+
+    @property
+    def median(self) -> float:
+        return float(self.percentiles[50])
+
+    @property
+    def largest(self) -> float:
+        return float(self.percentiles[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +42,7 @@ class Summary:
         levels: How many rows had each.
         percentiles: 101 of the values, from the least to the largest.
         counts: How many rows fell into each bin of `binned`.
-        magnitudes: The fields of `Magnitudes`, unless every value is 0.
+        magnitudes: What a change of unit would multiply.
     """
 
     rows: int
@@ -42,7 +50,7 @@ class Summary:
     levels: dict[str, int] | None = None
     percentiles: Floats | None = None
     counts: Indices | None = None
-    magnitudes: tuple[float, ...] = ()
+    magnitudes: Magnitudes | None = None
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> Summary:
@@ -53,16 +61,10 @@ class Summary:
         present = np.sort(values[~np.isnan(values)])
         if not len(present):
             return cls(len(values), len(values))
-        percentiles = present[np.linspace(0, len(present) - 1, 101).round().astype(np.intp)]
+        percentiles = _percentiles(present)
         counts = binned(present, percentiles)
         missing = len(values) - len(present)
-        return cls(
-            len(values), missing, None, percentiles, counts, tuple(magnitudes(present) or ())
-        )
-
-    @property
-    def sizes(self) -> Magnitudes | None:
-        return Magnitudes(*self.magnitudes) if self.magnitudes else None
+        return cls(len(values), missing, None, percentiles, counts, Magnitudes.of(present))
 
 
 def measured(column: Column, cleaned: NDArray[Any]) -> NDArray[Any]:
@@ -85,9 +87,5 @@ def binned(present: Floats, percentiles: Floats) -> Indices:
     return np.bincount(bins, minlength=2 * len(edges) + 1)
 
 
-def magnitudes(values: Floats) -> Magnitudes | None:
-    if not len(sizes := np.sort(np.abs(values[np.abs(values) > 0]))):
-        return None
-    logs, middle = np.log(sizes), len(sizes) // 2
-    least, median, largest = sizes[[0, middle, -1]].tolist()
-    return Magnitudes(least, median, largest, float(np.abs(logs - logs[middle]).mean()))
+def _percentiles(ordered: Floats) -> Floats:
+    return ordered[np.linspace(0, len(ordered) - 1, 101).round().astype(np.intp)]

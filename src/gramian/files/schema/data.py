@@ -34,6 +34,7 @@ TYPES: dict[str, Record] = {
             add(3, normalised=False),
         ],
     ),
+    "Magnitudes": Record("data.summary.Magnitudes", "rows percentiles", since=3),
     "Summary": Record(
         "data.summary.Summary", "rows missing levels percentiles counts magnitudes", since=3
     ),
