@@ -129,12 +129,12 @@ def test_held_out_labels_do_not_count_towards_the_memory_that_a_fit_needs():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", [gm.AutoClassifier, gm.AutoRegressor])
-def test_nor_do_their_weights_and_times(kind):
+def test_nor_do_their_weights_and_dates(kind):
     frame = table("classes")
     X, y = frame.drop(columns="y").assign(day=np.arange(ROWS)), frame["y"].astype(int)
     weights = 1.0 + np.arange(ROWS) % 3
-    first = kind().fit(X, y, sample_weight=weights, time="day")
+    first = kind().fit(X, y, sample_weight=weights)
     held = np.isin(np.arange(ROWS), first.holdout_rows_)
     other = X.assign(day=X["day"] * (1 + held))
-    second = kind().fit(other, y.where(~held, 0), sample_weight=weights + 99 * held, time="day")
+    second = kind().fit(other, y.where(~held, 0), sample_weight=weights + 99 * held)
     assert predictor(second, X) == predictor(first, X)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import gramian as gm
-from gramian.auto.split import held_out_positions, held_out_rows
+from gramian.auto.split import held_out_positions
 
 KINDS = [gm.AutoRegressor, gm.AutoClassifier]
 
@@ -35,60 +35,16 @@ def model(request):
     return request.param(holdout=150).fit(*drawn(request.param, 250))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_latest_rows_are_held_out_for_a_backtest(kind):
-    X, y = drawn(kind, 100)
-    days = np.random.default_rng(1).permutation(100)
-    X["sold"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")).strftime("%d/%m/%Y")
-    model = kind().fit(X, y, time="sold")
-    assert sorted(days[model.holdout_rows_]) == list(range(70, 100))
-    assert (held_out_positions(X, time=days) == model.holdout_rows_).all()
-    assert str(model.certificate_).startswith("A backtest")
-    later, y = drawn(kind, 40, seed=1)
-    assert model.recalibrate(later.assign(sold="01/06/2024"), y).certificate_.status == "backtest"
-
-
-@pytest.mark.filterwarnings("ignore:No rows were held out")
-@pytest.mark.parametrize("holdout", ["auto", 0])
-def test_a_forecast_continues_a_trend_and_widens_with_the_drift_of_its_backtest(holdout, tmp_path):
-    X, y = drawn(gm.AutoRegressor, 300)
-    X["day"] = day = np.arange(300.0)
-    X_later, widths = X[200:], []
-    for course in (0.05 * day, 0.05 * np.maximum(day - 160, 0)):
-        trend = y + course
-        model = gm.AutoRegressor(holdout=holdout).fit(X[:200], trend[:200], time=np.arange(200))
-        assert covered(model, X_later, trend[200:]) > 0.85
-        widths.append(np.diff(model.predict_interval(X_later)).mean())
-    assert widths[0] < min(2, widths[1] / 3)
-    gm.save(model, tmp_path / "model.gram")
-    loaded = gm.load(tmp_path / "model.gram")
-    assert (loaded.predict_interval(X_later) == model.predict_interval(X_later)).all()
-    refitted = model.refit(X, trend)
-    assert np.diff(refitted.predict_interval(X[-1:])) < np.diff(model.predict_interval(X[-1:])) / 2
-
-
-def test_rows_of_one_time_or_one_group_stay_together():
-    times, rng = np.repeat([3.0, 1, 2, 0], 5), np.random.default_rng(0)
-    assert held_out_rows(20, 7, None, rng, times).tolist() == [0, 1, 2, 3, 4]
-    groups = np.r_[0, 0, 1, 1, 1, np.repeat([2, 3], 5), np.full(5, 0)]
-    assert held_out_rows(20, 2, groups, rng, times).tolist() == [2, 3, 4, 10, 11, 12, 13, 14]
-    with pytest.raises(ValueError, match="Every group starts at the same time"):
-        held_out_rows(20, 2, np.arange(20) % 5, rng, times)
-
-
-def test_time_order_is_warned_of_unless_time_is_given():
+def test_time_order_is_warned_of_unless_a_column_tells_the_time():
     rng = np.random.default_rng(0)
     X, walk = pd.DataFrame({"dose": rng.normal(size=60)}), rng.normal(size=60).cumsum()
     dated = X.assign(sold=pd.date_range("2024-01-01", periods=60))
-    with pytest.warns(UserWarning, match="in time order, by 'sold'.*time='sold'") as caught:
-        gm.AutoClassifier().fit(dated, X["dose"] > 0)
-    assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="Neighbouring rows have like targets"):
+    with pytest.warns(UserWarning, match="Neighbouring rows have like targets") as caught:
         gm.AutoRegressor().fit(X, walk)
+    assert caught[0].filename == __file__
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        gm.AutoRegressor().fit(dated, walk, time="sold")
-        gm.AutoRegressor().fit(dated.sample(frac=1, random_state=0), rng.permutation(walk))
+        assert gm.AutoRegressor().fit(dated, walk).backtest_
 
 
 def test_recalibrating_follows_a_change_in_the_noise_and_keeps_the_predictions(model):
@@ -117,7 +73,7 @@ def test_a_refit_is_the_same_machine_solved_on_all_rows(model):
     assert (answers(model, X) == before).all()
     assert refitted.kernel_ == model.kernel_
     targets = model._scale.forward(y) if type(model) is gm.AutoRegressor else y
-    rows = model.encoder_.transform(X)
+    rows = refitted.encoder_.transform(X)
     cold = type(model.estimator_)(**model.estimator_.get_params(deep=False)).fit(rows, targets)
     assert refitted.estimator_.function_(rows) == pytest.approx(cold.function_(rows), abs=0.05)
     assert np.abs(answers(refitted, X) - before).max() > 0.05
@@ -184,18 +140,6 @@ def test_rows_that_made_the_kernel_cannot_recalibrate_a_refit(model):
         refitted.recalibrate(X.drop(first), np.delete(y, first))
 
 
-def test_groups_that_go_on_do_not_show_a_backtest_its_future():
-    X, y = drawn(gm.AutoRegressor, 200)
-    options = {"groups": np.arange(200) % 100, "time": np.arange(200)}
-    with pytest.warns(UserWarning, match="70 rows of the training groups went unused"):
-        first, second = (
-            gm.AutoRegressor().fit(X, y + shift * (np.arange(200) >= 70), **options)
-            for shift in (0, 5)
-        )
-    assert first.holdout_rows_.tolist() == [*range(70, 100), *range(170, 200)]
-    assert (first.predict(X) == second.predict(X)).all()
-
-
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weight", [1e308, 5e-324])
 def test_extreme_weights_are_as_good_as_any(kind, weight):
@@ -259,9 +203,9 @@ def test_rows_from_the_training_period_are_no_backtest(kind, tmp_path):
         return X.assign(day=days), y
 
     gm.save(kind().fit(*dated(np.arange(100), 0), time="day"), path := tmp_path / "model.gram")
-    model, later = gm.load(path), dated(np.arange(80, 120), 1)
+    model, later = gm.load(path), dated(np.arange(100, 140), 1)
     assert model.recalibrate(*later).certificate_.status == "backtest"
     with pytest.warns(UserWarning, match="By 'day', 9 of these 40 rows are earlier"):
-        assert model.recalibrate(*dated(np.arange(60, 100), 1)).certificate_.status == "estimate"
+        assert model.recalibrate(*dated(np.arange(90, 130), 1)).certificate_.status == "estimate"
     with pytest.warns(UserWarning, match="19 of these 40 rows are earlier"):
-        model.refit(*dated(np.arange(100), 0)).recalibrate(*later)
+        model.refit(*dated(np.arange(120), 0)).recalibrate(*later)

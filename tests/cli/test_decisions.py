@@ -138,7 +138,8 @@ def test_weights_time_and_refit_are_the_library_s(tmp_path):
     answer = gramian(*flags, *QUICK, "--json").json
     assert answer["certificate"]["bound"] == pytest.approx(model.certificate_.bound)
     assert answer["conclusion"].startswith("A backtest") and "by weight" in answer["conclusion"]
-    result = gramian(*flags, *QUICK, "--refit", "--out", path)
+    result = gramian(*flags[:6], "--drop", "day", *QUICK, "--refit", "--out", path)
+    model.fit(X, y, sample_weight=frame["area"])
     assert "An estimate" in result.out and "confidence" not in result.out
     expected = model.refit(X, y, frame["area"]).predict(X)
     np.testing.assert_allclose(gm.load(path).predict(X), expected, rtol=1e-6)

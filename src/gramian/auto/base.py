@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import landmarks, monotone, refit
+from gramian.auto import backtest, forecast, landmarks, monotone, ranges, refit
 from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
 from gramian.auto.explain import importances, typical_rows
-from gramian.auto.forecast import clock_of
 from gramian.auto.identifiers import KnownGroups
 from gramian.auto.sample import (
     Labelled,
@@ -62,7 +61,7 @@ class AutoModel(TableModel):
             classes, and else ridge.
         holdout: The share or number of rows, or of groups, that are set aside for the certificate.
             "auto" is a fifth, up to 10,000, and none of fewer than 30 rows. With 0 there is no
-            certificate, interval or set.
+            certificate, interval or set. A fit with `time` sets none aside.
         delta: The chance that the certificate is wrong.
         rank: None for an exact fit, or a number of landmarks. "auto" is exact up to 50,000 rows if
             `memory_limit` allows, and else takes up to 4,000 landmarks. It takes fewer where
@@ -79,8 +78,10 @@ class AutoModel(TableModel):
     Attributes:
         certificate_: The bound for this very model from the held-out rows, or None.
         holdout_rows_: Their positions in X, with those of their copies.
+        backtest_: The same from rolling origins, beside the error of a naive forecast. It is None
+            unless `fit` was given `time` or the model relies on a date.
         holdout_status_: What bounds, intervals and sets amount to: a "certificate", a "backtest"
-            on the latest rows, or an "estimate".
+            on later rows, or an "estimate".
         columns_: The kind of each column, by name.
         feature_importances_: Each column's share in the predictions, in the order of `columns_`.
         kernel_: The learned kernel, on the features that `encoder_` makes.
@@ -134,8 +135,9 @@ class AutoModel(TableModel):
                 groups are then held out, and the model is tuned and certified for new groups.
             sample_weight: How much each row counts, in the fit and in the certificate. Only the
                 ratios matter, and a row of weight 0 is left out.
-            time: A column's name, or a date or number for each row, if the model is for later
-                rows. It is then tuned forwards in time, and backtested on the latest rows.
+            time: A column's name, the frame's index, or a date or number for each row, if the
+                model is for later rows. It then learns from all rows, and has a backtest in place
+                of a certificate.
             exposure: For regression: a column's name, or a number for each row, if each target is
                 a total over so much, as claims are over years. Predictions are in proportion to it.
         """
@@ -172,7 +174,6 @@ class AutoModel(TableModel):
             refit.require_like_the_fit(self, split)
             model, local = first._as_certified(), split.local
             model.encoder_ = refit.encoder_for(first, local.rows)
-            model._latest = first._latest and refit.latest(local.rows, *first._latest)
             model.choices_ += (f"Refitted on {split.training.size:,} rows.",)
             budget.reserve(model.encoder_, local, 0)
             model._adapt(local, runtime)
@@ -186,7 +187,7 @@ class AutoModel(TableModel):
             model._grouping = first._grouping.having_seen(seen)
         model.holdout_status_ = "estimate"
         for name, value in vars(first).items():
-            if isinstance(value, Certificate):
+            if isinstance(value, Certificate) and name != "backtest_":
                 setattr(model, name, model._with_status(value))
         return model
 
@@ -213,7 +214,7 @@ class AutoModel(TableModel):
         model.holdout_rows_ = places if new.places is None else new.places[places]
         if (exposure := self._exposure_again(exposure)) is not None:
             held.exposure = exposure_in(X, exposure, len(y))[model.holdout_rows_]
-        model._copies, model._notes = places[:0], new.notes
+        model._copies, model._notes, model._replay = places[:0], new.notes, None
         model._certify(held)
         return model
 
@@ -243,6 +244,7 @@ class AutoModel(TableModel):
         if exposure is not None and is_classifier(self):
             raise ValueError("An exposure goes with counts and costs. Use AutoRegressor.")
         self._exposure = exposure if isinstance(exposure, str) else exposure is not None
+        X, time = forecast.with_time(X, time)
         rng = generator(self.random_state)
         splitter = Splitter(self.holdout, is_classifier(self), budget.runtime, rng, None, exposure)
         split = splitter(X, y, groups, sample_weight, time)
@@ -263,19 +265,17 @@ class AutoModel(TableModel):
         found = self._select(sample, split.local.y, options, budget)
         self.kernel_ = found.kernel
         self.diagnosis_ = diagnose(found.kernel, sample.rows, found.alpha)
-        clock = clock_of(sample)
-        self._latest = refit.latest(split.local.rows, clock) if clock else None
 
         self._calibrate(sample, budget, *self._solve(split.training))
         self._describe(sample, budget)
-        self._certify(split.held)
+        self._certify(backtest.run(self, split, forecast.clock_of(sample), budget) or split.held)
         self.choices_ += tuple(counted_once(len(split.copies)))
         if split.grouping and not split.grouping.given and len(split.held):
             self._learn_known(split, budget.runtime)
 
     def _check(self, split: Split) -> None:
         """Refuse, or warn of, what is amiss in the rows. Nothing is chosen from them here."""
-        if len(split.held):
+        if len(split.held) or self._timed:
             rows, columns = split.local, split.encoder.columns
             warn_of_rows(rows.rows, columns, rows.y, classes=is_classifier(self), timed=self._timed)
 
@@ -303,6 +303,7 @@ class AutoModel(TableModel):
     def _solve(self, cleaned: Shards, start: Any = None) -> tuple[Shards, Solved | None]:
         """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
         self.training_digests_ = smallest_digests(cleaned)
+        self.encoder_ = ranges.held(self.encoder_, self.kernel_, cleaned)
         unit = cleaned.total(total_weight)[0] / cleaned.size
         # The copy is what travels to a cluster's workers, while this model goes on changing.
         for_solver = copy.copy(self)._for_solver
@@ -324,9 +325,16 @@ class AutoModel(TableModel):
         self.plan_ = self.estimator_.plan_
         return shards, solved
 
-    def _solve_again(self, cleaned: Shards) -> None:
+    def _solve_again(self, cleaned: Shards, warm: bool = True) -> None:
         start, self.estimator_ = self.estimator_.function_, clone(self._fitted_estimator())
-        self._solve(cleaned, start)
+        self._solve(cleaned, start if warm else None)
+        if self._latest:
+            self._follow(self._latest[0], cleaned)
+
+    def _follow(self, clock: str, cleaned: Shards) -> None:
+        """Make ready for rows that are later than these, on which the model has been solved."""
+        self._latest = clock, ranges.ranges_of(self.encoder_)[clock][1]
+        self.encoder_ = ranges.following_trend(self.encoder_, clock, cleaned, self._scores)
 
     def _learn_known(self, split: Split, runtime: Runtime) -> None:
         """Solve on all rows, for rows of their groups. Those of new ones keep what is certified."""
@@ -358,19 +366,21 @@ class AutoModel(TableModel):
 
     def _certify(self, held: Labelled) -> None:
         """Set all that comes from held-out rows, of which there may be none."""
-        measured = "backtest" if self._timed else "certificate"
-        usable = len(held) and not (self._latest and refit.go_back(held.rows, *self._latest))
-        self.holdout_status_ = measured if usable else "estimate"
-        self.certificate_ = self._certificate(held) if len(held) else None
-        self._holdout_groups = held.groups
+        self._holdout_groups, self.certificate_ = held.groups, None
+        if held.answers is not None:
+            self.holdout_status_, self.certificate_ = "backtest", self.backtest_
+        elif len(held):
+            found = self._certificate(held)
+            self.holdout_status_ = "certificate" if found.status == "void" else found.status
+            self.certificate_ = replace(found, backtest=self.backtest_ if found.period else None)
+        else:
+            self.holdout_status_ = "estimate"
 
     def _certificate(self, held: Labelled) -> Certificate:
         model, table = self._with_exposure(held.rows, held.exposure)
-        rows = HeldOut(model, table, held.y, self.delta, held.groups, held.weights, self._notes)
-        return self._with_status(rows.error() if is_classifier(self) else rows.absolute_error(0.9))
-
-    def _with_status(self, certificate: Certificate) -> Certificate:
-        return certificate.with_status(self.holdout_status_)
+        judged = model if held.answers is None else backtest.Replayed(self, held.answers)
+        rows = HeldOut(judged, table, held.y, self.delta, held.groups, held.weights, self._notes)
+        return rows.error() if is_classifier(self) else rows.absolute_error(forecast.COVERAGE)
 
     def _read_target(self, y: Any) -> NDArray[Any]:
         return target_reader(is_classifier(self))(y)
@@ -397,4 +407,15 @@ class AutoModel(TableModel):
         """Make ready to be refitted on such cleaned rows."""
 
     def _scores(self, rows: Table) -> Floats:
+        raise NotImplementedError
+
+    def _answers(self, rows: Labelled) -> Floats:
+        """All that certifying needs of the model for these rows."""
+        raise NotImplementedError
+
+    def _predicted(self, answers: Any) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _widen(self, rows: Labelled, ahead: Floats) -> None:
+        """Learn what later rows need from a backtest's rows, and bring their answers up to it."""
         raise NotImplementedError

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,17 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from gramian.auto.forecast import dates_among, is_sorted
 from gramian.data.cautions import warn
 from gramian.data.columns import Column
 from gramian.data.table import Table
 from gramian.data.words import flag, listed
+from gramian.runtime import Floats
 
 # Neighbours' targets differ by less than these shares of what two random rows' do.
 _GIVES_AWAY, _RUNS_ON = 0.02, 0.5
 _FEWEST_ROWS, _MOST_ROWS = 24, 50_000
-_TIME_NAME = re.compile(
-    r"(?i)(.*[\W_])?(date|time|timestamp|year|month|week|day|period|t)([\W_].*)?"
-)
 
 
 def warn_of_rows(
@@ -31,12 +29,12 @@ def warn_of_rows(
     classes: bool,
     timed: bool = False,
 ) -> None:
-    """Warn of each sign, with its remedy, unless times have been given that mend it."""
+    """Warn of each sign, with its remedy, unless times mend it."""
     if len(y) < _FEWEST_ROWS:
         return
     ranks = {name: _ranks(values) for name, values in cleaned.columns.items() if values.ndim == 1}
     y = _ranks(y) if classes else y
-    found = [] if timed else _time_order(cleaned, columns, None if classes else y)
+    found = [] if timed or classes or dates_among(cleaned, columns) else _time_order(y)
     for message in [*found, *_giveaways(ranks, y, classes)]:
         warn(message)
 
@@ -50,27 +48,15 @@ def _ranks(values: NDArray[Any]) -> NDArray[Any]:
     return np.array([place[text] for text in texts])
 
 
-def _time_order(cleaned: Table, columns: Sequence[Column], y: NDArray[Any] | None) -> list[str]:
-    """Rows that are held out at random would flatter a forecast. Classes give no `y`."""
-    remedy = (
-        "The certificate is for rows drawn at random from the same period, and does not cover "
-        "forecasts. For those, pass"
-    )
-    for column in columns:
-        named = column.kind == "number" and _TIME_NAME.fullmatch(column.name)
-        if (named or column.kind == "date") and _is_sorted(cleaned.columns[column.name]):
-            sign = f"The rows are in time order, by {column.name!r}."
-            return [f"{sign} {remedy} time={column.name!r} (--time on the command line)."]
-    if y is not None and not _is_sorted(y) and _roughness(rankdata(y)) < _RUNS_ON:
-        sign = "Neighbouring rows have like targets, as rows in time order do."
-        return [f"{sign} {remedy} each row's time as time= (--time on the command line)."]
-    return []
-
-
-def _is_sorted(values: NDArray[Any]) -> bool:
-    """Whether nearly every step goes one way. Several series may follow one another."""
-    steps = np.sign(np.diff(values[~np.isnan(values)]))
-    return bool(abs(steps.sum()) >= max(4, 0.9 * np.count_nonzero(steps)))
+def _time_order(y: Floats) -> list[str]:
+    """Rows that are held out at random would flatter a forecast, and no column tells the time."""
+    if is_sorted(y) or _roughness(rankdata(y)) >= _RUNS_ON:
+        return []
+    return [
+        "Neighbouring rows have like targets, as rows in time order do. The certificate is for "
+        "rows drawn at random from the same period, and does not cover forecasts. For those, pass "
+        "each row's time as time= (--time on the command line)."
+    ]
 
 
 def _roughness(y: NDArray[Any]) -> float:

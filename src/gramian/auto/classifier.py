@@ -20,11 +20,12 @@ from gramian.auto.calibration import (
     least_probabilities,
     least_probability,
 )
+from gramian.auto.forecast import COVERAGE, Widening
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.select import Options, decisions, select, sentences
 from gramian.auto.split import Split
 from gramian.auto.tasks import Classification
-from gramian.bounds import Certificate, claims, ranking
+from gramian.bounds import Certificate, claims, conformal_radius, ranking
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
 from gramian.data.cautions import warn
@@ -34,8 +35,9 @@ from gramian.fitting.labels import MOST_CLASSES, class_factors
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
 from gramian.runtime.arguments import probability
-from gramian.solvers.shards import Batch
+from gramian.solvers.shards import Batch, Shards
 
+_TINY = 1e-300
 _UNWEIGHTED = "Every row counts alike in the AUC, whatever its weight."
 
 
@@ -88,8 +90,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     @lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class of each row, unless `class_weight` or a threshold moves it."""
-        codes = self._decided(self.predict_proba(X))
-        return np.asarray(self.classes_[codes])
+        return self._predicted(self.predict_proba(X))
 
     @lazily
     def predict_proba(self, X: Any) -> Floats:
@@ -109,7 +110,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         Each has at least the predicted class. Every row counts alike, whatever its weight.
 
         With `per_class`, that share is covered within each class, however rare. No set is empty,
-        but it may lack the predicted class.
+        but it may lack the predicted class. If the model relies on a date, the sets of later rows
+        grow as far as its backtest showed that they must.
 
         Warns:
             UserWarning: If too few rows were held out, or if labels that the model was never
@@ -120,6 +122,10 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         least[self._trained] = self._least(probability("coverage", coverage), per_class)
         shares = self.predict_proba(X)
         sets = shares >= least
+        if self._widening:
+            sets[:, self._trained] = shares[:, self._trained] >= np.outer(
+                self._in_batches(X, self._leniency), least[self._trained]
+            )
         sets[np.arange(len(sets)), self._decided(shares)] |= ~(sets.any(axis=1) & bool(per_class))
         return np.asarray(sets)
 
@@ -167,6 +173,29 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         others = self._trained[self._trained != code]
         likeliest = others[shares[:, others].argmax(axis=1)]
         return np.asarray(np.where(shares[:, code] >= self.threshold_, code, likeliest))
+
+    def _answers(self, rows: Labelled) -> Floats:
+        return np.asarray(self.predict_proba(rows.rows))
+
+    def _predicted(self, answers: Any) -> NDArray[Any]:
+        return np.asarray(self.classes_[self._decided(answers)])
+
+    def _follow(self, clock: str, cleaned: Shards) -> None:
+        super()._follow(clock, cleaned)
+        if self._latest and self._widening:
+            self._widening = replace(self._widening, start=self._latest[1])
+
+    def _widen(self, rows: Labelled, ahead: Floats) -> None:
+        """A size is minus the logarithm of the probability that a set must go down to."""
+        assert self._latest and rows.answers is not None
+        shares = rows.answers[np.arange(len(rows)), self._codes(rows.y)]
+        self._widening = Widening.fit(*self._latest, ahead, -np.log(shares.clip(_TINY)))
+
+    def _leniency(self, rows: Table) -> Floats:
+        """The factor on the probability that brings a class into each row's set."""
+        assert self._widening is not None
+        usual = -conformal_radius(self._holdout_scores, COVERAGE, groups=self._holdout_groups)
+        return np.exp(-self._widening(rows) - np.log(max(usual, _TINY))).clip(_TINY, 1)
 
     def _least(self, coverage: float, per_class: bool) -> float | Floats:
         """The probability from which each class that was trained on is in a set."""
@@ -242,6 +271,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         if self.positive is not None:
             self.positive_ = trained.tolist()[trained.tolist().index(self.positive)]
         self.threshold_: float | None = None
+        self._widening: Widening | None = None
         self._aim: tuple[str, float] | None = None
         chosen = select(Classification(sample, options, budget))
         self.estimator_ = chosen.estimator
@@ -298,7 +328,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         self._holdout_scores: Floats = np.empty(0)
         if self.certificate_ is None:
             return
-        shares, trained, classes = self.predict_proba(held.rows), self._trained, known_classes(self)
+        shares = self._answers(held) if held.answers is None else held.answers
+        trained, classes = self._trained, known_classes(self)
         codes = np.r_[trained, -1][positions_among(classes, held.y)]
         pair = shares[:, trained] if len(trained) == 2 else None
         notes = tuple(note for note in self.certificate_.notes if not note.startswith(NEVER_SEEN))

@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 
 from gramian.auto.budget import Budget
 from gramian.auto.dispersion import Dispersion
-from gramian.auto.forecast import Drift
+from gramian.auto.forecast import Widening
 from gramian.auto.sample import Sample
 from gramian.auto.target import Scale, lowered, raised
 from gramian.auto.validation import fold_pairs, trial
@@ -72,7 +72,7 @@ class IntervalModel:
         knots: Predictions, between which the steepness is interpolated.
         below: The steepness of the score below the prediction. With 0, the floor is reached.
         above: That above it.
-        drift: For a forecast, what time adds to the size. A backtest's scores leave it out.
+        widening: What time adds to the size of later rows.
         dispersion: For counts and costs, whose distances are normal scores under this.
     """
 
@@ -85,17 +85,17 @@ class IntervalModel:
     knots: tuple[float, ...] = (0.0,)
     below: tuple[float, ...] = (1.0,)
     above: tuple[float, ...] = (1.0,)
-    drift: Drift | None = None
+    widening: Widening | None = None
     dispersion: Dispersion | None = None
 
     def sizes(self, rows: Table, runtime: Runtime) -> Floats:
         """Of the errors to be expected at these encoded rows, but for a common factor."""
-        if self.variance is None:
-            return np.ones(len(rows))
-        sizes: Floats = np.sqrt(self.variance(rows, runtime) + self.alpha)
+        sizes: Floats = np.ones(len(rows))
+        if self.variance is not None:
+            sizes = np.sqrt(self.variance(rows, runtime) + self.alpha)
         if self.noise is not None:
             sizes *= np.exp(self.noise(rows, runtime).clip(*self.noise_range))
-        return sizes if self.drift is None else np.hypot(sizes, self.drift(rows))
+        return sizes if self.widening is None else np.hypot(sizes, self.widening(rows))
 
     def errors(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
         """Signed, and in units of `sizes`. A target that no interval can reach gives -inf."""
@@ -153,8 +153,7 @@ class Trials(NamedTuple):
 
     Attributes:
         variances: Of a new observation there, by the Gaussian process of that model.
-        half: Where rows resemble those of their group or time, a cut that keeps such rows together.
-        drift: Where rows have times, the part of the scores' errors that is a line in time.
+        half: Where rows resemble those of their group, a cut that keeps such rows together.
     """
 
     rows: Table
@@ -163,7 +162,6 @@ class Trials(NamedTuple):
     scores: Floats
     variances: Floats
     half: NDArray[np.bool_] | None = None
-    drift: Floats | float = 0.0
 
 
 def left_out(
@@ -193,7 +191,7 @@ def left_out(
 def out_of_fold(
     sample: Sample, estimator: Any, scale: Scale, alpha: float, budget: Budget
 ) -> Trials:
-    """From the folds, which keep groups apart and run forwards in time."""
+    """From the folds, which keep groups apart."""
     weights = sample.counts_of(np.arange(len(sample)))
     targets, parts = scale.forward(sample.y), []
     for seen, new in fold_pairs(sample, budget):
@@ -203,12 +201,9 @@ def out_of_fold(
         rows = sample.rows[new]
         parts.append((new, fitted.predict(rows), variance(rows, budget.runtime) + alpha))
     new, scores, variances = map(np.concatenate, zip(*parts, strict=True))
-    units = sample.groups if sample.times is None else sample.times
+    units = sample.groups
     half = None if units is None else units[new] > np.median(np.unique(units[new]))
-    drift: Floats | float = 0.0
-    if sample.times is not None and np.ptp(times := sample.times[new]):
-        drift = np.polynomial.Polynomial.fit(times, targets[new] - scores, 1)(times)
-    return Trials(sample.rows[new], sample.y[new], weights[new], scores, variances, half, drift)
+    return Trials(sample.rows[new], sample.y[new], weights[new], scores, variances, half)
 
 
 def mean_target(shards: Shards, scale: Scale) -> float:
@@ -230,8 +225,7 @@ def shaped(
     """
     runtime = Runtime.from_options(**settings)
     shape = dataclasses.replace(plain, power=scale.power, floor=scale.floor)
-    # How one period drifted is no part of the shape, since the next may go another way.
-    predicted = scale.backward(trials.scores + trials.drift)
+    predicted = scale.backward(trials.scores)
     # The stored variance is the larger one, unless it rests on this very row.
     sizes = np.maximum(shape.sizes(trials.rows, runtime), np.sqrt(trials.variances))
     errors = np.abs(shape.errors(trials.y, predicted, sizes))

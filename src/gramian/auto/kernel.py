@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gramian.auto.budget import Budget
-from gramian.auto.forecast import trend_terms
 from gramian.auto.monotone import ramp_terms
 from gramian.auto.sample import Sample
 from gramian.data.features import MOST_LEVELS, STANDARD
@@ -71,7 +70,7 @@ def learn(sample: Sample, targets: Floats, given: Kernel | None, budget: Budget)
     two_classes = targets.dtype == bool and targets.shape[1] == 1
     classes = targets[:, 0].astype(np.intp) if two_classes else None
     size = _batch_size(len(sample), features, budget)
-    batches = Neighbourhoods(len(sample), size, sample.rng, classes, sample.times)
+    batches = Neighbourhoods(len(sample), size, sample.rng, classes)
     objectives = _objectives(sample, targets, features)
     if "brier" not in objectives:
         targets = targets - targets.mean(axis=0)
@@ -91,8 +90,7 @@ def learn(sample: Sample, targets: Floats, given: Kernel | None, budget: Budget)
 
 
 def _default(sample: Sample, budget: Budget) -> tuple[KernelFamily, Prior]:
-    terms = default_terms(sample.encoder, sample.rows) + trend_terms(sample)
-    terms += ramp_terms(sample.encoder)
+    terms = default_terms(sample.encoder, sample.rows) + ramp_terms(sample.encoder)
     family = KernelFamily(Sum.of(*terms), sample.rows, budget.runtime)
     return family, default_prior(sample.encoder, terms)
 
@@ -124,8 +122,8 @@ def _objectives(sample: Sample, targets: Floats, features: int) -> list[str]:
     classes = targets.dtype == bool
     left_out = "brier" if classes and len(targets) >= _ROWS_FOR_BRIER else "leave_one_out"
     misleading = classes and targets.size >= _FEW_FOR_FEATURE * features
-    # The likelihood would also reward recognising groups and moments, which new rows are not in.
-    if misleading or sample.groups is not None or sample.times is not None:
+    # The likelihood would also reward recognising groups, which new rows are not in.
+    if misleading or sample.groups is not None:
         return [left_out]
     return [left_out, "marginal_likelihood"]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -14,7 +13,6 @@ from sklearn.base import clone
 
 from gramian.auto.sample import Labelled
 from gramian.auto.split import Split, on_cluster
-from gramian.data.cautions import warn
 from gramian.data.cells import Cells
 from gramian.data.frames import as_table
 from gramian.data.summary import Summary, measured
@@ -44,7 +42,7 @@ def to_start_from(model: Model, X: Any, y: Any, sample_weight: Any, exposure: An
         return model
     grouping = model._grouping
     groups = grouping.cells(X) if grouping and grouping.given else None
-    time = model._latest and model._latest[0]
+    time = model._latest[0] if model._timed and model._latest else None
     grouped = grouping.given if grouping else model._holdout_groups is not None
     if (grouped and groups is None) or (model._timed and not time):
         raise ValueError(
@@ -112,18 +110,3 @@ def require_claims_to_carry(model: AutoModel, local: Labelled) -> None:
             f"{carried.figure(carried.bound, up=True)}. Check their mix of classes, units and "
             "weights, or fit anew."
         )
-
-
-def latest(rows: Table, clock: str, known: float = -math.inf) -> tuple[str, float]:
-    return clock, float(np.fmax.reduce(rows.column(clock), initial=known))
-
-
-def go_back(rows: Table, clock: str, last: float) -> bool:
-    """Whether some of these rows are earlier than the last training row, which is warned of."""
-    if count := int((rows.column(clock) < last).sum()):
-        warn(
-            f"By {clock!r}, {count:,} of these {len(rows):,} rows are earlier than the last "
-            "training row, and so easier than a forecast. What they show is an estimate. For a "
-            "backtest, use only later rows."
-        )
-    return bool(count)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import counts, intervals, target
+from gramian.auto import counts, intervals, ranges, target
 from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
 from gramian.auto.dispersion import Dispersion
-from gramian.auto.forecast import Drift, clock_of
+from gramian.auto.forecast import COVERAGE, Widening
 from gramian.auto.intervals import IntervalModel, estimated_radius, optimism
 from gramian.auto.quantiles import FEWEST_HELD, NO_QUANTILES, kept_errors, quantiles_of
 from gramian.auto.sample import Labelled, Sample
@@ -35,6 +35,7 @@ _ROUNDING = 1 + 1e-6
 # With fewer held-out rows, the training rows are the better guide to a standard deviation.
 _FEWEST_FOR_STD = 20
 _ALL = -np.inf, np.inf
+_WILDEST = 1e100
 _NO_ERRORS = (
     "This model was saved by an earlier release, and has no held-out rows for error bars to come "
     "from. Fit it again, or recalibrate it on new rows."
@@ -82,10 +83,10 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         if not return_std:
             rates = self._in_batches(X, self._expected)
             return rates * self._exposure_in(X, exposure, len(rates))
-        predicted, sizes = self._predicted(X, exposure)
+        predicted, sizes, down, up = self._with_other_courses(X, exposure)
         if self._std_factor is None:
             raise ValueError(_NO_ERRORS)
-        return predicted, self._std_factor * self._intervals.widths(predicted, sizes)
+        return predicted, self._std_factor * (self._intervals.widths(predicted, sizes) + up - down)
 
     @lazily
     def predict_interval(self, X: Any, coverage: float = 0.9, *, exposure: Any = None) -> Floats:
@@ -93,15 +94,18 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
         They hold the true target for at least the share `coverage` of new rows, on average, and
         are wider where the noise is larger, away from the training rows, and further ahead in a
-        forecast. Every row counts alike, whatever its weight. `interval_status` says how firm the
-        promise is.
+        forecast. Beyond a column's training range, they allow for a target that holds and for one
+        that goes on. Every row counts alike, whatever its weight. `interval_status` says how firm
+        the promise is.
 
         Warns:
             UserWarning: If too few rows were held out, so that the intervals are estimates.
         """
         radius = self._held_out_radius(coverage)
         radius = self._fallback_radius(coverage) if np.isinf(radius) else radius
-        return self._intervals.ends(*self._predicted(X, exposure), radius)
+        predicted, sizes, *shifts = self._with_other_courses(X, exposure)
+        ends = self._intervals.ends(predicted, sizes, radius) + np.transpose(shifts)
+        return ends if np.isinf(radius) else ends.clip(self._intervals.floor)
 
     @lazily
     def predict_quantiles(self, X: Any, quantiles: Any, *, exposure: Any = None) -> Floats:
@@ -110,10 +114,13 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         They have the shape of the intervals, and never cross. The held-out rows place them so that
         each holds its share of all rows. With under 30 of those, the training rows do.
         """
-        predicted, sizes = self._predicted(X, exposure)
+        predicted, sizes, down, up = self._with_other_courses(X, exposure)
         if not len(self._errors):
             raise ValueError(NO_QUANTILES)
-        return self._intervals.at(predicted, quantiles_of(self._errors, quantiles) * sizes).T
+        found = self._intervals.at(predicted, quantiles_of(self._errors, quantiles) * sizes)
+        # The quantiles at the ends of an interval move as those do, and the median stays.
+        side = ((2 * np.reshape(quantiles, (-1, 1)) - 1) / COVERAGE).clip(-1, 1)
+        return (found + side * np.where(side < 0, -down, up)).clip(self._intervals.floor).T
 
     def interval_status(self, coverage: float = 0.9) -> str:
         """Whether intervals of this coverage are a "certificate", a "backtest" or an "estimate"."""
@@ -128,14 +135,36 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _expected_with_sizes(self, rows: Table) -> Floats:
         return np.column_stack([self._expected(rows), self._intervals.sizes(rows, self._runtime())])
 
-    def _predicted(self, X: Any, exposure: Any) -> tuple[Floats, Floats]:
+    def _with_other_courses(self, X: Any, exposure: Any) -> Floats:
+        """Four rows: the same two, and how far each end moves beyond the training range."""
+
+        def answers(rows: Table) -> Floats:
+            own, clock = self._expected_with_sizes(rows), self._latest[0] if self._latest else None
+            shifts = ranges.other_courses(self.encoder_, rows, own[:, 0], self._expected, clock)
+            return np.column_stack([own, shifts])
+
+        found = self._in_batches(X, answers).T
+        found[[0, 2, 3]] *= self._exposure_in(X, exposure, found.shape[1])
+        return found
+
+    def _answers(self, rows: Labelled) -> Floats:
         """The expected targets, and the sizes of their errors."""
-        rates, sizes = self._in_batches(X, self._expected_with_sizes).T
-        return rates * self._exposure_in(X, exposure, len(rates)), sizes
+        rates, sizes = self._in_batches(rows.rows, self._expected_with_sizes).T
+        return np.column_stack([rates * (1 if rows.exposure is None else rows.exposure), sizes])
+
+    def _predicted(self, answers: Any) -> NDArray[Any]:
+        return np.asarray(answers[:, 0])
+
+    def _ends(self, answers: Floats) -> Floats:
+        return self._intervals.ends(answers[:, 0], answers[:, 1], self._held_out_radius(COVERAGE))
 
     def _held_out_radius(self, coverage: float) -> float:
         check_is_fitted(self)
         return conformal_radius(self._holdout_scores, coverage, groups=self._holdout_groups)
+
+    def _usual_radius(self) -> float:
+        """What the training rows alone show a radius to be."""
+        return estimated_radius(self._left_out_scores, COVERAGE) or 1.0
 
     def _fallback_radius(self, coverage: float) -> float:
         scores = self._holdout_scores
@@ -183,11 +212,10 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         if self.loss_ != "squared":
             return self._select_for_counts(sample, options, budget)
         task = Regression(sample, options, budget, y)
-        chosen, clock = select(task), clock_of(sample)
+        chosen = select(task)
         self.estimator_, self._scale = chosen.estimator, chosen.link
         self.choices_ = sentences(chosen, target.POWERS[self._scale.power], sample.total, budget)
-        drift = Drift(clock) if clock else None
-        self._intervals = IntervalModel(alpha=chosen.found.alpha, drift=drift)
+        self._intervals = IntervalModel(alpha=chosen.found.alpha)
         self._keep_within(task.range)
         return chosen.found
 
@@ -212,7 +240,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
     def _keep_within(self, extremes: tuple[float, float]) -> None:
         """Take these for the least and the greatest training target that is no outlier."""
-        overshoot = target.TREND_OVERSHOOT if self._intervals.drift else target.OVERSHOOT
+        overshoot = target.TREND_OVERSHOOT if self._latest else target.OVERSHOOT
         self._target_range = extremes
         self._scale = self._scale.reaching(np.array(extremes), overshoot)
         self._intervals = dataclasses.replace(self._intervals, floor=self._scale.floor)
@@ -238,9 +266,26 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         # Intervals of one width have no variance to renew.
         if alpha := self._intervals.alpha:
             variance = low_rank_variance(self.kernel_, shards, alpha, True)
-            drift = self._intervals.drift and self._intervals.drift.after(shards)
-            self._intervals = dataclasses.replace(self._intervals, variance=variance, drift=drift)
+            self._intervals = dataclasses.replace(self._intervals, variance=variance)
         return shards, solved
+
+    def _follow(self, clock: str, cleaned: Shards) -> None:
+        super()._follow(clock, cleaned)
+        if self.loss_ == "squared":
+            self._keep_within(self._target_range)
+        if self._latest and (widening := self._intervals.widening):
+            widening = dataclasses.replace(widening, start=self._latest[1])
+            self._intervals = dataclasses.replace(self._intervals, widening=widening)
+
+    def _widen(self, rows: Labelled, ahead: Floats) -> None:
+        """A size gains what it lacked for the target to be within the usual radius."""
+        assert self._latest and rows.answers is not None
+        predicted, sizes = rows.answers.T
+        scores = self._intervals.scores(rows.y, predicted, sizes) / self._usual_radius()
+        needed = sizes * np.sqrt(scores.clip(1, _WILDEST) ** 2 - 1)
+        widening = Widening.fit(*self._latest, ahead, needed)
+        self._intervals = dataclasses.replace(self._intervals, widening=widening)
+        rows.answers = np.column_stack([predicted, np.hypot(sizes, widening.at(ahead))])
 
     def _calibrate(
         self, sample: Sample, budget: Budget, shards: Shards, solved: Solved | None
@@ -254,7 +299,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
             trials = intervals.left_out(
                 shards, solved, self._scale, alpha, self.plan_.rank, sample.rng, budget
             )
-        if trials is None or sample.groups is not None or sample.times is not None:
+        if trials is None or sample.groups is not None:
             apart = intervals.out_of_fold(sample, self.estimator_, self._scale, alpha, budget)
         else:
             apart = trials
@@ -268,11 +313,6 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         )
         predicted = self._scale.backward(apart.scores)
         scores = self._intervals.scores(apart.y, predicted, sizes)
-        if (drift := self._intervals.drift) is not None:
-            drift = drift.foreseen(
-                apart.rows, self._intervals.errors(apart.y, predicted, sizes), sizes
-            )
-            self._intervals = dataclasses.replace(self._intervals, drift=drift)
         # The outliers that were left out are misses too.
         missed = np.full(round(len(scores) * (sample.total / shards.size - 1)), scores.max())
         factor = optimism(len(sample), len(self.encoder_.read_by(self.kernel_)))
@@ -285,15 +325,11 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         self._holdout_scores: Floats = np.empty(0)
         if not len(held):
             return
-        drift, self._intervals = (
-            self._intervals.drift,
-            dataclasses.replace(self._intervals, drift=None),
-        )
-        predicted, sizes = self._predicted(held.rows, held.exposure)
-        if drift is not None:
-            clock = self.encoder_.only([drift.clock]).encode(held.rows)
-            drift = drift.measured(clock, self._intervals.errors(held.y, predicted, sizes), sizes)
-            self._intervals = dataclasses.replace(self._intervals, drift=drift)
+        predicted, sizes = (self._answers(held) if held.answers is None else held.answers).T
+        if held.answers is not None:
+            # A few origins may have been lucky, so they never narrow what the training rows showed.
+            found = np.quantile(self._intervals.scores(held.y, predicted, sizes), COVERAGE)
+            sizes = sizes * (min(found / self._usual_radius(), 1) or 1.0)
         self._holdout_scores = self._intervals.scores(held.y, predicted, sizes) * _ROUNDING
         if len(held) >= FEWEST_HELD or not len(self._errors):
             self._errors = kept_errors(self._intervals.errors(held.y, predicted, sizes))

@@ -29,8 +29,9 @@ class Labelled:
 
     Attributes:
         weights: Positive.
-        times: If given, a model is judged on rows that are later than those it is made from.
+        times: If given, the model is for later rows.
         exposure: If given, each target is a total over this much, and a model is of their rates.
+        answers: Those of a backtest, for rows that the model itself was trained on.
     """
 
     rows: Table
@@ -39,6 +40,7 @@ class Labelled:
     weights: Floats | None = None
     times: Floats | None = None
     exposure: Floats | None = None
+    answers: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)

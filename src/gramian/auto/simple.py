@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gramian.auto.budget import Budget
-from gramian.auto.forecast import clock_of, trend_terms
+from gramian.auto.forecast import clock_of
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Folds, trial
 from gramian.data.features import STANDARD, STRINGS
@@ -103,7 +103,10 @@ def linear_kernel(sample: Sample) -> Kernel | None:
     A number enters both scaled and as a rank, which lets its effect bend. The time does not, since
     those two level off where a forecast has to go on.
     """
-    clock, trends = clock_of(sample), trend_terms(sample)
+    clock, trends = clock_of(sample), []
+    if clock:
+        times = sample.rows.column(clock)
+        trends.append(Linear(float(times.mean())).on([clock]) / float(times.var()))
     timing = {f.source for f in sample.encoder.features if f.name == clock}
     bent = {f.name for f in sample.encoder.features if f.source in timing and f.view != "cycle"}
     unused = bent | _straight_ranks(sample)

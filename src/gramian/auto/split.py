@@ -19,7 +19,6 @@ from gramian.bounds.checks import group_codes
 from gramian.bounds.copies import Repeats, counted_once
 from gramian.bounds.record import Grouping, group_names
 from gramian.bounds.screening import new_groups
-from gramian.data.cautions import warn
 from gramian.data.frames import are_records, as_column, as_table, has_words_for_names
 from gramian.data.rows import is_lazy, read_rows, require_filled
 from gramian.data.table import Table, find_column
@@ -52,7 +51,8 @@ class Split(NamedTuple):
     Attributes:
         encoder: Made from the training rows alone.
         local: The training rows that are in this process: all, or a sample of a cluster's.
-        positions: Those of the held-out rows in X, with their copies.
+        places: Their positions in X, unless they are a sample.
+        positions: Those of the held-out rows, with their copies. With times, there are none.
         copies: Those of all rows in X that copy an earlier one, and are on neither side.
         notes: What a certificate from the held-out rows has to add.
     """
@@ -60,6 +60,7 @@ class Split(NamedTuple):
     encoder: Encoder
     training: Shards
     local: Labelled
+    places: Indices
     held: Labelled
     positions: Indices
     copies: Indices
@@ -134,8 +135,8 @@ def _divided(rows: Labelled, holdout: Any, rng: np.random.Generator) -> _Sides:
     if identifier := shared_identifier(rows.rows) if free else None:
         groups = group_codes(group_names(rows.rows.column(identifier)), len(rows))
         holdout = _in_groups(holdout, len(rows), int(groups.max()) + 1)
-    held = held_out_rows(len(rows), holdout, groups, rng, rows.times)
-    training = _trained_on(rows, held) if len(held) else np.arange(len(rows))
+    held = held_out_rows(len(rows), holdout, groups, rng) if rows.times is None else kept[:0]
+    training = np.delete(np.arange(len(rows)), held)
     groups = None if groups is None else groups[held]
     return _Sides(kept[training], kept[held], originals, identifier, groups)
 
@@ -228,6 +229,8 @@ class Splitter:
         sides = _divided(rows, self.holdout, self.rng)
         rows = self._without_exposure(rows)
         _require_enough(len(sides.training))
+        if rows.times is not None:
+            _require_later_groups(rows.times, rows.groups)
         whole = len(sides.training) == len(rows)
         encoder, rows.rows = self._read(rows.rows, None if whole else sides.training)
         local = rows if whole else rows[sides.training]
@@ -242,9 +245,8 @@ class Splitter:
             grouping = _given_grouping(table, groups, places[sides.training])
         held = replace(rows[sides.held], groups=sides.groups)
         positions = places[np.isin(sides.originals, sides.held)]
-        return Split(
-            encoder, local.shards(self.runtime), local, held, positions, copies, grouping, notes
-        )
+        training, own = local.shards(self.runtime), places[sides.training]
+        return Split(encoder, training, local, own, held, positions, copies, grouping, notes)
 
     def _on_cluster(self, shards: ClusterShards) -> Split:
         if not isinstance(self.exposure, str | None):
@@ -262,7 +264,7 @@ class Splitter:
             held = self._brought(shards.take(places))
             held.rows = encoder.read(held.rows, warn=False)
         training = training.mapped(cleaned, encoder.columns, self.exposure)
-        return Split(encoder, training, local, held, places, places[:0], None, notes)
+        return Split(encoder, training, local, places[:0], held, places, places[:0], None, notes)
 
     def _read(self, table: Table, training: Indices | None) -> tuple[Encoder, Table]:
         if self.encoder is None:
@@ -305,19 +307,12 @@ def _limits_on_cluster(sample: Labelled) -> list[str]:
     return []
 
 
-def _trained_on(rows: Labelled, held: Indices) -> Indices:
-    """All other rows, but for those of earlier groups that go on into the backtest's time."""
-    others = np.delete(np.arange(len(rows)), held)
-    if rows.times is None:
-        return others
-    earlier = rows.times[others] < rows.times[held].min()
-    if count := int((~earlier).sum()):
-        warn(
-            f"{count:,} rows of the training groups went unused, since they are no earlier than "
-            "the first held-out group and would show the backtest its future. refit uses them. To "
-            "forecast for the same groups, leave out groups."
+def _require_later_groups(times: Floats, groups: Indices | None) -> None:
+    if groups is not None and not np.ptp(first_times(times, groups)):
+        raise ValueError(
+            "Every group starts at the same time, so none is later than the others. Leave out "
+            "groups to forecast for these groups, or time to predict for new ones."
         )
-    return np.asarray(others[earlier])
 
 
 def _require_enough(rows: int) -> None:
@@ -329,16 +324,9 @@ def _require_enough(rows: int) -> None:
 
 
 def held_out_rows(
-    count: int,
-    holdout: Any,
-    groups: Indices | None,
-    rng: np.random.Generator,
-    times: Floats | None = None,
+    count: int, holdout: Any, groups: Indices | None, rng: np.random.Generator
 ) -> Indices:
-    """Sorted positions, in whole groups: the latest, or else drawn at random.
-
-    Stratifying the draw would void the certificate.
-    """
+    """Sorted positions, in whole groups. Stratifying the draw would void the certificate."""
     units = count if groups is None else int(groups.max()) + 1
     size = held_out_size(holdout, count, units)
     if size and not size < units:
@@ -347,25 +335,8 @@ def held_out_rows(
             f"{'is' if units == 1 else 'are'} {units:,} {'row' if groups is None else 'group'}"
             f"{'s' * (units != 1)}."
         )
-    drawn = _latest(times, groups, size) if times is not None else drawn_units(units, size, rng)
+    drawn = drawn_units(units, size, rng)
     return drawn if groups is None else np.flatnonzero(np.isin(groups, drawn))
-
-
-def _latest(times: Floats, groups: Indices | None, size: int) -> Indices:
-    """About `size` rows, or groups by their first row. Those of one time stay together."""
-    if not size:
-        return np.empty(0, np.intp)
-    starts = times if groups is None else first_times(times, groups)
-    distinct, counts = np.unique(starts, return_counts=True)
-    if len(distinct) == 1:
-        raise ValueError(
-            "Every row has the same time, so none is later than the others. Leave out time."
-            if groups is None
-            else "Every group starts at the same time, so none is later than the others. Leave "
-            "out groups to forecast for these groups, or time to predict for new ones."
-        )
-    later = len(starts) - np.cumsum(counts[:-1])
-    return np.flatnonzero(starts > distinct[np.abs(later - size).argmin()])
 
 
 def drawn_units(count: int, size: int, rng: np.random.Generator) -> Indices:

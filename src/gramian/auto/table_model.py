@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import split
+from gramian.auto import forecast, split
+from gramian.auto.backtest import Replay
 from gramian.auto.explain import AutoSubject
 from gramian.auto.identifiers import KnownGroups
 from gramian.auto.sample import exposure_in
+from gramian.bounds import Certificate
 from gramian.bounds.overlap import merged
 from gramian.bounds.record import FitRecord, Grouping
 from gramian.data.columns import Column
 from gramian.data.table import Table
 from gramian.kernels.structured.tables import Encoder
-from gramian.runtime import Floats, Runtime
+from gramian.runtime import Floats, Indices, Runtime
 
 _BATCH_BYTES = 2**26
 _RESOURCES = ("n_jobs", "memory_limit", "device", "verbose")
@@ -31,7 +34,14 @@ class TableModel(BaseEstimator):
     encoder_: Encoder
     estimator_: Any
     feature_importances_: Floats
+    holdout_rows_: Indices
+    holdout_status_: str
+    backtest_: Certificate | None
     strict: bool
+    _timed: bool
+    _latest: tuple[str, float] | None
+    _copies: Indices
+    _replay: Replay | None
     _known: KnownGroups | None
     _grouping: Grouping | None
     # The name of its column, or whether the fit was given one.
@@ -68,8 +78,24 @@ class TableModel(BaseEstimator):
             trained=getattr(self.estimator_, "classes_", slice(None)),
             grouped=grouping is not None or getattr(self, "_holdout_groups", None) is not None,
             grouping=grouping,
+            limited=self._limited,
             not_fixed="an Auto model learns its kernel and its scaling from the training rows",
         )
+
+    def _limited(self, certificate: Certificate, rows: Table) -> Certificate:
+        status = forecast.status_of(rows, self._timed, self._latest)
+        return self._with_status(certificate, status)
+
+    def _with_status(self, certificate: Certificate, status: str | None = None) -> Certificate:
+        certificate = certificate.with_status(status or self.holdout_status_)
+        if self._timed or not self._latest or certificate.status == "backtest":
+            return certificate
+        return replace(certificate, period=forecast.period(self.encoder_, self._latest[0]))
+
+    def _judged_rows(self) -> Indices:
+        """The positions in X of those that the certificate comes from."""
+        held = np.setdiff1d(self.holdout_rows_, self._copies)
+        return self._replay.places if self._replay else held
 
     def _example(self) -> Table:
         """A row that the model can read: it has only missing values."""

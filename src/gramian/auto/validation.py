@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from gramian.auto.budget import Budget
-from gramian.auto.sample import Sample, first_times
+from gramian.auto.sample import Sample
 from gramian.data.table import Table
 from gramian.estimators.base import unwarned
 from gramian.fitting.solved import fit_solved
 from gramian.gram import KernelGram
-from gramian.learning.batches import latest, nearest_rows
+from gramian.learning.batches import nearest_rows
 from gramian.learning.objectives import BatchRidge
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Indices, Runtime
@@ -34,15 +34,9 @@ _FEWEST_SEEN, _MOST_SEEN = 3000, 10_000
 
 
 def fold_pairs(sample: Sample, budget: Budget) -> Iterator[tuple[Indices, Indices]]:
-    """Rows to fit and rows to predict, which share no group, or which are later than those."""
+    """Rows to fit and rows to predict, which share no group."""
     count, groups, rng = len(sample), sample.groups, sample.rng
     order, seen = rng.permutation(count), _rows_to_fit(sample, budget)
-    if (times := sample.times) is not None:
-        starts = times if groups is None else first_times(times, groups)[groups]
-        if (late := latest(starts, 1 / _FOLDS, 2)) is not None:
-            early = times < times[late].min()
-            yield order[early[order]][:seen], order[late[order]][:_MOST_PREDICTED]
-            return
     units = np.arange(count) if groups is None or not np.ptp(groups) else groups
     distinct, units = np.unique(units, return_inverse=True)
     fold_of, predicted = (rng.permutation(len(distinct)) % _FOLDS)[units][order], 0
@@ -67,7 +61,7 @@ class Folds(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, budget: Budget, closed_form: bool) -> Self:
-        if not closed_form or sample.groups is not None or sample.times is not None:
+        if not closed_form or sample.groups is not None:
             return cls(list(fold_pairs(sample, budget)), False)
         seen, new = np.split(sample.rng.permutation(len(sample)), [_rows_to_fit(sample, budget)])
         return cls([(seen, new[:_MOST_COMPARED])], True)

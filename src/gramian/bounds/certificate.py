@@ -20,7 +20,7 @@ _NAMES = {
 _IN_OWN_UNITS = ("absolute_error", "clipped_rmse", "residual", "cost")
 _CAVEATS = {
     "backtest": "Rows in time order are not independent draws, so nothing is guaranteed. The "
-    "figures are from the latest rows, and carry over to later ones only if nothing changes.",
+    "figures are from forecasts of the past, and carry over only if nothing changes.",
     "estimate": "The model has been trained on the rows behind these figures, so nothing is "
     "guaranteed. Fresh rows can certify it.",
     "void": "These rows are known to break a condition of the bound, so it says nothing.",
@@ -57,11 +57,14 @@ class Certificate:
         details: The method's own numbers, such as `errors`, `groups` or `clip`. If rows are
             weighted, `heaviest` is the largest weight that the bound covers.
         per_class: With `method="per_class"`, a certificate for each label. They all hold at once.
-        status: Only a "certificate" is guaranteed. A "backtest" is the same calculation on the
-            latest rows in time order. An "estimate" is from rows that the model was then refitted
+        status: Only a "certificate" is guaranteed. A "backtest" is the same calculation on
+            rows later than a model's. An "estimate" is from rows that the model was then refitted
             on or, with the `method` "leave_one_out", from its training rows. A "void" one is from
             rows that were offered as new and are not. Its `bound` is one that every model meets.
         positive: The class that a threshold flags, or None.
+        period: The dates to which the claim is limited, in words, if the model relies on one.
+        backtest: Then, what rolling origins showed of later rows. Its `details` have their number
+            (`origins`), the `mean_error`, and the `naive_error` of repeating a past target.
 
     Examples:
         >>> print(Certificate(bound=0.04204, observed=0.025, rows=400, delta=0.05))
@@ -82,6 +85,8 @@ class Certificate:
     per_class: dict[Any, Certificate] = field(default_factory=dict, hash=False)
     status: str = "certificate"
     positive: Any = None
+    period: str | None = None
+    backtest: Certificate | None = None
 
     def __str__(self) -> str:
         about = "about " * (self.status != "certificate")
@@ -89,7 +94,7 @@ class Certificate:
             f"  {label}: error at most {about}{_percent(part.bound, up=True)} ({part._evidence()})"
             for label, part in self.per_class.items()
         ]
-        return "\n".join([" ".join([self.sentence, *self.notes]), *classes])
+        return "\n".join([" ".join([self.sentence, *self.notes]), *classes, *self._beside()])
 
     @property
     def sentence(self) -> str:
@@ -110,9 +115,11 @@ class Certificate:
             return f"{claim[0].upper()}{claim[1:]}, {confidence} ({self._evidence()}){ending}"
         if self.status == "estimate":
             return f"An estimate, not a guarantee: {claim} ({self._evidence()}){ending}"
-        return (
-            f"A backtest, not a guarantee: {claim}, if nothing changes ({self._evidence()}){ending}"
-        )
+        said = f"A backtest, not a guarantee: {claim}, if nothing changes ({self._evidence()})"
+        if "naive_error" not in self.details:
+            return said + ending
+        own, naive = (self.figure(self.details[name]) for name in ("mean_error", "naive_error"))
+        return f"{said}{ending} The mean error was {own}, and that of a naive forecast {naive}."
 
     def figure(self, value: float, up: bool = False) -> str:
         """A value of `loss`, as the sentence writes it. Round a bound `up`, to keep it true."""
@@ -150,10 +157,14 @@ class Certificate:
         ]
         table = f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>" if self.per_class else ""
         return (
-            f"<div><p>{wrap('strong', self.sentence)}</p>{wrap('p', *self.notes)}{table}"
+            f"<div><p>{wrap('strong', self.sentence)}</p>"
+            f"{wrap('p', *self.notes, *self._beside())}{table}"
             f"<details><summary>Assumptions</summary><ul>{wrap('li', *self.assumptions)}</ul>"
             "</details></div>"
         )
+
+    def _beside(self) -> list[str]:
+        return [self.backtest.sentence] if self.backtest else []
 
     def _claim(self) -> str:
         bound = self.figure(self.bound, up=True)
@@ -161,6 +172,7 @@ class Certificate:
             where = "on rows of new groups"
         else:
             where = "on later rows" if self.status == "backtest" else "on new rows"
+        where += f" with {self.period}" if self.period else ""
         where += ", counted by weight" * ("heaviest" in self.details)
         if self.loss == "absolute_error":
             share, comma = _exact_percent(self.coverage or 0), "," * ("," in where)
@@ -179,6 +191,7 @@ class Certificate:
 
     def _flagging(self, bound: str) -> str:
         rows = "rows of new groups" if "groups" in self.details else "rows"
+        rows += f" with {self.period}" if self.period else ""
         rows += " by weight" * ("heaviest" in self.details)
         flags = f"flags {_percent(self.details['flagged'])} of {rows}"
         labelled = f"labelled {self.positive!r}"
@@ -203,6 +216,8 @@ class Certificate:
             changed, total = self.details["disagreements"], self.details["unlabelled"]
             return f"{seen} before the refit, which changed {changed:,} of {total:,} predictions"
         seen += self._in_groups()
+        if origins := self.details.get("origins"):
+            seen += f", forecast from {counted(int(origins), 'origin')}"
         if self.method == "leave_one_out":
             return f"{seen}, each left out in turn"
         return seen + " before the refit" * (self.status == "estimate")

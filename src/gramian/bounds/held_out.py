@@ -16,6 +16,7 @@ from gramian.bounds.certificate import Certificate
 from gramian.bounds.checks import labels
 from gramian.bounds.counting import Counting
 from gramian.bounds.overlap import inspect_rows, row_digests
+from gramian.bounds.record import record_of
 from gramian.bounds.scoring import (
     absolute_errors,
     aligned,
@@ -187,7 +188,10 @@ class HeldOut:
         remarks = remarks if self.groups is None and not voiding else []
         notes = (*voiding, *alarms, *self.notes, *certificate.notes, *remarks)
         certificate = dataclasses.replace(certificate, notes=notes)
-        return certificate.with_status("void") if voiding else certificate
+        if voiding:
+            return certificate.with_status("void")
+        record = record_of(self.model)
+        return record.limited(certificate, record.read(self.X)) if record.limited else certificate
 
 
 def _worst_target(errors: NDArray[Any]) -> tuple[str, ...]:

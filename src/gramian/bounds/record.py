@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.bounds.certificate import Certificate
 from gramian.data.cells import Cells, level
 from gramian.data.frames import as_table
 from gramian.data.hashing import Hashes, text_hashes
@@ -64,6 +65,8 @@ class FitRecord:
         trained: The positions in `classes_` of the classes that had a training row.
         grouped: Whether its claims are about groups, so that rows without any cannot renew them.
         grouping: Where rows show their groups, if that is known.
+        limited: What a certificate amounts to, given its rows as `read` gives them. A model that
+            relies on a date limits it to the training dates, or makes it a backtest.
         not_fixed: Why the kernel cannot be taken as fixed before the rows were seen. With None,
             the model predicts from its `function_`, in the space of its `kernel_`.
         not_compressed: Why the support vectors may not determine the model. With None, it is the
@@ -76,6 +79,7 @@ class FitRecord:
     trained: Indices | slice = field(default_factory=lambda: slice(None))
     grouped: bool = False
     grouping: Grouping | None = None
+    limited: Callable[[Certificate, Any], Certificate] | None = None
     not_fixed: str | None = (
         "it needs one of Gramian's own classifiers. Steps and searches fitted on the training rows "
         "would void it"

@@ -104,7 +104,7 @@ def _gramian(
     examples=[
         "gramian fit penguins.csv --target species --out penguins.gram --report penguins.html",
         "gramian fit loans.csv --target defaulted --recall 0.8 --out loans.gram",
-        "gramian fit sales.csv --target price --time sold_on --refit --out prices.gram",
+        "gramian fit sales.csv --target price --time sold_on --out prices.gram",
         "gramian fit policies.csv --target claims --exposure years --monotone bonus=-1",
         "gramian fit visits.xlsx --target cost --group patient --drop notes",
         "gramian fit trips/ --target fare --scheduler tcp://127.0.0.1:8786 --out fares.gram",

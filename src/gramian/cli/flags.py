@@ -55,7 +55,7 @@ Group = Annotated[
 ]
 Weight = Annotated[str | None, option("COLUMN", "How much each row counts.")]
 Time = Annotated[
-    str | None, option("COLUMN", "The model is for later rows: backtest it on the latest.")
+    str | None, option("COLUMN", "The model is for later rows: learn from all, and backtest it.")
 ]
 KernelText = Annotated[str | None, option("TEXT", "A kernel, such as 'Matern(nu=2.5) + Linear()'.")]
 Delta = Annotated[float, option("CHANCE", "The chance that the bound is wrong.", callback=chance)]

@@ -33,7 +33,7 @@ class CountVerdict(Verdict):
         ones, weights = np.ones(len(self.X)), self.held.sample_weight
         exposure = self.model._exposure_in(self.X, None, len(self.X))
         weights = ones if weights is None else weights / np.mean(weights)
-        return self.model.predict(self.X, exposure=1), ones * exposure, weights
+        return self.judged.predict(self.X) / exposure, ones * exposure, weights
 
     @functools.cached_property
     def _deviances(self) -> Floats:
@@ -55,7 +55,7 @@ class CountVerdict(Verdict):
         members = [order[parts == part] for part in np.unique(parts)]
         return [{k: float(weights[m] @ own[m]) for k, own in columns.items()} for m in members]
 
-    def conclusion(self) -> str:
+    def _claims(self) -> str:
         own, flat = self._deviances.mean(axis=1)
         actual, expected = (sum(t[name] for t in self.tenths) for name in ("actual", "expected"))
         top = self.tenths[-1]["actual"] / actual if actual else 0

@@ -17,6 +17,7 @@ from gramian.auto.checks import warn_of_rows
 from gramian.auto.sample import exposure_in
 from gramian.bounds.baseline import Targets
 from gramian.bounds.overlap import are_training_rows, row_digests, trained_on
+from gramian.bounds.record import ordered_digests
 from gramian.data.table import Table
 from gramian.data.weights import require_length
 from gramian.data.words import brief, counted, kinds_of, listed
@@ -85,10 +86,12 @@ def report(
 
 def _held_out(model: Any, rows: Table) -> Any:
     """The positions of the model's held-out rows, if these rows have them there."""
-    places = np.setdiff1d(model.holdout_rows_, model._copies)
+    places = model._judged_rows()
     if not len(places):
         return places
     if places.max() < len(rows) and model.holdout_status_ != "estimate":
+        if model._replay and np.array_equal(ordered_digests(rows[places]), model._replay.digests):
+            return places
         # Rows that chose a threshold count as trained on, so they are told by their hashes.
         own = getattr(getattr(model, "_calibration_set", None), "digests", None)
         same = own is not None and are_training_rows(row_digests(rows[places]), own)
@@ -143,6 +146,7 @@ def model_data(model: Any) -> dict[str, Any]:
         "choices": model.choices_,
         "importance": importance(model),
         "certificate": model.certificate_,
+        "backtest": model.backtest_,
     } | {name: getattr(model, f"{name}_", None) for name in of_classes}
 
 

@@ -91,7 +91,7 @@ def _of_classes(verdict: Verdict) -> Iterator[Picture]:
     yield Picture(
         "Which classes are confused",
         "Held-out rows. Those on the diagonal were predicted rightly.",
-        partial(plots.confusion, verdict.held.y, verdict.model.predict(verdict.X)),
+        partial(plots.confusion, verdict.held.y, verdict.judged.predict(verdict.X)),
         height=7 if many else 3.8,
         wide=many,
     )
@@ -110,7 +110,7 @@ def _calibration(verdict: Verdict, wide: bool = False) -> Picture:
 
 def _of_regression(verdict: Verdict) -> Iterator[Picture]:
     model, y = verdict.model, verdict.held.y
-    predicted, ends = model.predict(verdict.X), model.predict_interval(verdict.X)
+    predicted, ends = verdict.judged.predict(verdict.X), verdict.judged.predict_interval(verdict.X)
     yield Picture(
         "The intervals",
         "Held-out rows with their 90% intervals, which widen where the model is less sure.",

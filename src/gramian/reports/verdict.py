@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
+from gramian.auto.backtest import Replayed
 from gramian.bounds import Certificate
 from gramian.bounds.baseline import Targets, guessing
 from gramian.bounds.counting import Counting
@@ -48,9 +49,15 @@ class Verdict:
         if self.held.groups is None:
             self.held = self.held._replace(groups=self.model._holdout_groups)
 
+    @property
+    def judged(self) -> Any:
+        """What answers for `X`: the model, or with `time` those of its backtest."""
+        replay = self.model._replay
+        return Replayed(self.model, replay.answers) if replay else self.model
+
     @functools.cached_property
     def probabilities(self) -> Floats:
-        shares: Floats = self.model.predict_proba(self.X)
+        shares: Floats = self.judged.predict_proba(self.X)
         return shares
 
     @functools.cached_property
@@ -84,6 +91,11 @@ class Verdict:
         return caught_by_top(scores, members, 0.1, self.held.groups, self.held.sample_weight)
 
     def conclusion(self) -> str:
+        later = self.model.backtest_.sentence if self.model.backtest_ else ""
+        claims = self._claims()
+        return claims if later in claims else f"{claims} {later}"
+
+    def _claims(self) -> str:
         if not self.final.certificate_:
             return "No certificate: there are too few rows to hold any out."
         if self.positive is not None:

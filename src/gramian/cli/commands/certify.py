@@ -68,11 +68,10 @@ def certify(
         certificate = bounds.certify(model, X, y, method=method, **counting, **options)
         if certificate.status == "void":
             raise ValueError(certificate.notes[0])
-        renewed, timed = None, getattr(model, "_timed", False)
-        if out or timed or getattr(model, "positive_", None) is not None:
+        renewed = None
+        if out or getattr(model, "positive_", None) is not None:
             model.set_params(delta=options["delta"])
             renewed = model.recalibrate(X, y, of_rows["groups"], of_rows["sample_weight"])
-            certificate = certificate.with_status(renewed.holdout_status_)
     conclusion = stated(certificate)
     auc = getattr(renewed, "auc_certificate_", None)
     rule = (

@@ -97,9 +97,10 @@ def _fit(
     model: Any = family(random_state=run.seed, **wishes.options, **rule, **run.resources)
     with warnings.catch_warnings(action="ignore", category=FlagsNobodyWarning):
         final = model.fit(X, target.values, **examples.of_rows, exposure=roles.exposure)
-    if wishes.refit:
+    # A fit with a time has learned from all rows already.
+    if wishes.refit and not roles.time:
         final = model.refit(X, target.values, examples.of_rows.get("sample_weight"))
-    rows, held = examples.take(np.setdiff1d(model.holdout_rows_, model._copies))
+    rows, held = examples.take(model._judged_rows())
     # A level that only held-out rows have is no slip of the user's to warn of.
     rows = read_columns(rows, [*model.encoder_.columns, *model._exposure_columns()])
     known = examples.targets(np.delete(np.arange(len(target.values)), model._copies))

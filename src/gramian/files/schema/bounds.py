@@ -9,7 +9,7 @@ TYPES: dict[str, Record] = {
     "Certificate": Record(
         "bounds.certificate.Certificate",
         "bound observed rows delta method assumptions loss coverage vacuous notes details "
-        "per_class status positive",
-        [add(2, status="certificate", positive=None)],
+        "per_class status positive period backtest",
+        [add(2, status="certificate", positive=None), add(3, period=None, backtest=None)],
     ),
 }

@@ -35,12 +35,13 @@ TYPES: dict[str, Record] = {
         "class_weight recall precision cost positive",
         "classes_ calibration_:_calibration class_weight_ positive_ threshold_ threshold_aim_:_aim "
         "auc_certificate_ balanced_certificate_ holdout_:_calibration_set "
-        "out_of_fold_:_out_of_fold",
+        "out_of_fold_:_out_of_fold _widening",
         [
             when_fitted(2, _classes_from_1),
             add(2, positive_=None, threshold_=None, threshold_aim_=None),
             add(2, auc_certificate_=None, balanced_certificate_=None),
             add(2, holdout_=None, out_of_fold_=None),
+            add(3, _widening=None),
             when_fitted(3, _threshold_from_2),
         ],
     ),

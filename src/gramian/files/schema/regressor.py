@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from gramian.files.schema.auto import auto_model
-from gramian.files.schema.steps import Fields, add, when_fitted
+from gramian.files.schema.steps import Fields, add, rename, when_fitted
 from gramian.files.schema.stored import Record
 
 
@@ -28,15 +28,14 @@ TYPES: dict[str, Record] = {
     ),
     "Spread": Record(
         "auto.intervals.IntervalModel",
-        "power floor variance alpha noise noise_range knots below above drift dispersion",
-        [add(3, dispersion=None)],
+        "power floor variance alpha noise noise_range knots below above widening dispersion",
+        [add(3, dispersion=None), rename(3, drift="widening")],
         since=2,
     ),
     "LogLink": Record(
         "auto.counts.LogLink", "power centre spread reach correction floor rate", since=3
     ),
     "Dispersion": Record("auto.dispersion.Dispersion", "power size whole", since=3),
-    "Drift": Record("auto.forecast.Drift", "clock start rate", since=2),
     "AutoRegressor": auto_model(
         "regressor.AutoRegressor",
         "loss",
