@@ -15,6 +15,7 @@ nav:
   - copies-and-groups.md
   - decisions.md
   - error-bars.md
+  - forecasts.md
   - gaussian-processes.md
   - explanations.md
   - shipping.md
