@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 # The origins cut the later half of the rows evenly. Three of them solve twice the rows in all.
 _ROWS, _ORIGINS, _HURRIED_ORIGINS = (4000, 20_000), (8, 3), 2
 _FEWEST_ROWS = 30
+# Without `time` the backtest is an aside, and its models see no more rows than this.
+_MOST_SEEN = 30_000
 # The most rows that are forecast, over all origins: up to the next origin, and beyond it.
 _MOST_NEAREST, _MOST_FARTHER = 8000, 4000
 # The units of a season, and how many of each there are in a day, a week and a year.
@@ -123,7 +125,9 @@ def rolling_origins(model: AutoModel, local: Labelled, budget: Budget) -> Foreca
 
     parts = []
     for cut, following in itertools.pairwise([*cuts, np.inf]):
-        seen = local[some(times <= cut, budget.trial_rows)]
+        seen = local[
+            some(times <= cut, min(budget.trial_rows, np.inf if model._timed else _MOST_SEEN))
+        ]
         if len(np.unique(seen.y)) < 2:
             continue
         near = some((cut < starts) & (starts <= following), _MOST_NEAREST / count)

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import backtest, forecast, landmarks, monotone, ranges, refit
+from gramian.auto import backtest, cells, forecast, landmarks, monotone, ranges, refit
 from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
 from gramian.auto.explain import importances, typical_rows
 from gramian.auto.identifiers import KnownGroups
+from gramian.auto.kernel import without_indicators
 from gramian.auto.sample import (
     Labelled,
     Sample,
@@ -63,9 +64,8 @@ class AutoModel(TableModel):
             "auto" is a fifth, up to 10,000, and none of fewer than 30 rows. With 0 there is no
             certificate, interval or set. A fit with `time` sets none aside.
         delta: The chance that the certificate is wrong.
-        rank: None for an exact fit, or a number of landmarks. "auto" is exact up to 50,000 rows if
-            `memory_limit` allows, and else takes up to 4,000 landmarks. It takes fewer where
-            validation shows that they lose nothing.
+        rank: None for an exact fit, or a number of landmarks. With "auto", validation chooses among
+            an exact fit, landmarks alone and, from 20,000 rows, landmarks with local cells.
         random_state: The seed. With the same one, a fit repeats exactly.
         n_jobs: As for the other estimators, like `memory_limit`, `device` and `verbose`.
         time_limit: The seconds that a fit should take at most. It then searches less, and no
@@ -288,10 +288,20 @@ class AutoModel(TableModel):
         outputs = len(np.unique(local.y)) if is_classifier(self) else 1
         remote = isinstance(split.training, ClusterShards)
         form = landmarks.fullest(self.rank, shape, outputs, budget.runtime, remote)
-        chosen = np.sort(rng.permutation(len(local))[: landmarks.sample_size(form.rank)])
-        sample = Sample.of(local[chosen], self.encoder_, total, rng)
+        lean = without_indicators(self.encoder_) if self.kernel is None else self.encoder_
+        # Rare events show no local detail, and `Counts` has its own way with them.
+        rare = not is_classifier(self) and np.mean(local.y == 0) >= 0.5
+        free = form.reason != "asked" and self.model in ("auto", "ridge") and not rare
+        if dense := free and cells.suit(lean, total, outputs, budget):
+            self.encoder_, local = (
+                lean,
+                Labelled.of_batch(split.training.gathered()) if remote else local,
+            )
+        else:
+            local = local[np.sort(rng.permutation(len(local))[: landmarks.sample_size(form.rank)])]
+        sample = replace(Sample.of(local, self.encoder_, total, rng), dense=dense)
         settings = {"random_state": int(rng.integers(2**31)), **self._resources()}
-        return sample, Options(self.model, self._given(), form, remote, settings)
+        return sample, Options(self.model, self._given(), form, remote and not dense, settings)
 
     def _given(self) -> Kernel | None:
         if isinstance(self.kernel, str) and self.kernel == "precomputed":

@@ -148,7 +148,7 @@ class Counts(Task):
     def judged(self, candidate: Candidate) -> Candidate:
         estimator, learned = candidate.estimator, candidate.estimator.alpha
         best = last = None
-        for alpha in (learned * _MULTIPLES).tolist():
+        for alpha in [learned] if self.sample.dense else (learned * _MULTIPLES).tolist():
             estimator.set_params(alpha=alpha)
             own = self._validated(candidate)
             if best is None or self.beats(own, best):

@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 from gramian.auto.budget import Budget
 from gramian.auto.dispersion import Dispersion
 from gramian.auto.forecast import Widening
-from gramian.auto.sample import Sample
+from gramian.auto.sample import Labelled, Sample
 from gramian.auto.target import Scale, lowered, raised
 from gramian.auto.validation import fold_pairs, trial
 from gramian.bounds import conformal_radius
@@ -201,9 +201,19 @@ def out_of_fold(
         rows = sample.rows[new]
         parts.append((new, fitted.predict(rows), variance(rows, budget.runtime) + alpha))
     new, scores, variances = map(np.concatenate, zip(*parts, strict=True))
-    units = sample.groups
-    half = None if units is None else units[new] > np.median(np.unique(units[new]))
-    return Trials(sample.rows[new], sample.y[new], weights[new], scores, variances, half)
+    return _trials(sample[new], scores, variances)
+
+
+def validated(unseen: Labelled, plain: IntervalModel, runtime: Runtime) -> Trials:
+    """From the trial that chose a large fit. One row has no say in the variance of so many."""
+    unseen = unseen[:_MOST_ROWS]
+    assert unseen.answers is not None
+    return _trials(unseen, unseen.answers, plain.sizes(unseen.rows, runtime) ** 2)
+
+
+def _trials(new: Labelled, scores: Floats, variances: Floats) -> Trials:
+    half = None if new.groups is None else new.groups > np.median(np.unique(new.groups))
+    return Trials(new.rows, new.y, new.counts_of(np.arange(len(new))), scores, variances, half)
 
 
 def mean_target(shards: Shards, scale: Scale) -> float:

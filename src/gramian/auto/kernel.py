@@ -24,13 +24,15 @@ from gramian.learning.families import KernelFamily
 from gramian.learning.objectives import Objective
 from gramian.learning.prior import Cause, Prior
 from gramian.learning.search import Found, KernelSearch, bytes_needed
-from gramian.runtime import Floats
+from gramian.runtime import Floats, Indices
 
 # More rows settle finer detail, which takes more steps to find and larger minibatches to see.
 _ROWS = 256, 1024, 6000, 12_000
 _STEPS = 60, 80, 100, 200
 _BATCHES = 320, 320, 384, 768
 _BATCH_STRIDE, _SMALLEST_BATCH = 64, 128
+# A large table is noisy if a pilot search finds a penalty above this share of k(x, x).
+_NOISY, _PILOT_STEPS, _NOISY_STEPS, _NOISY_BATCH = 0.2, 12, 112, 512
 # So many rows are one batch, in float64 unless they have more features than that.
 _FEW_ROWS = 384
 # With a time limit, a minibatch has at most so many rows if one second is left.
@@ -47,7 +49,7 @@ _ROWS_FOR_BRIER = 1000
 # The Laplacians' lengthscales, over the typical distance between two rows.
 _WIDTHS = 2.0, 0.3
 # At this lengthscale a level resembles only itself.
-_SAME_LEVEL = 0.05
+_SAME_LEVEL, _ROWS_FOR_DATE = 0.05, 10
 # How far logarithms are expected to move: a term's weight, all the lengthscales of a term, those of
 # one column in every term, and one lengthscale by itself.
 _WEIGHT, _TERM, _COLUMN, _OWN = 2.0, 2.0, 0.8, 0.8
@@ -70,7 +72,6 @@ def learn(sample: Sample, targets: Floats, given: Kernel | None, budget: Budget)
     two_classes = targets.dtype == bool and targets.shape[1] == 1
     classes = targets[:, 0].astype(np.intp) if two_classes else None
     size = _batch_size(len(sample), features, budget)
-    batches = Neighbourhoods(len(sample), size, sample.rng, classes)
     objectives = _objectives(sample, targets, features)
     if "brier" not in objectives:
         targets = targets - targets.mean(axis=0)
@@ -83,14 +84,28 @@ def learn(sample: Sample, targets: Floats, given: Kernel | None, budget: Budget)
     )
     if given is None and not prior.pooled:
         steps = min(steps, _STEPS_FOR_SCALE * family.size)
+    if sample.dense and _is_noisy(search, sample, classes):
+        steps, size = min(steps, _NOISY_STEPS), min(size, _NOISY_BATCH)
+    batches = Neighbourhoods(len(sample), size, sample.rng, classes)
     found = search.run(batches, steps, sample.rng, budget.search_allowance(sample.total))
     if found.steps < steps:
         budget.give_up(f"the search took {found.steps} of its {steps} steps")
     return found
 
 
+def _is_noisy(search: KernelSearch, sample: Sample, classes: Indices | None) -> bool:
+    """By a few steps. Noise hides the fine detail that a long search would settle."""
+    batches = Neighbourhoods(len(sample), 2 * _SMALLEST_BATCH, sample.rng, classes)
+    kernel, alpha, *_ = search.run(batches, _PILOT_STEPS, sample.rng)
+    return bool(alpha > _NOISY * kernel.diag(sample.rows[:_FEW_ROWS]).mean())
+
+
 def _default(sample: Sample, budget: Budget) -> tuple[KernelFamily, Prior]:
-    terms = default_terms(sample.encoder, sample.rows) + ramp_terms(sample.encoder)
+    terms = (
+        default_terms(sample.encoder, sample.rows)
+        + _shared_dates(sample)
+        + ramp_terms(sample.encoder)
+    )
     family = KernelFamily(Sum.of(*terms), sample.rows, budget.runtime)
     return family, default_prior(sample.encoder, terms)
 
@@ -135,9 +150,9 @@ def default_terms(encoder: Encoder, rows: Table) -> list[Kernel]:
     function of each column, and a narrow one follows steps that several columns make together.
     """
     coded = [feature for feature in encoder.features if feature.view == "code"]
-    sources, codes = {feature.source for feature in coded}, [feature.name for feature in coded]
+    codes = [feature.name for feature in coded]
     apart = {name for block in encoder.blocks for name in block}
-    apart |= {f.name for f in encoder.features if f.view == "level" and f.source in sources}
+    apart |= _indicators(encoder)
     smooth = [name for name in encoder.names(STANDARD) if name not in apart]
     numeric = [*encoder.names(["rank"]), *smooth]
     terms = []
@@ -152,6 +167,27 @@ def default_terms(encoder: Encoder, rows: Table) -> list[Kernel]:
     texts = encoder.names(["text"])
     terms += [kernel.on(name).resolve(rows) for kernel in _OF_TEXT for name in texts]
     return [1.0 * term for term in (*terms, *encoder.string_kernels(["sequence"]))]
+
+
+def without_indicators(encoder: Encoder) -> Encoder:
+    """Only a linear model reads the indicators of a category that also has codes."""
+    return encoder.only({feature.name for feature in encoder.features} - _indicators(encoder))
+
+
+def _indicators(encoder: Encoder) -> set[str]:
+    coded = {feature.source for feature in encoder.features if feature.view == "code"}
+    return {f.name for f in encoder.features if f.view == "level" and f.source in coded}
+
+
+def _shared_dates(sample: Sample) -> list[Kernel]:
+    """In a large table, a date that many rows share is a level too, as a holiday is."""
+    dates = {column.name for column in sample.encoder.columns if column.kind == "date"}
+    return [
+        1.0 * Hamming(_SAME_LEVEL).on(name)
+        for name in sample.encoder.names(["raw"])
+        if sample.dense and name in dates
+        if MOST_LEVELS < len(np.unique(sample.rows.column(name))) <= len(sample) / _ROWS_FOR_DATE
+    ]
 
 
 def _gaussian(rows: Table, smooth: list[str], mixed: list[str], codes: list[str]) -> Kernel:

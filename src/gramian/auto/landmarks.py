@@ -44,19 +44,31 @@ _REASONS = {
     "rows": f", since an exact one would go beyond {MOST_EXACT_ROWS:,} rows",
     "validation": ", since more gained nothing in validation",
     "events": ", since few rows are above 0",
+    "no cells": ", since local cells gained nothing in validation",
+    "cells": ", and exact solves in local cells",
     "time": ", all that time_limit allows",
 }
 
 
 class Form(NamedTuple):
-    """How an estimator is solved: on so many landmarks, or with None exactly, and why."""
+    """How an estimator is solved: on so many landmarks, or with None exactly, and why.
+
+    With `cells`, they are the landmarks of each term.
+    """
 
     rank: int | None
     reason: str
+    cells: int | None = None
+
+    @property
+    def arguments(self) -> dict[str, int | None]:
+        return {"rank": self.rank} | ({"cells": self.cells} if self.cells else {})
 
     def sentence(self, rows: int) -> str:
         fit = f"An exact fit on {rows:,} rows"
-        if self.rank is not None:
+        if self.cells:
+            fit = f"A fit on {rows:,} rows with up to {self.rank:,} landmarks for each term"
+        elif self.rank is not None:
             fit = f"A low-rank fit on {rows:,} rows with up to {self.rank:,} landmarks"
         return f"{fit}{_REASONS[self.reason]}."
 

@@ -34,6 +34,8 @@ from gramian.solvers.shards import Batch, Shards
 _ROUNDING = 1 + 1e-6
 # With fewer held-out rows, the training rows are the better guide to a standard deviation.
 _FEWEST_FOR_STD = 20
+# Beyond these rows, nearly all of the variance is what its few landmarks miss.
+_MOST_FOR_VARIANCE = 20_000
 _ALL = -np.inf, np.inf
 _WILDEST = 1e100
 _NO_ERRORS = (
@@ -217,6 +219,10 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         self.choices_ = sentences(chosen, target.POWERS[self._scale.power], sample.total, budget)
         self._intervals = IntervalModel(alpha=chosen.found.alpha)
         self._keep_within(task.range)
+        if sample.dense and chosen.validated:
+            _, rows, scores = chosen.validated
+            scores = scores[:, task.scales.index(chosen.link)]
+            sample.unseen = dataclasses.replace(task.sample[rows], answers=scores)
         return chosen.found
 
     def _adapt(self, local: Labelled, runtime: Runtime) -> None:
@@ -265,7 +271,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
             )
         # Intervals of one width have no variance to renew.
         if alpha := self._intervals.alpha:
-            variance = low_rank_variance(self.kernel_, shards, alpha, True)
+            variance = low_rank_variance(self.kernel_, shards, alpha, True, most=_MOST_FOR_VARIANCE)
             self._intervals = dataclasses.replace(self._intervals, variance=variance)
         return shards, solved
 
@@ -299,7 +305,9 @@ class AutoRegressor(ScoredRegressor, AutoModel):
             trials = intervals.left_out(
                 shards, solved, self._scale, alpha, self.plan_.rank, sample.rng, budget
             )
-        if trials is None or sample.groups is not None:
+        if sample.unseen is not None:
+            apart = intervals.validated(sample.unseen, self._intervals, budget.runtime)
+        elif trials is None or sample.groups is not None:
             apart = intervals.out_of_fold(sample, self.estimator_, self._scale, alpha, budget)
         else:
             apart = trials

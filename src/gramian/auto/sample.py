@@ -42,6 +42,12 @@ class Labelled:
     exposure: Floats | None = None
     answers: Floats | None = None
 
+    @classmethod
+    def of_batch(cls, batch: Batch) -> Labelled:
+        return Labelled(
+            batch.rows, batch.targets, weights=batch.weights if np.ptp(batch.weights) else None
+        )
+
     def __len__(self) -> int:
         return len(self.y)
 
@@ -86,11 +92,17 @@ class Sample(Labelled):
     """The encoded training rows that choices are made from. They stand for `total` rows.
 
     Their weights, if they have any, have a mean of 1.
+
+    Attributes:
+        dense: Whether trials see nearly all of them, as a fit in cells has to.
+        unseen: If so, some of them with the scores of the chosen trial, which had not seen them.
     """
 
     encoder: Encoder
     total: int
     rng: np.random.Generator
+    dense: bool = False
+    unseen: Labelled | None = None
 
     @classmethod
     def of(cls, cleaned: Labelled, encoder: Encoder, total: int, rng: np.random.Generator) -> Self:

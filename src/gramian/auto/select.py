@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.auto import landmarks, simple
+from gramian.auto import cells, landmarks, simple
 from gramian.auto.budget import Budget
 from gramian.auto.landmarks import Form
 from gramian.auto.sample import Sample
@@ -176,7 +176,9 @@ class Task(ABC):
 
     def candidate(self, kind: type, found: Found, form: Form) -> Candidate:
         arguments = METHODS[kind].arguments(found.alpha, self.sample.total)
-        estimator = kind(kernel=found.kernel, rank=form.rank, **arguments, **self.options.settings)
+        estimator = kind(
+            kernel=found.kernel, **form.arguments, **arguments, **self.options.settings
+        )
         return Candidate(estimator, found, form)
 
     @abstractmethod
@@ -189,6 +191,10 @@ class Task(ABC):
 
     def beats(self, flexible: Candidate, plain: Candidate) -> bool:
         return flexible.loss + self.margin(flexible.loss) < plain.loss
+
+    def gain(self, flexible: Candidate, plain: Candidate) -> float:
+        """The share of the plainer one's error that the other saves."""
+        return (1 - flexible.loss / plain.loss) / 2 if plain.loss else 0.0
 
     @abstractmethod
     def ideal(self, best: Candidate) -> Floats | None:
@@ -204,6 +210,8 @@ def select(task: Task) -> Candidate:
     sample, budget, options, first = task.sample, task.budget, task.options, task.first
     if not task.folds.pairs:
         return task.finished(first)
+    if sample.dense:
+        return task.finished(cells.chosen(task))
     trying = landmarks.for_trials(options.form, sample, task.folds)
 
     def judged(kind: type, found: Found) -> Candidate:

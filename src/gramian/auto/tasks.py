@@ -31,7 +31,7 @@ from gramian.runtime import Floats, Indices
 
 _CLASSIFIERS = {"svm": SVC, "fda": KernelFDA}
 # Each Newton step is a solve with a column for each class, which beyond these takes too long.
-_MOST_LOGISTIC_CLASSES, _MOST_LOGISTIC_ROWS = 5, 50_000
+_MOST_LOGISTIC_CLASSES = 5
 # The range of C, as multiples of 1 / alpha. With more than two classes, leave-one-out is too rough
 # to choose among them.
 _LEAST_MULTIPLE, _MOST_MULTIPLE = 1.5, 12.0
@@ -59,7 +59,7 @@ class Classification(Task):
         targets = self.indicators[:, int(len(present) == 2) :]
         found = learn(sample, targets, options.kernel, budget)
         kind = _CLASSIFIERS.get(options.model, KernelRidgeClassifier)
-        small = len(present) <= _MOST_LOGISTIC_CLASSES and sample.total <= _MOST_LOGISTIC_ROWS
+        small = len(present) <= _MOST_LOGISTIC_CLASSES
         logistic = options.model == "auto" and small and not options.remote
         if logistic and not budget.skips("logistic regression"):
             kind, self.quicker = KernelLogisticRegression, kind
@@ -193,6 +193,10 @@ class Regression(Task):
         loss = len(rows) / 2 * float(np.log(squares.min() + np.finfo(float).tiny))
         link = self.scales[squares.argmin()]
         return replace(candidate, validated=validated, link=link, loss=loss)
+
+    def gain(self, flexible: Candidate, plain: Candidate) -> float:
+        assert plain.validated is not None
+        return (plain.loss - flexible.loss) / len(plain.validated.rows)
 
     def ideal(self, best: Candidate) -> Floats | None:
         return None if self.options.model == "svm" else self.scaled[best.trial.new]

@@ -39,9 +39,11 @@ def fold_pairs(sample: Sample, budget: Budget) -> Iterator[tuple[Indices, Indice
     order, seen = rng.permutation(count), _rows_to_fit(sample, budget)
     units = np.arange(count) if groups is None or not np.ptp(groups) else groups
     distinct, units = np.unique(units, return_inverse=True)
-    fold_of, predicted = (rng.permutation(len(distinct)) % _FOLDS)[units][order], 0
-    for fold in range(min(_FOLDS, len(distinct))):
-        new = order[fold_of == fold][: min(_MOST_PREDICTED, 2 * seen)]
+    most = _MOST_PREDICTED * (1 + sample.dense)
+    folds = min(max(_FOLDS, count // most * sample.dense), len(distinct))
+    fold_of, predicted = (rng.permutation(len(distinct)) % folds)[units][order], 0
+    for fold in range(folds):
+        new = order[fold_of == fold][: min(most, 2 * seen)]
         yield order[fold_of != fold][:seen], new
         predicted += len(new)
         if predicted >= _ENOUGH or budget.late:
@@ -61,7 +63,7 @@ class Folds(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, budget: Budget, closed_form: bool) -> Self:
-        if not closed_form or sample.groups is not None:
+        if not closed_form or sample.dense or sample.groups is not None:
             return cls(list(fold_pairs(sample, budget)), False)
         seen, new = np.split(sample.rng.permutation(len(sample)), [_rows_to_fit(sample, budget)])
         return cls([(seen, new[:_MOST_COMPARED])], True)
@@ -69,6 +71,8 @@ class Folds(NamedTuple):
 
 def _rows_to_fit(sample: Sample, budget: Budget) -> int:
     """The most that a trial fit sees."""
+    if sample.dense:
+        return len(sample)
     wanted = np.clip(len(sample) // 3, _FEWEST_SEEN, _MOST_SEEN)
     if (rows := int(min(wanted, budget.trial_rows))) < min(wanted, len(sample)):
         budget.give_up("validation used fewer rows")
@@ -130,6 +134,7 @@ def validate(estimator: Any, sample: Sample, targets: NDArray[Any], folds: Folds
     weights = sample.weights_of(seen)
     with unwarned():
         solved = fit_solved(estimator, sample.rows[seen], targets[seen], weights)
+    assert solved is not None
     fitted = Trial(sample, targets, seen, new, estimator, monotonic() - start)
     return Validated(fitted, seen, solved.left_out().reshape(len(seen), -1))
 

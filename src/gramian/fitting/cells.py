@@ -31,6 +31,8 @@ _SWEEPS = 4
 # For a row: its cells here, in the model and in one term's tree; its prepared cells and its places
 # for each term; its scores, coefficients and what a step makes of them, for each output and term.
 _CELL_BYTES, _PREPARED_BYTES, _TERM_BYTES, _OUTPUT_BYTES = 24, 8, 56, 48
+# The copies of the landmarks' Hessian and of a cell's matrix.
+_SQUARE_BYTES = 48
 
 
 def cell_rows(cells: Any) -> int | None:
@@ -46,10 +48,10 @@ def can_cut(kernel: Kernel, rows: Rows) -> bool:
     return any(cut_columns(summand, rows) for summand in summands(kernel))
 
 
-def bytes_needed(shape: tuple[int, int], terms: int, outputs: int) -> int:
+def bytes_needed(shape: tuple[int, int], terms: int, outputs: int, size: int, rank: int) -> int:
     count, width = shape
     each = width * _PREPARED_BYTES + _TERM_BYTES + _OUTPUT_BYTES * outputs
-    return count * (width * _CELL_BYTES + terms * each)
+    return count * (width * _CELL_BYTES + terms * each) + _SQUARE_BYTES * (terms * rank + size) ** 2
 
 
 def minimised(
@@ -77,8 +79,8 @@ def in_cells(
             f"Cells are cut along columns of dense numbers, but {kernel} reads none. Pass rank= "
             "without cells, for landmarks alone."
         )
-    needed = bytes_needed((shards.size, first.rows.shape[1]), terms, first.targets.shape[1])
-    needed += 8 * (4 + shards.runtime.threads) * (terms * rank + size) ** 2
+    shape, outputs = (shards.size, first.rows.shape[1]), first.targets.shape[1]
+    needed = bytes_needed(shape, terms, outputs, size, rank)
     shards.runtime.require(
         needed, f"A fit in cells on {shards.size:,} rows", ", or pass rank= without cells"
     )

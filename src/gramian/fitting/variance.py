@@ -66,9 +66,20 @@ class Variance:
 
 
 def low_rank_variance(
-    kernel: Kernel, shards: Shards, alpha: float, intercept: bool, rank: int = RANK
+    kernel: Kernel,
+    shards: Shards,
+    alpha: float,
+    intercept: bool,
+    rank: int = RANK,
+    most: float = np.inf,
 ) -> Variance:
-    """From one pass over the rows, whose noise is alpha / weight. It is exact up to `rank` rows."""
+    """From one pass over the rows, whose noise is alpha / weight. It is exact up to `rank` rows.
+
+    If there are more than `most`, so many stand for them all.
+    """
+    if shards.size > most:
+        some = np.random.default_rng(0).choice(shards.size, int(most), replace=False)
+        shards, alpha = Shards(shards.take(some)), alpha * most / shards.size
     count = min(shards.size, candidate_count(rank, pivoted=True))
     sampled = np.random.default_rng(0).choice(shards.size, count, replace=False)
     with shards.runtime as runtime:

@@ -42,6 +42,9 @@ class Partition:
         if not (ends == (len(self.tree) + 1, 0, len(self.members)) and ordered and inside):
             raise ValueError("These cells do not match their tree.")
 
+    def of(self, cell: int) -> Indices:
+        return self.members[self.bounds[cell] : self.bounds[cell + 1]]
+
     def visits(self, rows: Rows) -> tuple[Indices, Indices, Floats]:
         """As for its tree."""
         cut = len(self.tree) > 1

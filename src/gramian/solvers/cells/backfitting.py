@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy.linalg
 
 from gramian.compiler.spans import spans
 from gramian.kernels import Kernel
@@ -21,6 +20,7 @@ from gramian.solvers.cells import local
 from gramian.solvers.cells.terms import Expansion, Solution, Term
 from gramian.solvers.cells.tree import sums_by
 from gramian.solvers.losses import Loss, Squared
+from gramian.solvers.moments import whitener
 from gramian.solvers.shards import Batch, Shards
 
 # A part is visited again while the last round lowered the objective by more than this share. The
@@ -157,7 +157,8 @@ class Backfitting:
         ridge[-1] -= self._alpha * self._intercept
         units = 1 / np.sqrt(hessian.diagonal() + ridge + 1e-300)
         scaled = (hessian + np.diag(ridge)) * np.outer(units, units)
-        return np.asarray(scipy.linalg.pinvh(scaled) * np.outer(units, units))
+        root = units[:, None] * whitener(scaled, 0.0, self._batch.runtime)
+        return np.asarray(root @ root.T)
 
     def _visit(self, term: Term, report: Callable[[float], None] = lambda done: None) -> None:
         gradient, curvature = self._derivatives()
