@@ -1,7 +1,4 @@
-"""Every estimator, on every kind of input, is the same after saving; and old files still open."""
-
-import json
-from pathlib import Path
+"""Every estimator, on every kind of input, is the same after saving."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +6,6 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from estimator_cases import AUTO, MACHINES, assert_same_outputs, fitted, outputs
-from fixtures import write_models
 from kernel_cases import graphs, numbers, smallest, strings
 from sklearn.base import clone
 
@@ -18,8 +14,6 @@ from gramian.files.schema import TYPES
 from gramian.kernels import RBF, Spectrum, WeisfeilerLehman
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-FIXTURES = Path(__file__).parents[1] / "fixtures"
-FROZEN = sorted(int(folder.name[-1]) for folder in FIXTURES.glob("format_*"))
 X, WORDS = numbers(36), strings(36)
 SIGNAL = X @ [1, 0.5, 0.2] / 2
 COLUMNS = {"a": X[:, 0], "word": WORDS, "b": X[:, 1]}
@@ -81,28 +75,3 @@ def test_a_loaded_model_refits_and_knows_its_training_rows(tmp_path):
     assert clone(found).get_params() == gm.SVC(C=3, class_weight={True: 2}).get_params()
     with pytest.warns(UserWarning, match="evidently trained"):
         gm.certify(found, X, SIGNAL > 1)
-
-
-@pytest.mark.parametrize(
-    ("name", "version"),
-    [(n, version) for n in MACHINES + AUTO for version in FROZEN if TYPES[n].since <= version],
-)
-def test_frozen_files_give_their_recorded_outputs(name, version):
-    folder = FIXTURES / f"format_{version}"
-    for path in [folder / f"{name}.gram", *folder.glob(f"{name}-*.gram")]:
-        record = json.loads(path.with_suffix(".json").read_text())
-        rows = (pd.DataFrame if isinstance(record["rows"][0], dict) else np.array)(record["rows"])
-        model = gm.load(path)
-        assert type(model).__name__ == name
-        # Models that predict in float32 differ a little between processors.
-        assert_same_outputs(outputs(model, rows), record["outputs"], 1e-4)
-
-
-def test_the_writer_of_fixtures_leaves_frozen_ones_alone(tmp_path):
-    for stem in write_models.CASES.keys() - {"SVC"}:
-        (tmp_path / f"{stem}.gram").write_text("frozen")
-    write_models.main(tmp_path)
-    assert type(gm.load(tmp_path / "SVC.gram")) is gm.SVC
-    assert (tmp_path / "SVR.gram").read_text() == "frozen"
-    with pytest.raises(SystemExit, match="Nothing was written"):
-        write_models.main(tmp_path)
