@@ -15,6 +15,7 @@ import timeit
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 
 from benchmarks import workloads
 from benchmarks.markdown import heading, row
@@ -120,6 +121,32 @@ def own_kernel_seconds():
     return _in_turns([functools.partial(model.fit, X, y > 0) for model in models])
 
 
+def kernel_ratios(size=8800):
+    """A function of so many centres at as many rows: each kernel's time over that of an RBF."""
+    from gramian import kernels as k
+    from gramian.rkhs import Function
+
+    @dataclasses.dataclass(frozen=True)
+    class Wave(k.Radial):
+        def profile(self, r2, xp):
+            return xp.exp(-r2 / 2) * xp.cos(xp.sqrt(r2))
+
+    X, coef = _cloud(size, 16)
+    counts = np.random.default_rng(0).poisson(0.025, (size // 4, 2048)).astype(float)
+    dense = [k.RBF(3) + k.Linear(), k.Polynomial(3), k.Polynomial(3).normalized(), Wave(3)]
+    prints = [k.Tanimoto(), k.MinMax()]
+    jobs = {
+        "16 columns": (np.abs(X), dense + prints),
+        "count fingerprints": (counts, prints),
+        "sparse count fingerprints": (sp.csr_array(counts), prints),
+    }
+    for name, (rows, kernels) in jobs.items():
+        functions = [Function(own, rows, coef[: rows.shape[0]]) for own in (k.RBF(3), *kernels)]
+        usual, *others = _in_turns([functools.partial(own, rows) for own in functions], 3)
+        for kernel, seconds in zip(kernels, others, strict=True):
+            yield f"{kernel} on {name}", seconds / usual
+
+
 def first_run_seconds():
     """Import, two fits and their predictions. The caller empties the cache of compiled loops."""
     start = time.perf_counter()
@@ -161,6 +188,8 @@ def main():
     own, built_in = own_kernel_seconds()
     times = f"{own / built_in:.2f} ({own:.3f} s, {built_in:.3f} s)"
     row("SVC on 8,000 x 10: a user's RBF over the built-in one", times, "at most 1.3")
+    for name, ratio in kernel_ratios():
+        row(f"{name}, over RBF's time", f"{ratio:.2f}", "at most 2")
     for name, columns in (("SVC", 300), ("KernelRidge", 10)):
         wait = f"{interrupt_seconds(name, columns):.2f} s"
         row(f"Ctrl-C in {name} on 60,000 x {columns}", wait, "at most 1 s")

@@ -1,10 +1,11 @@
-"""A fitted Auto model at work, beside CatBoost: one row, a new process, and a refit.
+"""A fitted Auto model at work, beside CatBoost: one row, a batch, a new process, and a refit.
 
 Run `python -m benchmarks.shipping DATA_FOLDER`, with the folder and the splits of
 `benchmarks.suite`. The new process has an empty cache of compiled loops.
 """
 
 import argparse
+import functools
 import os
 import statistics
 import subprocess
@@ -42,7 +43,7 @@ def fitted_peer(part, jobs):
     part, words = suite.for_catboost(part)
     kind = CatBoostRegressor if part.task == "regression" else CatBoostClassifier
     options = {"verbose": 0, "allow_writing_files": False, "thread_count": jobs or -1}
-    return kind(cat_features=words, **options).fit(part.X, part.y), part.X_test[:1]
+    return kind(cat_features=words, **options).fit(part.X, part.y), part.X_test
 
 
 def new_process(code):
@@ -67,8 +68,8 @@ def measure(name, options):
     # The first fit loads the compiled loops.
     model.fit(part.X, part.y).refit(part.X, part.y)
     fit, refit = seconds(lambda: model.fit(part.X, part.y)), seconds(lambda: model.refit(*part[:2]))
-    peer, peer_frame = fitted_peer(part, options.jobs)
-    frame = part.X_test[:1]
+    peer, peer_rows = fitted_peer(part, options.jobs)
+    frame, peer_frame = part.X_test[:1], peer_rows[:1]
     record, cells = frame.to_dict("records")[0], list(peer_frame.to_dict("records")[0].values())
     calls = [
         lambda: model.predict(frame),
@@ -76,10 +77,13 @@ def measure(name, options):
         lambda: peer.predict(peer_frame),
     ]
     from_frame, from_dict, theirs = (1e3 * median for median in medians(calls, _CALLS))
+    peer_batch = functools.partial(peer.predict, peer_rows, thread_count=options.jobs or -1)
+    batch, their_batch = medians([lambda: model.predict(part.X_test), peer_batch], _STARTS)
     own_start, peer_start = starts(model, record, peer, cells)
     row(
         name,
         *(f"{value:.2f}" for value in (from_frame, from_dict, theirs)),
+        f"{batch / their_batch:.1f}",
         f"{own_start:.2f} ({peer_start:.2f})",
         f"{refit:.2f} ({fit:.2f})",
     )
@@ -93,10 +97,12 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     one_row = "One row of a frame, ms", "As a dict", "CatBoost, of a frame"
-    heading("Table", *one_row, "Import, load and predict, s (CatBoost)", "Refit, s (fit)")
+    others = "Import, load and predict, s (CatBoost)", "Refit, s (fit)"
+    heading("Table", *one_row, "All test rows, over CatBoost's time", *others)
     for name in options.tables:
         measure(name, options)
-    print("\nTargets: one row as quick as CatBoost; a start in twice its time; a third of a fit.")
+    print("\nTargets: one row as quick as CatBoost; a batch and a start in twice its time;")
+    print("a refit in a third of a fit.")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ from gramian.bounds.screening import screened
 from gramian.data.table import Table
 from gramian.distributed.sampling import require_distributable
 from gramian.distributed.shards import ClusterShards
+from gramian.fitting.precision import in_single_if_close
 from gramian.fitting.solved import Solved, fit_solved
 from gramian.kernels import Kernel
 from gramian.kernels.notation.spec import as_kernel
@@ -332,6 +333,7 @@ class AutoModel(TableModel):
             if not (falling := monotone.violators(self.encoder_, self.estimator_, method.scores)):
                 break
             kernel, start = monotone.without(kernel, falling), self.estimator_.function_
+        self.estimator_.function_ = in_single_if_close(self.estimator_.function_, shards.runtime)
         self.plan_ = self.estimator_.plan_
         return shards, solved
 

@@ -96,10 +96,13 @@ class Formulas:
         matrix = np.empty((count, len(self._names)))
         for part in spans(count, max(_FEWEST_AT_ONCE, _CELLS_AT_ONCE // (1 + len(self._names)))):
             inputs = self._numbers(columns, part), self._codes(columns, part)
+            # Each feature is written whole, and the block is turned while it is in the cache.
+            block = np.empty((len(self._names), part.stop - part.start))
             with np.errstate(over="ignore", invalid="ignore"):
                 for looked_up, sources, formula, places in self._steps:
-                    matrix[part, places] = formula(inputs[looked_up][sources].T)
-            matrix[part][np.isnan(matrix[part])] = 0.0
+                    block[places] = formula(inputs[looked_up][sources].T).T
+            block[np.isnan(block)] = 0.0
+            matrix[part] = block.T
         encoded = PackedTable(self._names, matrix)
         if len(self._names) == len(self._features):
             return encoded

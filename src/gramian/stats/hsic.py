@@ -115,7 +115,7 @@ def _are_series(*variables: Centred) -> bool:
     alike, fading = [], []
     for centred in variables:
         near, *_, far = _diagonals(centred, order, lags) / (centred.largest or 1.0)
-        for found, terms in ((alike, near), (fading, np.sign(near - far))):
+        for found, terms in ((alike, near), (fading, near - far)):
             found.append(np.sign(near.sum()) * terms.sum() > _SERIAL * np.linalg.norm(terms) + 1e-9)
     return all(alike) and any(fading)
 

@@ -28,16 +28,8 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
         features += [f for f in encoder.features if f.name == known.feature and f not in features]
     sources = {feature.source for feature in features}
     columns = [column for column in encoder.columns if column.name in sources]
-    for column in columns:
-        if column.kind in ("text", "sequence"):
-            raise ValueError(
-                f"This model cannot be exported: it reads the {column.kind} in {column.name!r} "
-                "with a string kernel, which ONNX lacks. Fit it without that column."
-            )
-        if column.name in ("prediction", "probabilities", "unknown_level"):
-            raise ValueError(f"The column {column.name!r} has the name of an output. Rename it.")
-    require_exportable(function.kernel)
     inputs = [column_input(graph, column) for column in columns]
+    require_exportable(function.kernel)
     matrix, unknown = encoded(encoder, features, columns, inputs)
     names = [feature.name for feature in features]
 
