@@ -72,7 +72,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         sample = encoder.encode(cleaned[:: -(-len(table) // _MOST_STRINGS)])
         self._strings = [_components(kernel, sample) for kernel in kernels]
         self._encoder, self.n_features_in_ = encoder, len(encoder.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if has_words_for_names(X):
             self.feature_names_in_ = np.array(table.names, dtype=object)
         return self

@@ -93,10 +93,9 @@ def _measured(distance: Distance, arrays: Arrays) -> Array:
         return inner_products(a.matrix, b.matrix, arrays)
     if metric == ABSOLUTE and reach == np.inf and arrays.compiles:
         _, x, z = used_columns(a.matrix, b.matrix)
-        total, by_column = abs(x).sum(axis=1)[:, None] + abs(z).sum(axis=1), z.tocsc()
-        _less_overlaps(
-            *(_Lists(own.indptr, own.indices, own.data) for own in (x, by_column)), total
-        )
+        total = abs(x).sum(axis=1)[:, None] + abs(z).sum(axis=1)
+        rows, columns = (_Lists(own.indptr, own.indices, own.data) for own in (x, z.tocsc()))
+        _less_overlaps(rows, columns, total)
         return arrays.put(total.clip(0, out=total))
     if metric != SQUARED or not reach:
         total = arrays.put(np.zeros((a.matrix.shape[0], b.matrix.shape[0])))

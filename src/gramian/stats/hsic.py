@@ -112,7 +112,7 @@ def _are_series(*variables: Centred) -> bool:
     """
     order = np.arange(len(variables[0].shifts))
     lags = range(1, 1 + max(2, round(len(order) ** 0.5 / 2)))
-    alike, fading = [], []
+    alike, fading = list[bool](), list[bool]()
     for centred in variables:
         near, *_, far = _diagonals(centred, order, lags) / (centred.largest or 1.0)
         for found, terms in ((alike, near), (fading, near - far)):

@@ -110,7 +110,7 @@ def _wave(odd: bool, x: Operand) -> Operand:
     value = _polynomial(_wave_series(bits, odd), rest * rest)
     value = value * rest if odd else value
     # Adding to the highest bit flips the sign.
-    return (value.viewed(whole) + (shifted.viewed(whole) << bits - 1)).viewed(x.type.element)
+    return Operand.viewed(value.viewed(whole) + (shifted.viewed(whole) << bits - 1), x.type.element)
 
 
 sin, cos = functools.partial(_wave, True), functools.partial(_wave, False)
