@@ -27,7 +27,7 @@ def close(found, expected):
 @pytest.fixture
 def no_compiling(monkeypatch):
     monkeypatch.setattr(machine, "address_of", None)
-    monkeypatch.setattr(tape, "function", None)
+    monkeypatch.setattr(tape, "run", None)
 
 
 @pytest.mark.usefixtures("no_compiling")
