@@ -78,7 +78,8 @@ def test_every_kernel_on_numbers(kernel, exported):
 @pytest.mark.parametrize("name", MACHINES)
 def test_every_estimator(name, options, exported):
     model = fitted(name, X, SIGNAL, **options)
-    assert_agree(exported(model, {"X": NEW}), model, NEW)
+    # Coefficients of a tiny penalty cancel, and each runtime sums them in its own order.
+    assert_agree(exported(model, {"X": NEW}), model, NEW, 1e-6)
 
 
 @pytest.mark.parametrize("labels", [SIGNAL > 0.8, np.arange(60) % 5 * 10, np.sign(SIGNAL - 0.8)])
