@@ -5,6 +5,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from command_line import gramian, saved
+from search_length import search_steps
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -141,8 +142,25 @@ def test_the_exported_model_tells_known_patients_from_new_ones(clinic, tmp_path)
     gm.export_onnx(clinic, path := tmp_path / "model.onnx")
     X = pd.concat([patients(80, 1), patients(20, 1, first=100)]).drop(columns="y")
     feed = {name: X[[name]].to_numpy(float) for name in X}
+    feed["patient_id"] = X[["patient_id"]].to_numpy().astype(str).astype(object)
     (found,) = onnxruntime.InferenceSession(path).run(["probabilities"], feed)
     assert found == pytest.approx(clinic.predict_proba(X), abs=1e-4)
+
+
+def test_intervals_cover_new_patients_and_stay_narrow_for_known_ones():
+    def visits(count, first, seed):
+        frame, noise = (
+            patients(count, 4, first),
+            np.random.default_rng(seed).normal(size=(2, 4 * count)),
+        )
+        level = np.random.default_rng(first + 1).normal(size=count).repeat(4)
+        return parted(frame.assign(day=noise[0], y=frame["height"] + level + 0.1 * noise[1]))
+
+    with search_steps(30):
+        model = gm.AutoRegressor().fit(*visits(80, 0, 0))
+    for (X, y), widest in ((visits(200, 1000, 1), 8), (visits(80, 0, 2), 1.5)):
+        low, high = model.predict_interval(X).T
+        assert np.mean((low <= y) & (y <= high)) > 0.8 and np.mean(high - low) < widest
 
 
 def test_later_rows_are_grouped_by_the_column_of_the_fit(clinic):

@@ -36,7 +36,7 @@ from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate
 from gramian.bounds.copies import counted_once
 from gramian.bounds.held_out import HeldOut
-from gramian.bounds.overlap import DIGESTS_KEPT, merged, row_digests, trained_on
+from gramian.bounds.overlap import trained_on
 from gramian.bounds.screening import screened
 from gramian.data.table import Table
 from gramian.distributed.sampling import require_distributable
@@ -160,37 +160,7 @@ class AutoModel(TableModel):
             ValueError: If what carries over would be far off, as when the weights are omitted.
         """
         check_is_fitted(self)
-        if on_cluster(X):
-            require_distributable(self.model, exact=self.estimator_.rank is None)
-        exposure = self._exposure_again(exposure)
-        first = refit.to_start_from(self, X, y, sample_weight, exposure)
-        rows = X if on_cluster(X) else first.encoder_.read(X, *first._reading(), warn=False)
-        if isinstance(exposure, str) and not on_cluster(X):
-            exposure = exposure_in(X, exposure, len(rows))
-        with self._runtime() as runtime, Budget(runtime) as budget:
-            splitter = Splitter(
-                0, is_classifier(self), runtime, generator(0), first.encoder_, exposure
-            )
-            split = splitter(rows, y, None, sample_weight, None)
-            refit.require_like_the_fit(self, split)
-            model, local = first._as_certified(), split.local
-            model.encoder_ = refit.encoder_for(first, local.rows)
-            model.choices_ += (f"Refitted on {split.training.size:,} rows.",)
-            budget.reserve(model.encoder_, local, 0)
-            model._adapt(local, runtime)
-            model._solve_again(split.training)
-            refit.require_claims_to_carry(model, local)
-        # The first rows still made the encoding and the kernel.
-        model.training_digests_ = merged(
-            model.training_digests_, first.__gramian_record__().digests
-        )
-        if first._grouping and not on_cluster(X) and (seen := first._grouping.cells(X)) is not None:
-            model._grouping = first._grouping.having_seen(seen)
-        model.holdout_status_ = "estimate"
-        for name, value in vars(first).items():
-            if isinstance(value, Certificate) and name != "backtest_":
-                setattr(model, name, model._with_status(value))
-        return model
+        return refit.refitted(self, X, y, sample_weight, self._exposure_again(exposure))
 
     def recalibrate(
         self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, exposure: Any = None
@@ -272,7 +242,7 @@ class AutoModel(TableModel):
         self._certify(backtest.run(self, split, forecast.clock_of(sample), budget) or split.held)
         self.choices_ += tuple(counted_once(len(split.copies)))
         if split.grouping and not split.grouping.given and len(split.held):
-            self._learn_known(split, budget.runtime)
+            refit.learn_known(self, split, budget.runtime)
 
     def _check(self, split: Split) -> None:
         """Refuse, or warn of, what is amiss in the rows. Nothing is chosen from them here."""
@@ -348,27 +318,6 @@ class AutoModel(TableModel):
         self._latest = clock, ranges.ranges_of(self.encoder_)[clock][1]
         self.encoder_ = ranges.following_trend(self.encoder_, clock, cleaned, self._scores)
 
-    def _learn_known(self, split: Split, runtime: Runtime) -> None:
-        """Solve on all rows, for rows of their groups. Those of new ones keep what is certified."""
-        assert split.grouping is not None
-        column, local, held = split.grouping.column, split.local, replace(split.held, groups=None)
-        named = self.encoder_.only(self.encoder_.names(["raw", "code"]))
-        if not (names := [feature.name for feature in named.features if feature.source == column]):
-            return
-        # The scale and the classes are those of the training rows.
-        if is_classifier(self):
-            held = held[np.isin(held.y, local.y)]
-        else:
-            held = replace(held, y=held.y.clip(local.y.min(), local.y.max()))
-        rows = local.joined(held)
-        self.encoder_ = self.encoder_.with_levels_of(held.rows)
-        twin = copy.copy(self)
-        twin._solve_again(rows.shards(runtime))
-        values = np.unique(self.encoder_.only(names).encode(rows.rows).column(names[0]))
-        digests = row_digests(split.held.rows)[:DIGESTS_KEPT].copy()
-        self._known = KnownGroups(twin.estimator_, names[0], values, digests)
-        self.choices_ += (f"Rows of a known {column!r} are answered from all {len(rows):,} rows.",)
-
     def _describe(self, sample: Sample, budget: Budget) -> None:
         self.columns_ = {column.name: column.kind for column in self.encoder_.columns}
         read = self.encoder_.read_by(self.kernel_)
@@ -414,6 +363,10 @@ class AutoModel(TableModel):
         self, sample: Sample, budget: Budget, shards: Shards, solved: Solved | None
     ) -> None:
         """Learn what there is to learn from the fitted estimator and the rows that it was given."""
+
+    def _knowing(self, known: KnownGroups, twin: Self) -> KnownGroups:
+        """With what else is needed of the `twin` that was solved on all rows."""
+        return known
 
     def _adapt(self, local: Labelled, runtime: Runtime) -> None:
         """Make ready to be refitted on such cleaned rows."""

@@ -14,14 +14,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gramian.bounds.record import Grouping
 from gramian.data.cells import Cells
 from gramian.data.cleaning import Cleaner
 from gramian.data.columns import IDENTIFIER_NAME, describe
 from gramian.data.features import spaced
 from gramian.data.hashing import Hashes
-from gramian.data.table import Table
+from gramian.data.table import Table, declared_category
 from gramian.runtime import Floats
 
 _PERSON = re.compile(
@@ -112,19 +112,34 @@ def _kind(table: Table, name: str) -> str:
     return describe(Cleaner(table), name, table.column(name))[0].kind
 
 
+def with_labels(table: Table, grouping: Grouping) -> Table:
+    """An identifier's numbers as levels. New ones lie beyond the old, and held-out ones between."""
+    name = grouping.column
+    if name not in table.columns or (grouping.given and not _is_named(name)):
+        return table
+    if Cleaner(table).plain(values := table.column(name)) is None:
+        return table
+    return Table(table.columns | {name: declared_category(values)}, table.origin)
+
+
 @dataclass(frozen=True, eq=False)
 class KnownGroups:
     """The estimator that was solved on all rows, the held-out ones too.
 
     Attributes:
-        values: Those of `feature` in the rows that it answers for.
+        feature: The code of a row's group, which is 0 for a new one and `unnamed` for none.
         digests: The smallest hashes of the held-out rows.
+        intervals: A regressor's interval model, with the variance that all rows leave.
+        narrowing: The training rows' left-out errors, over those of new groups.
     """
 
     estimator: Any
     feature: str
-    values: Floats
+    unnamed: float
     digests: Hashes
+    intervals: Any = None
+    narrowing: float = 1.0
 
-    def has(self, rows: Table) -> NDArray[np.bool_]:
-        return np.isin(rows.column(self.feature), self.values)
+    def has(self, codes: Any) -> Any:
+        """It runs on the values of an ONNX graph too."""
+        return np.abs(codes * (codes - self.unnamed)) >= 0.5

@@ -1,4 +1,4 @@
-"""Whether the rows of a `refit` go with those of the fit, and what to do if they do not."""
+"""Solving on more rows than a model was certified on, and whether its claims then carry over."""
 
 from __future__ import annotations
 
@@ -9,15 +9,21 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
-from gramian.auto.sample import Labelled
-from gramian.auto.split import Split, on_cluster
+from gramian.auto.budget import Budget
+from gramian.auto.identifiers import KnownGroups
+from gramian.auto.sample import Labelled, exposure_in
+from gramian.auto.split import Split, Splitter, generator, on_cluster
+from gramian.bounds import Certificate
+from gramian.bounds.overlap import DIGESTS_KEPT, merged, recognised, row_digests
 from gramian.data.cells import Cells
 from gramian.data.frames import as_table
 from gramian.data.summary import Summary, measured
 from gramian.data.table import Table
+from gramian.distributed.sampling import require_distributable
 from gramian.kernels.structured.tables import Encoder
+from gramian.runtime import Runtime
 
 if TYPE_CHECKING:
     from gramian.auto.base import AutoModel
@@ -36,7 +42,60 @@ def are_weighted(rows: Labelled) -> bool:
     return rows.weights is not None and bool(np.ptp(rows.weights))
 
 
-def to_start_from(model: Model, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Model:
+def learn_known(model: AutoModel, split: Split, runtime: Runtime) -> None:
+    """Solve on all rows, for rows of their groups. Those of new ones keep what is certified."""
+    assert split.grouping is not None
+    column, local, held = split.grouping.column, split.local, replace(split.held, groups=None)
+    encoder = model.encoder_.with_levels_of(held.rows)
+    code = next((f for f in encoder.features if (f.source, f.view) == (column, "code")), None)
+    if code is None:  # Next to no rows share it, and so it goes unused.
+        return
+    # The scale and the classes are those of the training rows.
+    if is_classifier(model):
+        held = held[np.isin(held.y, local.y)]
+    else:
+        held = replace(held, y=held.y.clip(local.y.min(), local.y.max()))
+    model.encoder_, rows = encoder, local.joined(held)
+    twin = copy.copy(model)
+    twin._solve_again(rows.shards(runtime))
+    unnamed = code.levels.index(None) + 1.0 if None in code.levels else 0.0
+    digests = row_digests(split.held.rows)[:DIGESTS_KEPT].copy()
+    model._known = model._knowing(KnownGroups(twin.estimator_, code.name, unnamed, digests), twin)
+    model.choices_ += (f"Rows of a known {column!r} are answered from all {len(rows):,} rows.",)
+
+
+def refitted(fitted: Model, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Model:
+    if on_cluster(X):
+        require_distributable(fitted.model, exact=fitted.estimator_.rank is None)
+    first = _to_start_from(fitted, X, y, sample_weight, exposure)
+    rows = X if on_cluster(X) else first.encoder_.read(X, *first._reading(), warn=False)
+    if isinstance(exposure, str) and not on_cluster(X):
+        exposure = exposure_in(X, exposure, len(rows))
+    with fitted._runtime() as runtime, Budget(runtime) as budget:
+        splitter = Splitter(
+            0, is_classifier(fitted), runtime, generator(0), first.encoder_, exposure
+        )
+        split = splitter(rows, y, None, sample_weight, None)
+        _require_like_the_fit(fitted, split)
+        model, local = first._as_certified(), split.local
+        model.encoder_ = _encoder_for(first, local.rows)
+        model.choices_ += (f"Refitted on {split.training.size:,} rows.",)
+        budget.reserve(model.encoder_, local, 0)
+        model._adapt(local, runtime)
+        model._solve_again(split.training)
+        _require_claims_to_carry(model, local)
+    # The first rows still made the encoding and the kernel.
+    model.training_digests_ = merged(model.training_digests_, first.__gramian_record__().digests)
+    if first._grouping and not on_cluster(X) and (seen := first._grouping.cells(X)) is not None:
+        model._grouping = first._grouping.having_seen(seen)
+    model.holdout_status_ = "estimate"
+    for name, value in vars(first).items():
+        if isinstance(value, Certificate) and name != "backtest_":
+            setattr(model, name, model._with_status(value))
+    return model
+
+
+def _to_start_from(model: Model, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Model:
     """The model itself, or a new fit if its kernel cannot tell much of these rows apart."""
     if on_cluster(X) or not (column := _with_new_levels(model, X)):
         return model
@@ -44,6 +103,11 @@ def to_start_from(model: Model, X: Any, y: Any, sample_weight: Any, exposure: An
     groups = grouping.cells(X) if grouping and grouping.given else None
     time = model._latest[0] if model._timed and model._latest else None
     grouped = grouping.given if grouping else model._holdout_groups is not None
+    if grouped and groups is None:
+        # Among the fit's own rows, such a level is merely one of a held-out group.
+        equal, _, trained, _ = recognised(model, X)
+        if len(equal) <= 1.05 * trained + len(model.holdout_rows_):
+            return model
     if (grouped and groups is None) or (model._timed and not time):
         raise ValueError(
             f"Many rows have a {column!r} that no training row had. To learn that takes a new fit, "
@@ -71,7 +135,7 @@ def _with_new_levels(model: AutoModel, X: Any) -> str | None:
     return None
 
 
-def encoder_for(model: AutoModel, cleaned: Table) -> Encoder:
+def _encoder_for(model: AutoModel, cleaned: Table) -> Encoder:
     """One that knows the levels of these rows too, and expects later rows to be like them."""
     encoder = model.encoder_.with_levels_of(cleaned)
     columns = (column for column in encoder.columns if column.name in encoder.summaries)
@@ -79,7 +143,7 @@ def encoder_for(model: AutoModel, cleaned: Table) -> Encoder:
     return replace(encoder, summaries=summaries)
 
 
-def require_like_the_fit(model: AutoModel, split: Split) -> None:
+def _require_like_the_fit(model: AutoModel, split: Split) -> None:
     if model._weighted is not None and model._weighted != are_weighted(split.local):
         had, has = ("had", "none") if model._weighted else ("had no", "some")
         raise ValueError(
@@ -94,7 +158,7 @@ def require_like_the_fit(model: AutoModel, split: Split) -> None:
         )
 
 
-def require_claims_to_carry(model: AutoModel, local: Labelled) -> None:
+def _require_claims_to_carry(model: AutoModel, local: Labelled) -> None:
     """The rows that a model was solved on flatter it. If even they break its bound, it is void."""
     if (carried := model.certificate_) is None:
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
 from gramian.auto.dispersion import Dispersion
 from gramian.auto.forecast import COVERAGE, Widening
+from gramian.auto.identifiers import KnownGroups
 from gramian.auto.intervals import IntervalModel, estimated_radius, optimism
 from gramian.auto.quantiles import FEWEST_HELD, NO_QUANTILES, kept_errors, quantiles_of
 from gramian.auto.sample import Labelled, Sample
@@ -135,7 +136,17 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return self._scale.backward(self._scores(rows))
 
     def _expected_with_sizes(self, rows: Table) -> Floats:
-        return np.column_stack([self._expected(rows), self._intervals.sizes(rows, self._runtime())])
+        sizes = self._intervals.sizes(rows, self._runtime())
+        if self._known and (known := self._are_known(rows)).any():
+            own = self._known.intervals.sizes(rows[known], self._runtime())
+            sizes[known] = self._known.narrowing * own
+        return np.column_stack([self._expected(rows), sizes])
+
+    def _knowing(self, known: KnownGroups, twin: Self) -> KnownGroups:
+        """The held-out groups size the intervals of new ones. Left-out rows show the others'."""
+        radius = self._held_out_radius(COVERAGE)
+        narrowing = self._usual_radius() / radius if 0 < radius < np.inf else 1.0
+        return dataclasses.replace(known, intervals=twin._intervals, narrowing=narrowing)
 
     def _with_other_courses(self, X: Any, exposure: Any) -> Floats:
         """Four rows: the same two, and how far each end moves beyond the training range."""

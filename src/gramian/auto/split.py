@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from gramian.auto import budget
-from gramian.auto.identifiers import comparable, named_identifier, shared_identifier
+from gramian.auto.identifiers import comparable, named_identifier, shared_identifier, with_labels
 from gramian.auto.landmarks import MOST_EXACT_ROWS
 from gramian.auto.sample import Labelled, cleaned, exposure_in, first_times
 from gramian.bounds.checks import group_codes
@@ -129,7 +129,7 @@ def _divided(rows: Labelled, holdout: Any, rng: np.random.Generator) -> _Sides:
     free = rows.groups is None and rows.times is None
     grouped = rows.groups is not None or (free and named_identifier(rows.rows) is not None)
     originals = _repeats(rows).originals(grouped)
-    kept = np.unique(originals)
+    kept = np.flatnonzero(originals == np.arange(len(rows)))
     rows = rows if len(kept) == len(rows) else rows[kept]
     groups = rows.groups
     if identifier := shared_identifier(rows.rows) if free else None:
@@ -231,18 +231,21 @@ class Splitter:
         _require_enough(len(sides.training))
         if rows.times is not None:
             _require_later_groups(rows.times, rows.groups)
+        grouping = Grouping(sides.identifier, False) if sides.identifier else None
+        if grouping:
+            grouping = grouping.having_seen(table.column(grouping.column)[places])
+        elif groups is not None:
+            grouping = _given_grouping(table, groups, places[sides.training])
+        if grouping and self.encoder is None:
+            rows.rows = with_labels(rows.rows, grouping)
         whole = len(sides.training) == len(rows)
         encoder, rows.rows = self._read(rows.rows, None if whole else sides.training)
         local = rows if whole else rows[sides.training]
 
         copies = places[sides.originals != np.arange(len(rows))]
-        grouping, notes = None, counted_once(len(copies))
-        if sides.identifier:
-            grouping = Grouping(sides.identifier, False)
-            grouping = grouping.having_seen(table.column(sides.identifier)[places])
-            notes.append(new_groups(sides.identifier))
-        elif groups is not None:
-            grouping = _given_grouping(table, groups, places[sides.training])
+        notes = counted_once(len(copies)) + [
+            new_groups(name) for name in [sides.identifier] if name
+        ]
         held = replace(rows[sides.held], groups=sides.groups)
         positions = places[np.isin(sides.originals, sides.held)]
         training, own = local.shards(self.runtime), places[sides.training]

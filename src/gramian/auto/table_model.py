@@ -139,7 +139,7 @@ class TableModel(BaseEstimator):
 
     def _routed(self, rows: Table, scores: Callable[[Any, Table], Floats]) -> Floats:
         """The `scores` of encoded rows, each by the estimator that answers for its group."""
-        if self._known is None or not (known := self._known.has(rows)).any():
+        if self._known is None or not (known := self._are_known(rows)).any():
             return scores(self._fitted_estimator(), rows)
         theirs = scores(self._fitted_estimator(self._known.estimator), rows[known])
         found = np.empty((len(rows), *theirs.shape[1:]))
@@ -147,6 +147,9 @@ class TableModel(BaseEstimator):
         if not known.all():
             found[~known] = scores(self._fitted_estimator(), rows[~known])
         return found
+
+    def _are_known(self, rows: Table) -> Any:
+        return self._known and self._known.has(rows.column(self._known.feature))
 
     def _as_certified(self) -> Self:
         """The model that takes every group for a new one, and so has not seen the held-out rows."""

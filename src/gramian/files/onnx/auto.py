@@ -10,14 +10,11 @@ from typing import Any
 import numpy as np
 
 from gramian.auto import AutoClassifier
-from gramian.data.table import Table
 from gramian.estimators import KernelFDA
 from gramian.export.columns import column_input, encoded
 from gramian.export.estimators import class_scores, labels
 from gramian.export.graph import Graph, Value, require_finite, row_sums
 from gramian.export.kernels import function_values, require_exportable
-from gramian.kernels import Hamming
-from gramian.rkhs import Function
 
 
 def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
@@ -42,9 +39,8 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
 
     found = answers(model.estimator_)
     if known:
-        groups = Table(dict.fromkeys(names, known.values))
-        same = Function(Hamming(1e-3).on(known.feature), groups, np.ones(len(groups)))
-        found = np.where(function_values(same, matrix) >= 0.5, answers(known.estimator), found)
+        codes = matrix.take([names.index(known.feature)], 1)
+        found = np.where(known.has(codes), answers(known.estimator), found)
     marks = {"unknown_level": functools.reduce(operator.or_, unknown)} if unknown else {}
     if isinstance(model, AutoClassifier):
         return inputs, _decided(model, found) | marks

@@ -62,7 +62,9 @@ TYPES: dict[str, Record] = {
     ),
     "Grouping": Record("bounds.record.Grouping", "column given seen", since=3),
     "KnownGroups": Record(
-        "auto.identifiers.KnownGroups", "estimator feature values digests", since=3
+        "auto.identifiers.KnownGroups",
+        "estimator feature unnamed digests intervals narrowing",
+        since=3,
     ),
     "Encoder": Record(
         "kernels.structured.tables.Encoder",
