@@ -12,6 +12,7 @@ from scipy.special import log_softmax, softmax
 from gramian.bounds import conformal_radius
 from gramian.bounds.counting import Counting
 from gramian.bounds.scoring import some
+from gramian.bounds.segments import Segments
 from gramian.data.cautions import warn
 from gramian.data.hashing import Hashes
 from gramian.runtime import Floats, Indices
@@ -78,6 +79,7 @@ class CalibrationSet:
         probabilities: A column for each class that it was trained on, if there are two.
         notes: What `certify` noticed about the rows.
         digests: Their hashes, by which a threshold that they chose knows them again.
+        segments: Theirs by each column of few levels, if there are two classes.
     """
 
     codes: Indices
@@ -86,6 +88,7 @@ class CalibrationSet:
     weights: Floats | None
     notes: tuple[str, ...] = ()
     digests: Hashes | None = None
+    segments: dict[str, Segments] | None = None
 
     def counting(self) -> Counting:
         return Counting.of(len(self.codes), self.groups, self.weights)

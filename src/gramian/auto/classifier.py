@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import thresholds
+from gramian.auto import segments, thresholds
 from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
 from gramian.auto.calibration import (
@@ -61,6 +61,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             can. `fit` raises a `ValueError` if the held-out rows cannot back either promise.
         cost: Or how many false alarms one miss is worth. The threshold is 1 / (1 + cost).
         positive: The label to flag. By default it is the rarer of the two.
+        by: A column's name. Each of its levels then gets a threshold and a promise of its own, and
+            all the promises hold together.
 
     Attributes:
         classes_: The labels, sorted.
@@ -69,6 +71,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         balanced_certificate_: That on each class's error and on their mean, or None.
         positive_: With two classes, `positive`, or else the rarer one.
         threshold_: The probability from which `positive_` is predicted, or None.
+        segment_thresholds_: With `by`, that of each segment that has a promise. Any other segment
+            has `threshold_`, which is the most cautious of them.
 
     Examples:
         >>> from sklearn.datasets import load_iris
@@ -84,13 +88,14 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     precision: float | None = None
     cost: float | None = None
     positive: Any = None
+    by: str | None = None
 
     _models = ("auto", "ridge", "svm", "fda")
 
     @lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class of each row, unless `class_weight` or a threshold moves it."""
-        return self._predicted(self.predict_proba(X))
+        return np.asarray(self.classes_[self._decided(self.predict_proba(X), X)])
 
     @lazily
     def predict_proba(self, X: Any) -> Floats:
@@ -126,7 +131,9 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             sets[:, self._trained] = shares[:, self._trained] >= np.outer(
                 self._in_batches(X, self._leniency), least[self._trained]
             )
-        sets[np.arange(len(sets)), self._decided(shares)] |= ~(sets.any(axis=1) & bool(per_class))
+        sets[np.arange(len(sets)), self._decided(shares, X)] |= ~(
+            sets.any(axis=1) & bool(per_class)
+        )
         return np.asarray(sets)
 
     def with_threshold(
@@ -136,6 +143,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         precision: float | None = None,
         cost: float | None = None,
         positive: Any = None,
+        by: str | None = None,
     ) -> Self:
         """A copy with these arguments, as if it had been fitted with them. Nothing is solved again.
 
@@ -146,7 +154,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 promise. The message says how many it takes.
         """
         check_is_fitted(self)
-        rule = copy.copy(self).set_params(recall=recall, precision=precision, cost=cost)
+        rule = copy.copy(self).set_params(recall=recall, precision=precision, cost=cost, by=by)
         if thresholds.aim_of(rule) is None:
             raise ValueError(thresholds.ONE_AIM)
         rule.positive = self.positive if positive is None else positive
@@ -165,14 +173,14 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         """The positions in `classes_` of those that have a training row."""
         return np.asarray(self.estimator_.classes_)
 
-    def _decided(self, shares: Floats) -> Indices:
-        """The position in `classes_` of each row's prediction."""
+    def _decided(self, shares: Floats, X: Any = None) -> Indices:
+        """The position in `classes_` of each row's prediction. X shows the rows' segments."""
         if self.threshold_ is None:
             return np.asarray((shares * self.class_weight_).argmax(axis=1))
         code = self.classes_.tolist().index(self.positive_)
         others = self._trained[self._trained != code]
         likeliest = others[shares[:, others].argmax(axis=1)]
-        return np.asarray(np.where(shares[:, code] >= self.threshold_, code, likeliest))
+        return np.asarray(np.where(shares[:, code] >= thresholds.of_rows(self, X), code, likeliest))
 
     def _answers(self, rows: Labelled) -> Floats:
         return np.asarray(self.predict_proba(rows.rows))
@@ -261,6 +269,9 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             )
         if self.positive is not None or thresholds.aim_of(self):
             thresholds.require_flaggable(trained, self.positive)
+        if self.by is not None:
+            column = segments.column_of(self, self.by)
+            segments.segments_of(column, split.local.rows.column(column.name))
         super()._check(split)
 
     def _select(self, sample: Sample, y: NDArray[Any], options: Options, budget: Budget) -> Found:
@@ -271,6 +282,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         if self.positive is not None:
             self.positive_ = trained.tolist()[trained.tolist().index(self.positive)]
         self.threshold_: float | None = None
+        self.segment_thresholds_: dict[str, float] = {}
         self._widening: Widening | None = None
         self._aim: tuple[str, float] | None = None
         chosen = select(Classification(sample, options, budget))
@@ -334,13 +346,17 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         pair = shares[:, trained] if len(trained) == 2 else None
         notes = tuple(note for note in self.certificate_.notes if not note.startswith(NEVER_SEEN))
         digests = None if pair is None else row_digests(held.rows)[:DIGESTS_KEPT].copy()
+        by = None if pair is None else segments.kept(self, held.rows, self.by)
         self._calibration_set = CalibrationSet(
-            codes, pair, held.groups, held.weights, notes, digests
+            codes, pair, held.groups, held.weights, notes, digests, by
         )
         self._holdout_scores = np.where(codes < 0, np.inf, -shares[np.arange(len(codes)), codes])
 
         members = {label: codes == code for label, code in zip(classes, trained, strict=True)}
-        wrong, counting = self._decided(shares) != codes, self._calibration_set.counting()
+        wrong, counting = (
+            self._decided(shares, held.rows) != codes,
+            self._calibration_set.counting(),
+        )
         left_out = never_seen(held.y[codes < 0].tolist())
         balanced = claims.balanced_error(wrong, members, self.delta, counting)
         self.balanced_certificate_ = self._stated(balanced, *left_out)

@@ -138,6 +138,8 @@ def _numbers(features: list[Feature], seen: dict[Any, NDArray[Any]]) -> Floats:
 def _in_own_units(column: Column, cleaned: NDArray[Any]) -> NDArray[Any]:
     if column.kind == "vector":
         return object_array(list(cleaned))
+    if column.kind == "category":
+        return object_array([level and column.spelt(level) for level in cleaned.tolist()])
     if column.kind not in ("boolean", "date", "time"):
         return cleaned
     shown, known = np.full(len(cleaned), None), ~np.isnan(cleaned)

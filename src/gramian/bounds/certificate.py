@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gramian.data.words import counted
+from gramian.data.words import counted, listed
 
 _NAMES = {
     "error": "error",
@@ -17,6 +17,7 @@ _NAMES = {
     "clipped_rmse": "RMSE",
     "residual": "mean residual",
 }
+_AT_LEAST = {"missed": "recall", "false_flags": "precision", "uncovered": "coverage"}
 _IN_OWN_UNITS = ("absolute_error", "clipped_rmse", "residual", "cost")
 _CAVEATS = {
     "backtest": "Rows in time order are not independent draws, so nothing is guaranteed. The "
@@ -65,6 +66,9 @@ class Certificate:
         period: The dates to which the claim is limited, in words, if the model relies on one.
         backtest: Then, what rolling origins showed of later rows. Its `details` have their number
             (`origins`), the `mean_error`, and the `naive_error` of repeating a past target.
+        by: The column whose levels are the segments, or None.
+        per_segment: Then a certificate for each. They all hold at once, and `bound` is the worst
+            of them. One with too few rows is `vacuous`, is left out of that, and has a note.
 
     Examples:
         >>> print(Certificate(bound=0.04204, observed=0.025, rows=400, delta=0.05))
@@ -87,6 +91,8 @@ class Certificate:
     positive: Any = None
     period: str | None = None
     backtest: Certificate | None = None
+    by: str | None = None
+    per_segment: dict[str, Certificate] = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:
         about = "about " * (self.status != "certificate")
@@ -94,7 +100,10 @@ class Certificate:
             f"  {label}: error at most {about}{_percent(part.bound, up=True)} ({part._evidence()})"
             for label, part in self.per_class.items()
         ]
-        return "\n".join([" ".join([self.sentence, *self.notes]), *classes, *self._beside()])
+        segments = [f"  {name}: {part.in_brief()}" for name, part in self.per_segment.items()]
+        return "\n".join(
+            [" ".join([self.sentence, *self.notes]), *classes, *segments, *self._beside()]
+        )
 
     @property
     def sentence(self) -> str:
@@ -109,7 +118,7 @@ class Certificate:
                 f"({self.rows:,}{self._in_groups()}) to cover {_exact_percent(self.coverage or 0)} "
                 f"of new errors{' ' * sure}{confidence * sure}."
             )
-        claim = self._claim()
+        claim = self._in_each() + self._claim()
         ending = ": vacuous, since every model meets it." if self.vacuous else "."
         if sure:
             return f"{claim[0].upper()}{claim[1:]}, {confidence} ({self._evidence()}){ending}"
@@ -120,6 +129,20 @@ class Certificate:
             return said + ending
         own, naive = (self.figure(self.details[name]) for name in ("mean_error", "naive_error"))
         return f"{said}{ending} The mean error was {own}, and that of a naive forecast {naive}."
+
+    def in_brief(self) -> str:
+        """A segment's bound and its evidence, or why it has none."""
+        if self.vacuous:
+            return " ".join([f"no bound ({self._evidence()}).", *self.notes])
+        if self.loss in _AT_LEAST:
+            return f"{_AT_LEAST[self.loss]} at least {self.at_least()} ({self._evidence()})"
+        name = _NAMES.get(self.loss) or self.loss.replace("_", " ")
+        return f"{name} at most {self.figure(self.bound, up=True)} ({self._evidence()})"
+
+    def without_bound(self, *reasons: str) -> Certificate:
+        """The same observations, with the bound that every model meets."""
+        largest = math.inf if self.loss in _IN_OWN_UNITS else 1.0
+        return replace(self, bound=largest, vacuous=True, notes=(*self.notes, *reasons))
 
     def figure(self, value: float, up: bool = False) -> str:
         """A value of `loss`, as the sentence writes it. Round a bound `up`, to keep it true."""
@@ -137,14 +160,12 @@ class Certificate:
             return self
         if status not in _CAVEATS:
             raise ValueError(f'status must be "backtest", "estimate" or "void", not {status!r}.')
-        void, largest = status == "void", math.inf if self.loss in _IN_OWN_UNITS else 1.0
         return replace(
-            self,
-            bound=largest if void else self.bound,
-            vacuous=void or self.vacuous,
+            self.without_bound() if status == "void" else self,
             status=status,
             assumptions=(_CAVEATS[status],),
             per_class={label: part.with_status(status) for label, part in self.per_class.items()},
+            per_segment={name: part.with_status(status) for name, part in self.per_segment.items()},
         )
 
     def _repr_html_(self) -> str:
@@ -156,6 +177,8 @@ class Certificate:
             for label, c in self.per_class.items()
         ]
         table = f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>" if self.per_class else ""
+        segments = (f"{name}: {part.in_brief()}" for name, part in self.per_segment.items())
+        table += f"<ul>{wrap('li', *segments)}</ul>" * bool(self.per_segment)
         return (
             f"<div><p>{wrap('strong', self.sentence)}</p>"
             f"{wrap('p', *self.notes, *self._beside())}{table}"
@@ -165,6 +188,13 @@ class Certificate:
 
     def _beside(self) -> list[str]:
         return [self.backtest.sentence] if self.backtest else []
+
+    def _in_each(self) -> str:
+        if not self.per_segment:
+            return ""
+        lacking = [name for name, part in self.per_segment.items() if part.vacuous]
+        but = f" but {listed(lacking, 3)}" * (bool(lacking) and not self.vacuous)
+        return f"for each {self.by!r}{but}: "
 
     def _claim(self) -> str:
         bound = self.figure(self.bound, up=True)
@@ -195,6 +225,7 @@ class Certificate:
         rows += " by weight" * ("heaviest" in self.details)
         flags = f"flags {_percent(self.details['flagged'])} of {rows}"
         labelled = f"labelled {self.positive!r}"
+        flags += " in all" * bool(self.per_segment)
         if self.loss == "missed":
             return f"{flags}, and catches at least {self.at_least()} of those {labelled}"
         if self.loss == "false_flags":

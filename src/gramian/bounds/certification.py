@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from gramian.bounds import training
@@ -9,7 +10,10 @@ from gramian.bounds.certificate import Certificate
 from gramian.bounds.held_out import HeldOut
 from gramian.bounds.scoring import kind_of
 from gramian.bounds.screening import screened
+from gramian.bounds.segments import Segments
+from gramian.data.frames import as_table
 from gramian.data.rows import require_local
+from gramian.data.weights import require_length
 from gramian.runtime.arguments import positive, probability
 
 _KINDS = {
@@ -41,6 +45,7 @@ def certify(
     reference: Any = None,
     unlabelled: Any = None,
     sample_weight: Any = None,
+    by: Any = None,
 ) -> Certificate:
     """Bound how wrong a fitted model is on new rows.
 
@@ -72,6 +77,8 @@ def certify(
         unlabelled: For "refit": more rows like X, which neither model has seen.
         sample_weight: How much each row counts. The bound is then on the weighted loss, over new
             rows that weigh no more than the heaviest of these. Uneven weights widen it.
+        by: A column's name, or a segment for each row. With "held_out" and "coverage", the result
+            then has a bound for each segment in `per_segment`, and all hold together.
 
     Raises:
         ValueError: If a condition of the method is known to fail. The message gives the reason.
@@ -90,14 +97,20 @@ def certify(
     """
     delta, coverage = probability("delta", delta), probability("coverage", coverage)
     kind = kind_of(model)
-    for data in (X, y, groups, unlabelled, sample_weight):
+    for data in (X, y, groups, unlabelled, sample_weight, by):
         require_local(data)
     _check_method(method, kind, y)
     _check_extras(method, "clipped", clip=clip)
     _check_extras(method, "refit", reference=reference, unlabelled=unlabelled)
+    if by is not None and (method not in ("held_out", "coverage") or kind == "components"):
+        raise ValueError("by= applies to predictions, with method='held_out' or 'coverage'.")
+    segments = None if by is None else Segments.of(X, by)
     if method not in training.METHODS:
         model, refitted = (reference, model) if method == "refit" else (model, None)
         new = screened(model, X, y, groups, sample_weight)
+        if segments and new.places is not None:
+            require_length("by", len(segments.codes), len(as_table(X)))
+            segments = replace(segments, codes=segments.codes[new.places])
         X, y, groups, sample_weight = new.X, new.y, new.groups, new.sample_weight
     if groups is not None and method in ("refit", *training.METHODS):
         raise ValueError(f"method={method!r} needs independent rows, so it takes no groups.")
@@ -105,7 +118,7 @@ def certify(
         raise ValueError(f"method={method!r} counts each row once, so it takes no sample_weight.")
     if method in training.METHODS:
         return training.certify_training_rows(model, X, y, delta, method)
-    rows = HeldOut(model, X, y, delta, groups, sample_weight, new.notes, new.alarms)
+    rows = HeldOut(model, X, y, delta, groups, sample_weight, new.notes, new.alarms, segments)
     if method == "refit":
         return rows.refit(refitted, unlabelled)
     clip = None if clip is None else positive("clip", clip)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,8 +30,10 @@ from gramian.bounds.scoring import (
     some,
     uncovered,
 )
+from gramian.bounds.segments import Segments, unless_too_few
 from gramian.bounds.tails import refit_bound
 from gramian.data.cautions import warn
+from gramian.data.weights import require_length
 
 _FIXED_CLIP = "The cap was chosen without looking at the held-out rows."
 _UNCALIBRATED = "These rows played no part in setting the size of the intervals or sets."
@@ -53,15 +56,19 @@ class HeldOut:
     sample_weight: Any = None
     notes: tuple[str, ...] = ()
     voiding: tuple[str, ...] = ()
+    segments: Segments | None = None
 
     def error(self) -> Certificate:
         wrong, _, alarms = mistakes(self.model, self.X, self.y)
-        return self._finish(claims.rate(wrong, self.delta, self._counting(wrong)), alarms)
+        return self._finish(self._claimed(claims.rate, wrong), alarms)
 
     def false_alarms(self) -> Certificate:
         flagged = np.asarray(self.model.predict(self.X)) == -1
-        rate = claims.rate(flagged, self.delta, self._counting(flagged))
-        return self._finish(dataclasses.replace(rate, loss="false_alarms"))
+
+        def claim(flagged: NDArray[Any], delta: float, counting: Counting) -> Certificate:
+            return dataclasses.replace(claims.rate(flagged, delta, counting), loss="false_alarms")
+
+        return self._finish(self._claimed(claim, flagged))
 
     def per_class(self) -> Certificate:
         wrong, truth, _ = mistakes(self.model, self.X, self.y)
@@ -92,16 +99,17 @@ class HeldOut:
         return self._finish(found, never_seen(truth[codes < 0].tolist()))
 
     def coverage(self, coverage: float) -> Certificate:
-        missed = uncovered(self.model, self.X, self.y, coverage)
-        rate = claims.rate(missed, self.delta, self._counting(missed))
-        found = dataclasses.replace(
-            rate,
-            method="coverage",
-            assumptions=(*rate.assumptions, _UNCALIBRATED),
-            loss="uncovered",
-            details=rate.details | {"asked": coverage},
-        )
-        return self._finish(found)
+        def claim(missed: NDArray[Any], delta: float, counting: Counting) -> Certificate:
+            rate = claims.rate(missed, delta, counting)
+            return dataclasses.replace(
+                rate,
+                method="coverage",
+                assumptions=(*rate.assumptions, _UNCALIBRATED),
+                loss="uncovered",
+                details=rate.details | {"asked": coverage},
+            )
+
+        return self._finish(self._claimed(claim, uncovered(self.model, self.X, self.y, coverage)))
 
     def refit(self, refitted: Any, unlabelled: Any) -> Certificate:
         """A bound for `refitted`, which may have been trained on the held-out rows."""
@@ -140,9 +148,8 @@ class HeldOut:
 
     def absolute_error(self, coverage: float) -> Certificate:
         errors = absolute_errors(self.model, self.X, self.y)
-        found = claims.absolute_error(
-            errors.max(axis=1), coverage, self.delta, self._counting(errors)
-        )
+        claim = functools.partial(claims.absolute_error, coverage=coverage)
+        found = self._claimed(claim, errors.max(axis=1), coverage)
         return self._finish(dataclasses.replace(found, notes=_worst_target(errors)))
 
     def clipped_rmse(self, clip: float) -> Certificate:
@@ -175,6 +182,22 @@ class HeldOut:
             details=unit.details | {"limit" if clip is None else "clip": limit},
         )
         return self._finish(certificate)
+
+    def _claimed(
+        self, claim: Callable[..., Certificate], losses: NDArray[Any], share: float = 0.5
+    ) -> Certificate:
+        """The `claim` on the rows' losses. A segment needs enough to show `share` right."""
+        counting = self._counting(losses)
+        whole = claim(losses, delta=self.delta, counting=counting)
+        if self.segments is None:
+            return whole
+        require_length("by", len(self.segments.codes), len(losses))
+
+        def within(rows: NDArray[np.bool_], delta: float) -> Certificate:
+            found = claim(losses[rows], delta=delta, counting=counting[rows])
+            return unless_too_few(found, counting[rows], share)
+
+        return self.segments.claimed(whole, within)
 
     def _counting(self, rows: NDArray[Any]) -> Counting:
         return Counting.of(len(rows), self.groups, self.sample_weight)

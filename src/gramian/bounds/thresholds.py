@@ -14,7 +14,7 @@ from gramian.bounds import claims
 from gramian.bounds.certificate import Certificate
 from gramian.bounds.conformal import quantile_bound
 from gramian.bounds.counting import Counting
-from gramian.bounds.tails import flawless_units
+from gramian.bounds.segments import needed
 from gramian.data.words import counted
 from gramian.runtime import Floats
 
@@ -55,6 +55,9 @@ class Flagging:
     counting: Counting
     label: Any = True
 
+    def __getitem__(self, rows: NDArray[np.bool_]) -> Flagging:
+        return Flagging(self.scores[rows], self.positive[rows], self.counting[rows], self.label)
+
     def for_recall(self, recall: float, delta: float) -> tuple[float, Certificate]:
         """The highest threshold that is shown to catch the share `recall` of new positive rows."""
         counting = self.counting[self.positive]
@@ -62,7 +65,7 @@ class Flagging:
         if math.isinf(lowest):
             raise ValueError(
                 f"Too few rows were held out to promise recall={recall:g}: it takes "
-                f"{_needed(counting, recall, delta)} labelled {self.label!r}, and there "
+                f"{needed(counting, recall, delta)} labelled {self.label!r}, and there "
                 f"{'is' if counting.size == 1 else 'are'} {counting.size:,}. Ask for less, raise "
                 "holdout, or recalibrate on more rows."
             )
@@ -153,13 +156,13 @@ class Flagging:
             flagged += f", of which {found.figure(seen)} are labelled {self.label!r}"
         if found.bound < 1:
             flagged += f". That shows a precision of {found.at_least()}"
-        needed = f"{_needed(counting, precision, found.delta)} flagged without a mistake, and more"
-        needed += " with some"
+        takes = f"{needed(counting, precision, found.delta)} flagged without a mistake, and more"
+        takes += " with some"
         if counting.plain and precision < seen < 1:
-            needed = f"about {_needed_at(seen, precision, found.delta):,} flagged rows at that rate"
+            takes = f"about {_needed_at(seen, precision, found.delta):,} flagged rows at that rate"
         return (
             f"The held-out rows cannot promise precision={precision:g}. The most promising "
-            f"threshold flags {flagged}. It takes {needed}. Ask for less, raise holdout, or "
+            f"threshold flags {flagged}. It takes {takes}. Ask for less, raise holdout, or "
             "recalibrate on more rows."
         )
 
@@ -176,12 +179,3 @@ def _needed_at(seen: float, share: float, delta: float) -> int:
     while betainc(seen * rows, (1 - seen) * rows + 1, share) > delta:
         rows = math.ceil(1.05 * rows)
     return rows
-
-
-def _needed(counting: Counting, share: float, delta: float) -> str:
-    """The fewest rows, or groups, that can show a rate to be at least `share`."""
-    if counting.plain:
-        return f"{math.ceil(math.log(delta) / math.log(share)):,} rows"
-    weights = None if counting.empty else counting.units(np.zeros(counting.rows))[1]
-    units = "rows" if counting.codes is None else "groups with a row"
-    return f"about {flawless_units(weights, 1 - share, delta):,} {units}"

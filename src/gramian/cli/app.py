@@ -12,6 +12,7 @@ import typer
 from gramian import __version__
 from gramian.cli import flags
 from gramian.cli.flags import (
+    By,
     Command,
     Coverage,
     Data,
@@ -170,6 +171,7 @@ def fit(
             "last. Repeatable.",
         ),
     ] = None,
+    by: By = None,
 ) -> Answer:
     """What predicts this column?
 
@@ -182,7 +184,7 @@ def fit(
     options = {"model": model.value, "kernel": kernel, "delta": delta, "time_limit": time_limit}
     rule = Rule(positive, recall, precision, cost)
     options |= {"monotone": directions(monotone)} | ({} if loss == "auto" else {"loss": loss.value})
-    wishes = Wishes(options | {"holdout": holdout or "auto"}, rule, refit, out)
+    wishes = Wishes(options | {"holdout": holdout or "auto"}, rule, refit, out, by)
     roles = Roles(target, group, weight, time, drop or (), exposure)
     return fit(run, data, roles, task and task.value, wishes, scheduler)
 
@@ -262,6 +264,7 @@ def certify(
         Path | None, option("FILE.gram", "Save the model with intervals and bounds from DATA.")
     ] = None,
     weight: Weight = None,
+    by: By = None,
 ) -> Answer:
     """How wrong can it be, judged on these fresh rows?
 
@@ -270,7 +273,7 @@ def certify(
     from gramian.cli.commands.certify import certify
     from gramian.cli.examples import Roles
 
-    options = {"delta": delta, "coverage": coverage}
+    options = {"delta": delta, "coverage": coverage, "by": by}
     return certify(
         run, model, data, Roles(target or "", group, weight), label or (), per_class, options, out
     )

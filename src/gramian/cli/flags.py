@@ -53,6 +53,7 @@ Group = Annotated[
     str | None,
     option("COLUMN", "Rows with one value here belong together, as a patient's visits do."),
 ]
+By = Annotated[str | None, option("COLUMN", "A bound or a threshold for each level of this.")]
 Weight = Annotated[str | None, option("COLUMN", "How much each row counts.")]
 Time = Annotated[
     str | None, option("COLUMN", "The model is for later rows: learn from all, and backtest it.")

@@ -17,7 +17,7 @@ import typer
 
 from gramian.cli.output.terminal import print_json, print_text, printable
 from gramian.cli.sources import sources_of
-from gramian.data.words import quoted
+from gramian.data.words import file_name, quoted
 from gramian.files.atomic import PAGE, Kind, replacing
 from gramian.reports.answer import Answer
 
@@ -108,7 +108,8 @@ class Run:
                 with self.status("Drawing the report"):
                     from gramian.reports.page import page
 
-                    report.write_text(page(answer, self.warnings), "utf-8", "replace")
+                    text = page(answer, self.warnings, list(map(file_name, self.inputs)))
+                    report.write_text(text, "utf-8", "replace")
             self._commit()
         if answer and self.flags["as_json"]:
             print_json(answer, self.warnings)

@@ -58,6 +58,7 @@ _FEWEST_IDENTIFIERS = 10
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 # The start of a long cell shows its kind.
 _ENOUGH_CHARACTERS = 500
+_MOST_SHOWN = 200
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Column:
         width: How many numbers a vector has.
         spellings: A category's training cells that take more than lower-casing A to Z to become
             their level, for an exported model, which can do no more than that and look them up.
+        shown: The commonest spelling of each common level, where that is not the level itself.
         sign: That of a currency or of per cent, if the numbers had one.
         language: That of the names of months, if it is not English.
         short_years: Whether "Jan-12" is a month of 2012.
@@ -97,6 +99,7 @@ class Column:
     zone: str | None = None
     offsets: tuple[float, ...] = ()
     normalised: bool = False
+    shown: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.width or 0) > MAX_WIDTH:
@@ -113,6 +116,14 @@ class Column:
     @cached_property
     def literal_set(self) -> frozenset[str]:
         return frozenset(self.literal)
+
+    def spelt(self, level: str) -> str:
+        """A level as the training rows wrote it."""
+        return self._spelt.get(level, level)
+
+    @cached_property
+    def _spelt(self) -> dict[str, str]:
+        return {level(text, self.literal_set): text for text in self.shown}
 
 
 def type_columns(
@@ -263,7 +274,17 @@ def _of_words(name: str, values: NDArray[Any], cells: Cells | None = None) -> Co
         return Column(name, "constant")
     pairs = zip(map(as_text, examples), levels, strict=True)
     spellings = {text for text, found in pairs if found and text.translate(_LOWER) != found}
-    return Column(name, "category", literal=literal, spellings=tuple(sorted(spellings)))
+    # Later entries win: the commonest, with ties broken so that the order of rows cannot matter.
+    counted = zip(written.counts.tolist(), map(as_text, examples), levels, strict=True)
+    usual = {
+        found: text.strip()
+        for _, text, found in sorted(counted, key=lambda own: own[:2])[-_MOST_SHOWN:]
+        if found
+    }
+    shown = tuple(sorted(text for found, text in usual.items() if text != found))
+    return Column(
+        name, "category", literal=literal, spellings=tuple(sorted(spellings)), shown=shown
+    )
 
 
 def _kind_of_words(cells: Cells) -> Kind:

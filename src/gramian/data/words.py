@@ -7,7 +7,7 @@ import re
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 
@@ -85,3 +85,11 @@ def share(value: float) -> str:
 
 def chance(pvalue: float) -> str:
     return f"p = {pvalue:.2g}" if pvalue >= 1e-4 else "p < 0.0001"
+
+
+def apart(values: Sequence[float]) -> list[str]:
+    """With the fewest digits, from three up, at which different values look different."""
+    for digits in range(3, 18):
+        if len(set(texts := [f"{value:.{digits}g}" for value in values])) == len(set(values)):
+            break
+    return texts

@@ -51,7 +51,7 @@ def encoded(
             blocks.append((own, block))
             unknown.append(unseen)
             continue
-        numbers.append(_with_missing(column, cells))
+        numbers.append(with_missing(column, cells))
         starts[column.name], width = width, width + cells.shape[1]
         for feature in own:
             of_view[feature.view].append(feature)
@@ -68,7 +68,7 @@ def encoded(
     return whole.take([places[f.name] for f in features], 1), unknown
 
 
-def _with_missing(column: Column, x: Any) -> Any:
+def with_missing(column: Column, x: Any) -> Any:
     for word in column.na:
         with contextlib.suppress(ValueError):
             x = np.where(np.equal(x, float(word.replace(",", "."))), np.nan, x)

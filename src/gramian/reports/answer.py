@@ -26,13 +26,20 @@ class Picture:
 
 @dataclass(frozen=True)
 class Listing:
-    """A table, with its most important rows first. One that `leads` comes first, and whole."""
+    """A table, with its most important rows first. One that `leads` comes first, and whole.
+
+    Attributes:
+        whole: Whether a terminal shows all its rows even so.
+        printed: Whether a terminal shows it at all. A page always does.
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     legend: str = ""
     leads: bool = False
+    whole: bool = False
+    printed: bool = True
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from gramian.auto.counts import DEVIANCES
 from gramian.data.words import share, size
 from gramian.reports.answer import Listing, stated
+from gramian.reports.segments import Measure
 from gramian.reports.verdict import Verdict
 from gramian.runtime import Floats
 
@@ -70,6 +71,11 @@ class CountVerdict(Verdict):
         if self.held.groups is not None:
             gains = np.bincount(np.unique(self.held.groups, return_inverse=True)[1], gains)
         return bool(gains.mean() * np.sqrt(len(gains) - 1) > _CLEAR * gains.std())
+
+    @functools.cached_property
+    def measure(self) -> Measure:
+        rates, exposure, _ = self._rows
+        return Measure("Actual over expected", self.held.y, rates * exposure, 0, "{:.2f}".format)
 
     def facts(self) -> dict[str, str]:
         return {"Errors": stated(self.final.certificate_)}

@@ -112,13 +112,15 @@ def answer_of(verdict: Verdict, target: str) -> Answer:
         "baseline": verdict.baseline,
         "top_tenth_recall": verdict.top_tenth,
         "thresholds": verdict.thresholds,
+        "segment_certificate": verdict.segmented,
+        "worst_segments": verdict.worst,
     }
     return Answer(
         f"What predicts {target}?",
         verdict.conclusion(),
         data | verdict.data(),
         facts | verdict.facts(),
-        [column_listing(model), *verdict.listings()],
+        [*verdict.segment_listings(), column_listing(model), *verdict.listings()],
         model.certificate_.assumptions if model.certificate_ else (),
         _pictures(verdict),
     )
@@ -136,7 +138,7 @@ def _directions(model: Any) -> str:
 
 def model_data(model: Any) -> dict[str, Any]:
     """What --json says of an Auto model."""
-    of_classes = "auc_certificate", "balanced_certificate", "positive", "threshold"
+    of_classes = "auc_certificate balanced_certificate positive threshold segment_thresholds"
     return {
         "columns": model.columns_,
         "classes": getattr(model, "classes_", None),
@@ -147,7 +149,7 @@ def model_data(model: Any) -> dict[str, Any]:
         "importance": importance(model),
         "certificate": model.certificate_,
         "backtest": model.backtest_,
-    } | {name: getattr(model, f"{name}_", None) for name in of_classes}
+    } | {name: getattr(model, f"{name}_", None) for name in of_classes.split()}
 
 
 def column_listing(model: Any) -> Listing:

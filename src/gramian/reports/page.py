@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import datetime
 import io
 import re
 import warnings
@@ -25,7 +26,8 @@ _STYLE = {
 }
 
 
-def page(answer: Answer, cautions: Sequence[str]) -> str:
+def page(answer: Answer, cautions: Sequence[str], files: Sequence[str] = ()) -> str:
+    """`files` are the names of those that were read."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("gramian.reports", "."),
         autoescape=True,
@@ -35,14 +37,26 @@ def page(answer: Answer, cautions: Sequence[str]) -> str:
     )
     lead, *rest = re.split(r"(?<=[a-z)%']\.) (?=[A-Z])", answer.conclusion, maxsplit=1)
     pictures = [(picture, _drawn(picture)) for picture in answer.pictures]
+    facts = {label: _without_advice(text, "--[a-z]") for label, text in answer.facts.items()}
+    today = datetime.date.today()
     return templates.get_template("page.html").render(
         answer=answer,
         lead=lead,
         rest=rest,
         pictures=pictures,
-        cautions=cautions,
+        cautions=list(filter(None, (_without_advice(text, r"--[a-z]|\w=") for text in cautions))),
+        facts={label: text for label, text in facts.items() if text not in ("", "nothing")},
+        made=", ".join([*files, f"{today.day} {today:%B %Y}"]),
         version=__version__,
     )
+
+
+def _without_advice(text: str, mark: str) -> str:
+    """The page's readers do not run the command, so clauses about its flags are left out."""
+    text = re.sub(r" \(--[^()]*\)", "", text)
+    clauses = re.findall(r".+?(?:[.;](?= |$)|$)", text, re.DOTALL)
+    kept = "".join(c for c in clauses if not re.search(mark, re.sub(r"'[^' ][^']*'", "", c)))
+    return kept.strip(" ;")
 
 
 def _drawn(picture: Picture) -> str:

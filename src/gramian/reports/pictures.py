@@ -71,7 +71,7 @@ def _of_positive(verdict: Verdict, curve: EffectCurve) -> EffectCurve:
 
 def _of_ranking(verdict: Verdict) -> Iterator[Picture]:
     label, weights = listed([verdict.positive]), verdict.held.counting().shares()
-    arguments = *verdict.ranking, verdict.threshold
+    arguments = *verdict.ranking, verdict.line
     yield Picture(
         f"How many {label} rows are caught",
         "The gain curve of the held-out rows.",

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
+from gramian.auto import thresholds
 from gramian.auto.backtest import Replayed
 from gramian.bounds import Certificate
 from gramian.bounds.baseline import Targets, guessing
 from gramian.bounds.counting import Counting
+from gramian.bounds.held_out import HeldOut
 from gramian.bounds.ranking import caught_by_top
+from gramian.bounds.segments import Segments
 from gramian.bounds.thresholds import outcome
 from gramian.data.table import Table
-from gramian.data.words import listed, share
+from gramian.data.words import apart, listed, share, size
 from gramian.reports.answer import Listing, stated
+from gramian.reports.segments import Measure, bounds_listing, worst, worst_listing
 from gramian.runtime import Floats
 
 # Below this share of a class, the error rate mostly tells how common the other one is.
@@ -35,6 +39,7 @@ class Verdict:
     Attributes:
         known: The targets of all rows.
         asked: The class that the user named, if any.
+        by: The held-out rows' segments, if each is to have a bound on its errors.
     """
 
     model: Any
@@ -43,6 +48,7 @@ class Verdict:
     held: Targets
     known: Targets
     asked: Any = None
+    by: Segments | None = None
 
     def __post_init__(self) -> None:
         self.model = self.model._as_certified()
@@ -67,6 +73,11 @@ class Verdict:
     @property
     def threshold(self) -> float | None:
         return getattr(self.final, "threshold_", None)
+
+    @property
+    def line(self) -> float | None:
+        """The threshold, if all rows have the same."""
+        return None if getattr(self.final, "segment_thresholds_", None) else self.threshold
 
     @functools.cached_property
     def positive(self) -> Any:
@@ -93,6 +104,8 @@ class Verdict:
     def conclusion(self) -> str:
         later = self.model.backtest_.sentence if self.model.backtest_ else ""
         claims = self._claims()
+        if self.by and self.segmented:
+            claims += f" {self.segmented.sentence}"
         return claims if later in claims else f"{claims} {later}"
 
     def _claims(self) -> str:
@@ -116,6 +129,40 @@ class Verdict:
             return stated(certificate)
         guess = certificate.figure(self.baseline)
         return f"{stated(certificate)} Guessing without the columns gives {guess}."
+
+    @functools.cached_property
+    def segmented(self) -> Certificate | None:
+        """The certificate that has one for each segment, if any was asked for."""
+        own: Certificate | None = self.final.certificate_
+        if own is None or self.by is None:
+            return own if own and own.per_segment else None
+        y, *counting = self.held
+        rows = HeldOut(self.judged, self.X, y, self.model.delta, *counting, segments=self.by)
+        found = rows.error() if own.coverage is None else rows.absolute_error(own.coverage)
+        return replace(found.with_status(own.status), period=own.period)
+
+    @functools.cached_property
+    def measure(self) -> Measure:
+        """What segments are compared by."""
+        ones = np.ones(len(self.X))
+        if self.positive is not None:
+            members, scores = self.ranking
+            name, cut = "Caught by the top tenth", np.quantile(scores, 0.9)
+            if self.threshold is not None:
+                name, cut = "Recall", thresholds.of_rows(self.final, self.X)
+            return Measure(name, 1.0 * (members & (scores >= cut)), 1.0 * members, -1, share)
+        predicted = self.judged.predict(self.X)
+        if hasattr(self.model, "classes_"):
+            return Measure("Error", 1.0 * (predicted != self.held.y), ones, 1, share)
+        return Measure("Mean error", np.abs(predicted - self.held.y), ones, 1, size)
+
+    @functools.cached_property
+    def worst(self) -> list[dict[str, Any]]:
+        return worst(self.model, self.X, self.held.counting(), self.measure) if len(self.X) else []
+
+    def segment_listings(self) -> list[Listing]:
+        bounded = [bounds_listing(self.segmented)] if self.segmented else []
+        return bounded + ([worst_listing(self.worst, self.measure)] if self.worst else [])
 
     def facts(self) -> dict[str, str]:
         """What the conclusion left out."""
@@ -198,10 +245,10 @@ class Verdict:
         members, scores = self.ranking
         counting = Counting.of(len(scores), self.held.groups, self.held.sample_weight)
         cuts = {float(counting.quantile(scores, 1 - flagged)) for flagged in _FLAGGED}
-        if self.threshold is not None:
-            chosen = np.mean(scores >= self.threshold)
+        if self.line is not None:
+            chosen = np.mean(scores >= self.line)
             cuts = {cut for cut in cuts if abs(np.mean(scores >= cut) / (chosen or 1) - 1) > 0.05}
-            cuts.add(self.threshold)
+            cuts.add(self.line)
         return [
             {"threshold": cut, **outcome(scores >= cut, members, counting)}
             for cut in sorted(cuts, reverse=True)
@@ -209,12 +256,13 @@ class Verdict:
         ]
 
     def threshold_listing(self) -> Listing:
+        cuts = apart([row["threshold"] for row in self.thresholds])
         rows = [
             (
-                f"{row['threshold']:.3g}" + " (chosen)" * (row["threshold"] == self.threshold),
+                cut + " (chosen)" * (row["threshold"] == self.line),
                 *(share(row[name]) for name in ("flagged", "recall", "precision")),
             )
-            for row in self.thresholds
+            for row, cut in zip(self.thresholds, cuts, strict=True)
         ]
         label, rate = listed([self.positive]), self.held.counting().mean(self.ranking[0])
         legend = (

@@ -71,6 +71,8 @@ def _merged(counts: NDArray[Any], bins: int) -> NDArray[Any]:
 
 def shown(column: Column, values: NDArray[Any]) -> NDArray[Any]:
     """Measured values as a picture shows them: numbers, dates or the names of levels."""
+    if column.kind == "category":
+        return np.array([level and column.spelt(level) for level in values.tolist()], object)
     if column.kind == "boolean":
         return np.array([{1: "true", 0: "false"}.get(value) for value in values], object)
     return moments_of(values) if column.kind == "date" else values
@@ -96,7 +98,7 @@ def _in_words(column: Column, *sides: Summary) -> list[str]:
     if not (x and y and (column.kind == "category" or len(x | y) <= 3)):
         return [_middle(column, side.percentiles, side.missing / side.rows) for side in sides]
     top = max(x | y, key=lambda level: abs(x[level] / x.total() - y[level] / y.total()))
-    return [f"{top[:30]}: {counts[top] / counts.total():.1%}" for counts in (x, y)]
+    return [f"{column.spelt(top)[:30]}: {counts[top] / counts.total():.1%}" for counts in (x, y)]
 
 
 def _levels(column: Column, summary: Summary) -> Counter[str] | None:

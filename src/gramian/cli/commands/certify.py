@@ -13,18 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian import bounds
+from gramian.auto.segments import segments_of
 from gramian.bounds.overlap import trained_on
 from gramian.bounds.record import record_of
+from gramian.bounds.segments import Segments
 from gramian.cli import inputs
 from gramian.cli.commands.fit import store
 from gramian.cli.examples import Roles
 from gramian.cli.run import Run
 from gramian.data.cells import level
-from gramian.data.table import Table
+from gramian.data.table import Table, find_column
 from gramian.data.target import Target, Task, read_target
 from gramian.data.words import counted, file_name, flag, listed
 from gramian.files.atomic import MODEL
 from gramian.reports.answer import Answer, Listing, stated
+from gramian.reports.segments import bounds_listing
 
 
 def certify(
@@ -48,11 +51,13 @@ def certify(
     if out and not hasattr(model, "recalibrate"):
         raise ValueError(f"--out renews an Auto model, and this is a {type(model).__name__}.")
     renewed_file = out and run.output(out, MODEL)
-    table, target = _labelled(run, source, predictor, roles)
+    table, target = _labelled(run, source, predictor, roles, options["by"])
     with inputs.about(source):
         of_rows = roles.of_rows(table)
     used = [column.name for column in predictor.columns if column.used]
     X = table.select([*used, *_identifier(model)])
+    if options["by"]:
+        options = options | {"by": _segments(table, options["by"])}
     y, unknown = target.values, Counter[str]()
     if predictor.classifies:
         y, unknown = _as_classes(y, model.classes_.tolist(), renamings)
@@ -98,14 +103,21 @@ def certify(
         "auc_certificate": auc,
         "threshold_certificate": rule,
     }
+    segmented = [bounds_listing(own) for own in (rule, certificate) if own and own.per_segment]
     return Answer(
         "How wrong can it be?",
         " ".join(filter(None, [rule and rule.sentence, conclusion, auc and auc.sentence])),
         data,
         facts,
-        [Listing("Classes", ("Class", "Rows", "Error", "At most"), rows)] if rows else [],
+        [Listing("Classes", ("Class", "Rows", "Error", "At most"), rows)] * bool(rows) + segmented,
         certificate.assumptions,
     )
+
+
+def _segments(table: Table, by: str) -> Segments:
+    """The model's own columns have been cleaned, and it knows how their levels were spelled."""
+    own = table.typed.get(name := find_column(by, table.columns))
+    return segments_of(own, table.column(name)) if own else Segments.of(table, name)
 
 
 def _identifier(model: Any) -> list[str]:
@@ -115,7 +127,7 @@ def _identifier(model: Any) -> list[str]:
 
 
 def _labelled(
-    run: Run, source: Path, predictor: inputs.Predictor, roles: Roles
+    run: Run, source: Path, predictor: inputs.Predictor, roles: Roles, by: str | None
 ) -> tuple[Table, Target]:
     """The rows that have a target, and that target."""
     classes = predictor.model.classes_.tolist() if predictor.classifies else []
@@ -125,7 +137,7 @@ def _labelled(
         roles.group,
         roles.target if any(isinstance(label, str) for label in classes) else None,
     ]
-    extra = list(filter(None, [roles.target, roles.group, roles.weight]))
+    extra = list(filter(None, [roles.target, roles.group, roles.weight, by]))
     extra += _identifier(predictor.model)
     table = inputs.read(run, source, codes, predictor, extra=extra)
     with inputs.about(source):

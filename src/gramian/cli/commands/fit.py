@@ -12,6 +12,7 @@ import numpy as np
 
 from gramian.auto import AutoClassifier, AutoRegressor
 from gramian.auto.classifier import FlagsNobodyWarning
+from gramian.bounds.segments import Segments
 from gramian.cli import inputs
 from gramian.cli.examples import Examples, Roles, on_cluster
 from gramian.cli.rule import Rule
@@ -37,6 +38,7 @@ class Wishes:
     rule: Rule = field(default_factory=Rule)
     refit: bool = False
     out: Path | None = None
+    by: str | None = None
 
 
 def fit(
@@ -93,7 +95,12 @@ def _fit(
     X, target, roles = examples.shards or examples.X, examples.target, examples.roles
     positive = wishes.rule.class_in(target)
     family = AutoClassifier if target.task == "classification" else AutoRegressor
-    rule = wishes.rule.goal | ({} if positive is None else {"positive": positive})
+    rule: dict[str, Any] = wishes.rule.goal | ({} if positive is None else {"positive": positive})
+    bounded = None if wishes.rule.goal else wishes.by
+    if bounded:
+        Segments.of(examples.X, bounded)  # A mistake in it would waste the fit.
+    elif wishes.by:
+        rule["by"] = wishes.by
     model: Any = family(random_state=run.seed, **wishes.options, **rule, **run.resources)
     with warnings.catch_warnings(action="ignore", category=FlagsNobodyWarning):
         final = model.fit(X, target.values, **examples.of_rows, exposure=roles.exposure)
@@ -101,10 +108,11 @@ def _fit(
     if wishes.refit and not roles.time:
         final = model.refit(X, target.values, examples.of_rows.get("sample_weight"))
     rows, held = examples.take(model._judged_rows())
+    by = Segments.of(rows, bounded) if bounded and len(rows) else None
     # A level that only held-out rows have is no slip of the user's to warn of.
     rows = read_columns(rows, [*model.encoder_.columns, *model._exposure_columns()])
     known = examples.targets(np.delete(np.arange(len(target.values)), model._copies))
-    verdict = verdict_on(model, final, rows, held, known, positive)
+    verdict = verdict_on(model, final, rows, held, known, positive, by)
     answer = _answer(source, examples, verdict, wishes.out)
 
     for caution in verdict.cautions():

@@ -28,7 +28,10 @@ def show(path: Path) -> Answer:
         "Target": notes.get("target"),
         "Classes": listed(classes, 10),
         "Flags": threshold is not None
-        and f"{listed([model.positive_])} from a probability of {threshold:.3g}",
+        and f"{listed([model.positive_])} from a probability of {threshold:.3g}"
+        + "".join(
+            f", or {cut:.3g} for {name!r}" for name, cut in model.segment_thresholds_.items()
+        ),
         "Ranking": auc and auc.sentence,
         "Rows": isinstance(notes.get("rows"), int) and f"{notes['rows']:,}",
         "Columns": kinds_of(getattr(model, "columns_", {})),

@@ -28,7 +28,7 @@ def print_text(answer: Answer) -> None:
     margin = max(map(len, answer.facts), default=0) + 2
     for label, fact in answer.facts.items():
         typer.echo(typer.style(label.ljust(margin), dim=True) + _wrapped(fact, margin))
-    for listing in answer.listings:
+    for listing in (listing for listing in answer.listings if listing.printed):
         typer.echo()
         _print_listing(listing)
     typer.echo()
@@ -43,7 +43,7 @@ def _print_listing(listing: Listing) -> None:
 
     columns = (Column(printable(name), overflow="fold") for name in listing.header)
     table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    shown = listing.rows if listing.leads else listing.rows[:_LINES_IN_TERMINAL]
+    shown = listing.rows if listing.leads or listing.whole else listing.rows[:_LINES_IN_TERMINAL]
     for row in shown:
         table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 10_000

@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from gramian.auto import AutoClassifier
+from gramian.auto import AutoClassifier, segments
+from gramian.bounds.segments import MISSING_SEGMENT
+from gramian.data.cells import level
+from gramian.data.columns import Column
 from gramian.estimators import KernelFDA
-from gramian.export.columns import column_input, encoded
+from gramian.export.columns import column_input, encoded, with_missing
 from gramian.export.estimators import class_scores, labels
 from gramian.export.graph import Graph, Value, require_finite, row_sums
 from gramian.export.kernels import function_values, require_exportable
+from gramian.export.levels import level_numbers
 
 
 def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
@@ -23,6 +27,11 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     features = encoder.read_by(function.kernel)
     if known := model._known:
         features += [f for f in encoder.features if f.name == known.feature and f not in features]
+    by = (
+        segments.column_of(model, model.by) if getattr(model, "segment_thresholds_", None) else None
+    )
+    if by:
+        features += [f for f in encoder.features if f.source == by.name and f not in features][:1]
     sources = {feature.source for feature in features}
     columns = [column for column in encoder.columns if column.name in sources]
     inputs = [column_input(graph, column) for column in columns]
@@ -43,7 +52,8 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
         found = np.where(known.has(codes), answers(known.estimator), found)
     marks = {"unknown_level": functools.reduce(operator.or_, unknown)} if unknown else {}
     if isinstance(model, AutoClassifier):
-        return inputs, _decided(model, found) | marks
+        cuts = _thresholds(model, by, inputs[columns.index(by)]) if by else model.threshold_
+        return inputs, _decided(model, found, cuts) | marks
     for column in model._exposure_columns():
         exposure: Any = column_input(graph, column)
         inputs.append(exposure)
@@ -61,13 +71,28 @@ def _probabilities(model: Any, estimator: Any, values: Value) -> Any:
     return shares @ np.eye(len(model.classes_))[estimator.classes_]
 
 
-def _decided(model: Any, shares: Any) -> dict[str, Value]:
+def _thresholds(model: Any, column: Column, cells: Any) -> Any:
+    """As `thresholds.of_rows`."""
+    own, other = dict(model.segment_thresholds_), model.threshold_
+    missing = own.pop(MISSING_SEGMENT, other)
+    if column.kind == "category":
+        levels = [None, *(level(name, column.literal_set) for name in own)]
+        numbers = level_numbers(column, {key: n for n, key in enumerate(levels, 1)}, cells)
+        return cells.graph.constant(np.c_[[other, missing, *own.values()]]).take(numbers, 0)
+    cuts = np.where(np.isnan(cells := with_missing(column, cells)), missing, other)
+    for name, cut in own.items():
+        value = name == "true" if column.kind == "boolean" else name
+        cuts = np.where(np.equal(cells, float(value)), cut, cuts)
+    return cuts
+
+
+def _decided(model: Any, shares: Any, cuts: Any) -> dict[str, Value]:
     """As `AutoClassifier.predict`."""
     if model.threshold_ is None:
         merits = shares * model.class_weight_
     else:
         positive = np.array([label == model.positive_ for label in model.classes_.tolist()], float)
-        flagged = (shares @ positive[:, None] >= model.threshold_).astype(float)
+        flagged = (shares @ positive[:, None] >= cuts).astype(float)
         trained = np.bincount(model.estimator_.classes_, minlength=len(positive))
         merits = shares + trained + (4 * flagged - 2) * positive
     return {"prediction": labels(model.classes_, merits.argmax()), "probabilities": shares}

@@ -9,7 +9,12 @@ TYPES: dict[str, Record] = {
     "Certificate": Record(
         "bounds.certificate.Certificate",
         "bound observed rows delta method assumptions loss coverage vacuous notes details "
-        "per_class status positive period backtest",
-        [add(2, status="certificate", positive=None), add(3, period=None, backtest=None)],
+        "per_class status positive period backtest by per_segment",
+        [
+            add(2, status="certificate", positive=None),
+            add(3, period=None, backtest=None),
+            add(3, by=None, per_segment={}),
+        ],
     ),
+    "Segments": Record("bounds.segments.Segments", "column names codes", since=3),
 }

@@ -27,21 +27,22 @@ TYPES: dict[str, Record] = {
     "Calibration": Record("auto.calibration.Calibration", "knots slopes"),
     "Unseen": Record(
         "auto.calibration.CalibrationSet",
-        "codes probabilities groups weights notes digests",
+        "codes probabilities groups weights notes digests segments",
+        [add(3, segments=None)],
         since=2,
     ),
     "AutoClassifier": auto_model(
         "classifier.AutoClassifier",
-        "class_weight recall precision cost positive",
+        "class_weight recall precision cost positive by",
         "classes_ calibration_:_calibration class_weight_ positive_ threshold_ threshold_aim_:_aim "
         "auc_certificate_ balanced_certificate_ holdout_:_calibration_set "
-        "out_of_fold_:_out_of_fold _widening",
+        "out_of_fold_:_out_of_fold _widening segment_thresholds_",
         [
             when_fitted(2, _classes_from_1),
             add(2, positive_=None, threshold_=None, threshold_aim_=None),
             add(2, auc_certificate_=None, balanced_certificate_=None),
             add(2, holdout_=None, out_of_fold_=None),
-            add(3, _widening=None),
+            add(3, _widening=None, segment_thresholds_={}),
             when_fitted(3, _threshold_from_2),
         ],
     ),

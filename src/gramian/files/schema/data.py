@@ -24,14 +24,14 @@ TYPES: dict[str, Record] = {
     "Column": Record(
         "data.columns.Column",
         "name kind decimal date_order gaps:na literal unit width spellings sign language "
-        "short_years zone offsets normalised",
+        "short_years zone offsets normalised shown",
         [
             # A format 1 column had no rules of its own: every word that can mark a missing value
             # did, and levels agreed across all their spellings.
             add(2, gaps=(), literal=(), unit=None, width=None, spellings=()),
             # Until format 3, times with a zone were read in UTC, and texts were not normalised.
             add(3, sign=None, language=None, short_years=False, zone="UTC", offsets=()),
-            add(3, normalised=False),
+            add(3, normalised=False, shown=()),
         ],
     ),
     "Magnitudes": Record("data.summary.Magnitudes", "rows percentiles", since=3),
