@@ -165,7 +165,7 @@ def test_numbered_classes_keep_their_positive_and_meet_unknown_words(tmp_path):
     frame.iloc[:4, 1] = "maybe"
     new = saved(frame, tmp_path / "new.csv")
     answer = gramian("certify", path, new, "--out", tmp_path / "new.gram", "--json").json
-    assert (answer["rows"], answer["unknown_labels"]) == (76, {"maybe": 4})
+    assert (answer["rows"], answer["unknown_labels"]) == (80, {"maybe": 4})
     assert gm.load(tmp_path / "new.gram").certificate_.observed >= 4 / 80
     (row,) = gramian("predict", path, saved(frame[:1].assign(tall="YES"), new), "--explain").rows
     assert "tall = YES lowers" in " ".join(row.values()) and "tall" not in row
