@@ -32,7 +32,9 @@ _STEPS = 60, 80, 100, 200
 _BATCHES = 320, 320, 384, 768
 _BATCH_STRIDE, _SMALLEST_BATCH = 64, 128
 # A large table is noisy if a pilot search finds a penalty above this share of k(x, x).
-_NOISY, _PILOT_STEPS, _NOISY_STEPS, _NOISY_BATCH = 0.2, 12, 112, 512
+_NOISY, _PILOT_STEPS, _NOISY_STEPS, _NOISY_BATCH = 0.2, 12, 96, 448
+# From these rows, the whole search takes less time than the fits that follow it.
+_AMPLE_ROWS = 150_000
 # So many rows are one batch, in float64 unless they have more features than that.
 _FEW_ROWS = 384
 # With a time limit, a minibatch has at most so many rows if one second is left.
@@ -84,7 +86,7 @@ def learn(sample: Sample, targets: Floats, given: Kernel | None, budget: Budget)
     )
     if given is None and not prior.pooled:
         steps = min(steps, _STEPS_FOR_SCALE * family.size)
-    if sample.dense and _is_noisy(search, sample, classes):
+    if sample.dense and len(sample) < _AMPLE_ROWS and _is_noisy(search, sample, classes):
         steps, size = min(steps, _NOISY_STEPS), min(size, _NOISY_BATCH)
     batches = Neighbourhoods(len(sample), size, sample.rng, classes)
     found = search.run(batches, steps, sample.rng, budget.search_allowance(sample.total))

@@ -20,7 +20,7 @@ from gramian.auto.quantiles import FEWEST_HELD, NO_QUANTILES, kept_errors, quant
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.select import Options, function_values, select, sentences
 from gramian.auto.split import Split
-from gramian.auto.tasks import Regression
+from gramian.auto.tasks import Regression, scatters_as_counts
 from gramian.bounds import conformal_radius
 from gramian.data.cautions import warn
 from gramian.data.table import Table
@@ -222,6 +222,9 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return chosen.found
 
     def _select(self, sample: Sample, y: NDArray[Any], options: Options, budget: Budget) -> Found:
+        free = sample.dense and (self.loss, self.loss_) == ("auto", "squared")
+        if free and scatters_as_counts(sample, options, budget):
+            self.loss_ = "poisson"
         if self.loss_ != "squared":
             return self._select_for_counts(sample, options, budget)
         task = Regression(sample, options, budget, y)
@@ -231,9 +234,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         self._intervals = IntervalModel(alpha=chosen.found.alpha)
         self._keep_within(task.range)
         if sample.dense and chosen.validated:
-            _, rows, scores = chosen.validated
-            scores = scores[:, task.scales.index(chosen.link)]
-            sample.unseen = dataclasses.replace(task.sample[rows], answers=scores)
+            sample.unseen = task.unseen(chosen)
         return chosen.found
 
     def _adapt(self, local: Labelled, runtime: Runtime) -> None:

@@ -11,7 +11,8 @@ from gramian.auto import simple, target
 from gramian.auto.budget import Budget
 from gramian.auto.calibration import Calibration
 from gramian.auto.kernel import learn
-from gramian.auto.sample import Sample
+from gramian.auto.landmarks import Form
+from gramian.auto.sample import Labelled, Sample
 from gramian.auto.select import (
     LOGISTIC_MULTIPLE,
     METHODS,
@@ -47,6 +48,8 @@ _DISTURBING = 0.002
 # The support vector tube, as a share of the typical error.
 _TUBE = 0.3
 _FEWEST_LEFT_OUT = 2
+# A count's variance is about its mean, or a few times that for a model of only so many rows.
+_MOST_DISPERSION, _ROWS_FOR_DISPERSION = 10.0, 1500
 
 
 class Classification(Task):
@@ -194,6 +197,12 @@ class Regression(Task):
         link = self.scales[squares.argmin()]
         return replace(candidate, validated=validated, link=link, loss=loss)
 
+    def unseen(self, best: Candidate) -> Labelled:
+        """The rows that validated it, with their scores on its scale."""
+        assert best.validated is not None
+        _, rows, scores = best.validated
+        return replace(self.sample[rows], answers=scores[:, self.scales.index(best.link)])
+
     def gain(self, flexible: Candidate, plain: Candidate) -> float:
         assert plain.validated is not None
         return (plain.loss - flexible.loss) / len(plain.validated.rows)
@@ -210,3 +219,14 @@ class Regression(Task):
         svr = self.candidate(SVR, best.found, best.form).estimator
         svr.set_params(C=svr.C * max(error, 0.01), epsilon=_TUBE * error)
         return replace(best, estimator=svr)
+
+
+def scatters_as_counts(sample: Sample, options: Options, budget: Budget) -> bool:
+    """Whether skewed whole numbers are counts, though none be 0. Prices scatter far more."""
+    if (sample.y % 1).any() or sample.y.min() < 0 or target.evenest_power(sample.y) == 1:
+        return False
+    few = replace(sample[sample.rng.permutation(len(sample))[:_ROWS_FOR_DISPERSION]], dense=False)
+    task = Regression(few, options._replace(form=Form(None, "affordable")), budget, few.y)
+    unseen = task.unseen(best := task.judged(task.first))
+    predicted = best.link.backward(unseen.answers).clip(1)
+    return bool(np.mean((unseen.y - predicted) ** 2 / predicted) <= _MOST_DISPERSION)

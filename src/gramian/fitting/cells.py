@@ -20,14 +20,13 @@ from gramian.rkhs.cells import CellFunction, Partition
 from gramian.runtime.arguments import whole
 from gramian.solvers.cells.backfitting import Backfitting
 from gramian.solvers.cells.terms import cut_columns
-from gramian.solvers.losses import Loss, RobustLoss, Squared
+from gramian.solvers.losses import Loss, RobustLoss
 from gramian.solvers.newton import Offset
 from gramian.solvers.plan import Plan, precision
 
 # The rows of a cell, and the landmarks of a term, by default.
 CELL_ROWS, RANK = 400, 128
 _MOST_CELL_ROWS = 10_000
-_SWEEPS = 4
 # For a row: its cells here, in the model and in one term's tree; its prepared cells and its places
 # for each term; its scores, coefficients and what a step makes of them, for each output and term.
 _CELL_BYTES, _PREPARED_BYTES, _TERM_BYTES, _OUTPUT_BYTES = 24, 8, 56, 48
@@ -91,7 +90,7 @@ def in_cells(
     solver = Backfitting(
         kernel, batch, shards, loss, problem.alpha, problem.intercept, offsets, rank, order
     )
-    sweeps = solver.minimise(size, 1 if isinstance(loss, Squared) else _SWEEPS)
+    sweeps = solver.minimise(size)
 
     expansions, intercept = solver.result()
     used = np.zeros(len(batch), bool)

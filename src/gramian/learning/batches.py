@@ -20,6 +20,8 @@ _NEIGHBOUR_SHARE, _INNER_SHARE = 0.75, 0.5
 # With fewer rows than this many minibatches, to score only half of each costs more than it gains.
 _MANY_BATCHES = 12
 _CENTRES_AT_ONCE = 8
+# Among more rows, few are met twice by chance, and each look at all of them is dear.
+_MANY_ROWS = 2**14
 # A centre may be in this many more minibatches than the least used row, which keeps centres apart.
 _SLACK = 2.0
 # The rows of the common class for each of the rare one. More add little to what those can tell.
@@ -92,6 +94,8 @@ class Neighbourhoods:
         if self.size == self.population:
             return [self.first() for _ in range(count)]
         batches, matrix = [], gram()
+        if self.count > _MANY_ROWS:
+            return self._among_many(matrix, count)
         for part in spans(count, _CENTRES_AT_ONCE):
             turns = self.uses / self._chances + _SLACK * self._rng.random(self.count)
             pool = self._pool()
@@ -100,6 +104,26 @@ class Neighbourhoods:
                 batches.append(self._around(distances, pool))
                 self.uses[batches[-1].rows] += 1
                 pool = self._pool()
+        return batches
+
+    def _among_many(self, gram: Gram, count: int) -> list[Minibatch]:
+        """One pass over the rows serves all centres, and only a shortlist of each is sorted."""
+        pool, most = self._pool(), _MANY_BATCHES * self.size
+        diagonal, centres = gram.diag(), pool[:count]
+
+        def nearest(rows: Indices) -> tuple[Indices, Floats]:
+            distances = diagonal[rows].astype(np.float32) - 2 * gram.take(centres, rows).dense()
+            places = np.argpartition(distances, min(self.size, len(rows) - 1))[:, : self.size]
+            return rows[places], np.take_along_axis(distances, places, 1)
+
+        found = gram.runtime.map(nearest, [pool[own] for own in spans(len(pool), _MANY_ROWS)])
+        batches, distances = [], np.full(self.count, np.inf)
+        for rows, own in zip(*map(np.hstack, zip(*found, strict=True)), strict=True):
+            near = rows[_least(own, self.size)]
+            others = np.setdiff1d(self._rng.choice(pool, most + self.size), near)
+            distances[rows] = own
+            batches.append(self._around(distances, self._rng.permutation(np.r_[near, others])))
+            distances[rows] = np.inf
         return batches
 
     def _pool(self) -> Indices:

@@ -23,11 +23,11 @@ from gramian.solvers.losses import Loss, Squared
 from gramian.solvers.moments import whitener
 from gramian.solvers.shards import Batch, Shards
 
-# A part is visited again while the last round lowered the objective by more than this share. The
-# cells' first sweep brings nearly all that they can, unless the loss is far from quadratic.
-_BROAD_TOL, _SWEEP_TOL = 2e-3, 0.15
-_MOST_ROUNDS, _HALVINGS = 30, 30
-# The landmarks' Hessian is made anew when the curvatures have moved by this share of their sum.
+# The quick parts are visited again while a round lowers the objective by more than this share.
+_TOL = 2e-3
+_MOST_ROUNDS, _MOST_SWEEPS, _HALVINGS = 30, 4, 30
+# When the curvatures have moved by this share of their sum, the landmarks' Hessian is made anew and
+# the cells are solved again. Short of that, their first sweep brings nearly all that they can.
 _STALE = 0.3
 # Cells are not worth solving if all their rows would together move a prediction by less than this
 # share of the way to their own mean.
@@ -72,7 +72,7 @@ class Backfitting:
         self._intercept = intercept
         self._factored: Floats = np.zeros(len(batch))
 
-    def minimise(self, size: int, sweeps: int) -> int:
+    def minimise(self, size: int) -> int:
         """With cells of `size` rows. Returns the number of sweeps through them."""
         effects = [term for term in self.terms if term.random_effect]
         noise = self._alpha / float(self._derivatives()[1].mean())
@@ -88,14 +88,14 @@ class Backfitting:
             self._settle(effects, _MOST_ROUNDS)
             for term in cut:
                 term.cut(size)
-            for sweep in range(sweeps if cut else 0):
-                before = self._value + self._penalty
+            for sweep in range(_MOST_SWEEPS if cut else 0):
+                before = self._derivatives()[1]
                 for place, term in enumerate(cut):
                     self._visit(term, partial(_of_part, report, place, len(cut)))
                 self._settle(effects, 1)
-                if self._value + self._penalty > (1 - _SWEEP_TOL) * before:
+                if not _is_stale(before, self._derivatives()[1]):
                     return sweep + 1
-        return sweeps if cut else 0
+        return _MOST_SWEEPS if cut else 0
 
     def result(self) -> tuple[list[Expansion], Floats]:
         """Each term's function, and the intercept."""
@@ -111,12 +111,12 @@ class Backfitting:
             for term in effects:
                 self._visit(term)
             exact = isinstance(self._loss, Squared) and not effects
-            if exact or self._value + self._penalty >= (1 - _BROAD_TOL) * before:
+            if exact or self._value + self._penalty >= (1 - _TOL) * before:
                 return
 
     def _visit_landmarks(self) -> None:
         gradient, curvature = self._derivatives()
-        if np.abs(curvature - self._factored).sum() > _STALE * curvature.sum():
+        if _is_stale(self._factored, curvature):
             self._factored, self._inverse = curvature, self._inverse_hessian(curvature)
         grams = [term.gram.take(slice(None), term.landmarks) for term in self._broad]
         pulls = [
@@ -191,6 +191,10 @@ class Backfitting:
         return self._loss.weighted_derivatives(
             self._batch.targets, self.scores, self._batch.weights
         )
+
+
+def _is_stale(earlier: Floats, curvature: Floats) -> bool:
+    return bool(np.abs(curvature - earlier).sum() > _STALE * curvature.sum())
 
 
 def _of_part(report: Callable[[float], None], part: int, parts: int, done: float) -> None:

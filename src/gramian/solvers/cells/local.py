@@ -20,7 +20,7 @@ from gramian.runtime import Floats, Runtime
 from gramian.solvers.pivoting import Indefinite
 
 # The least noise, as a share of k(x, x), that hides the rounding of float32, and that of float64.
-SINGLE_NOISE, LEAST_NOISE = 1e-2, 1e-10
+SINGLE_NOISE, LEAST_NOISE = 3e-3, 1e-10
 
 
 class Problems(NamedTuple):
