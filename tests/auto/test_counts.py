@@ -151,6 +151,12 @@ def test_no_row_ever_moves_the_wrong_way(family, options, tmp_path):
     assert_allclose(found, predict(rows), atol=1e-7)
 
 
+def test_a_direction_that_the_rows_oppose_is_warned_of():
+    with pytest.warns(UserWarning, match="ignores 'age'"):
+        model = gm.AutoRegressor(monotone={"age": 1}).fit(X[["age"]][:60], -X.age[:60])
+    assert np.ptp(model.predict(NEW)) < 1e-9
+
+
 @pytest.mark.parametrize(
     ("model", "y", "exposure", "message"),
     [

@@ -238,6 +238,7 @@ class AutoModel(TableModel):
         self.diagnosis_ = diagnose(found.kernel, sample.rows, found.alpha)
 
         self._calibrate(sample, budget, *self._solve(split.training))
+        monotone.warn_of_flat(self.encoder_, self.estimator_)
         self._describe(sample, budget)
         self._certify(backtest.run(self, split, forecast.clock_of(sample), budget) or split.held)
         self.choices_ += tuple(counted_once(len(split.copies)))
@@ -300,10 +301,14 @@ class AutoModel(TableModel):
                 solved = fit_solved(self.estimator_, *data, start)
             else:
                 self.estimator_.fit(*data)
+            if self.monotone:  # The rounding of float32 would undo small rises.
+                self.estimator_.function_ = replace(self.estimator_.function_, single=False)
             if not (falling := monotone.violators(self.encoder_, self.estimator_, method.scores)):
                 break
             kernel, start = monotone.without(kernel, falling), self.estimator_.function_
-        self.estimator_.function_ = in_single_if_close(self.estimator_.function_, shards.runtime)
+        if not self.monotone:
+            function = in_single_if_close(self.estimator_.function_, shards.runtime)
+            self.estimator_.function_ = function
         self.plan_ = self.estimator_.plan_
         return shards, solved
 

@@ -14,9 +14,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
+from gramian.data.cautions import warn
 from gramian.data.features import Feature, spaced
 from gramian.data.table import Table, find_column
+from gramian.data.words import listed
 from gramian.kernels import Constant, Kernel, Linear
 from gramian.kernels.structured.tables import Encoder
 from gramian.kernels.wrappers import On
@@ -104,6 +107,20 @@ def violators(encoder: Encoder, estimator: Any, scores: Any) -> list[str]:
     raised = dict(zip(ramps, np.eye(len(ramps) + 1)[1:], strict=True))
     found = scores(estimator, Table({**rows.columns, **raised})).reshape(len(rows), -1)[:, -1]
     return [name for name, score in zip(ramps, found[1:], strict=True) if score < found[0]]
+
+
+def warn_of_flat(encoder: Encoder, estimator: Any) -> None:
+    """No ramp is left of a column whose direction was given the wrong way round."""
+    asked, left = (
+        {feature.source for feature in features if feature.view == "ramp"}
+        for features in (encoder.features, encoder.read_by(estimator.kernel))
+    )
+    if flat := sorted(asked - left):
+        order = " For classes, it is that of the class that sorts last." * is_classifier(estimator)
+        warn(
+            f"The model ignores {listed(flat)}, since the rows go against its monotone direction. "
+            f"Check the sign.{order}"
+        )
 
 
 def without(kernel: Kernel, ramps: Collection[str]) -> Kernel:
