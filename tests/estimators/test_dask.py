@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 import gramian as gm
-from gramian.auto import split
+from gramian.auto import cells, split
 from gramian.data.frames import as_table
 from gramian.kernels import RBF, Custom, Spectrum
 from gramian.solvers.ridge import primal
@@ -427,6 +427,21 @@ def test_targets_beyond_the_sample_do_not_break_an_auto_model(client, monkeypatc
     model = gm.AutoRegressor(rank=50, holdout=0).fit(spread(X), spread(y))
     assert np.median(np.abs(model.predict(X) - truth)) < 0.05
     assert model.choices_[-1].startswith("Left out")
+
+
+def test_cells_are_solved_on_the_workers_as_they_are_here(client, monkeypatch):
+    ridge = gm.KernelRidge(0.1, kernel=RBF(0.7), cells=100, rank=10, random_state=0)
+    with distributed.get_task_stream() as stream:
+        remote = clone(ridge).fit(spread(X, FEW_CHUNKS), spread(AMOUNTS, FEW_CHUNKS))
+    assert any("gramian_job" in str(task["key"]) for task in stream.data)
+    assert_allclose(remote.predict(X), ridge.fit(X, AMOUNTS).predict(X), atol=1e-6)
+
+    monkeypatch.setattr(split, "MOST_EXACT_ROWS", 200)
+    monkeypatch.setattr(cells, "FEWEST_ROWS", 500)
+    monkeypatch.setattr(cells, "_WORTH_FINER", 1.0)
+    model = gm.AutoClassifier().fit(spread(X, FEW_CHUNKS), spread(LABELS, FEW_CHUNKS))
+    assert "logistic" in model.choices_[0] and model.plan_.solver == "backfitting"
+    assert model.certificate_.bound < 0.35
 
 
 def folder_of(table, folder):

@@ -233,7 +233,7 @@ class AutoModel(TableModel):
         budget.reserve(self.encoder_, split.local, len(split.held))
 
         sample, options = self._sample(split, rng, budget)
-        found = self._select(sample, split.local.y, options, budget)
+        found = self._select(sample, sample.y if sample.dense else split.local.y, options, budget)
         self.kernel_ = found.kernel
         self.diagnosis_ = diagnose(found.kernel, sample.rows, found.alpha)
 
