@@ -17,6 +17,7 @@ nav:
   - error-bars.md
   - forecasts.md
   - gaussian-processes.md
+  - experiments.md
   - explanations.md
   - shipping.md
   - large-data.md

@@ -9,8 +9,9 @@ import gramian as gm
 
 AUTO = ["AutoClassifier", "AutoRegressor"]
 RAW = [*AUTO, "TableEncoder"]
-LINEAR = ["LinearSVC", "LinearSVR"]
-MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in RAW + LINEAR]
+# These take no kernel, or no precomputed one, which the tests of all machines compare with.
+APART = ["LinearSVC", "LinearSVR", "GaussianProcessClassifier"]
+MACHINES = [n for n in gm.__all__ if hasattr(getattr(gm, n), "fit") and n not in RAW + APART]
 SVMS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 SEARCHES = ["SVCCV", "SVRCV"]
 CLASSIFIERS = [name for name in MACHINES if is_classifier(getattr(gm, name)())]
@@ -27,6 +28,8 @@ def unfitted(name, **options):
     defaults = {"random_state": 0, "n_components": 2, "probability": True, "nu": 0.3}
     if name in SEARCHES:
         defaults |= {"Cs": [10.0], "cv": 2, "probability": False}
+    if name == "GaussianProcessClassifier":  # Its search is dear, and has tests of its own.
+        defaults["optimizer"] = None
     if name == "Nystroem":
         defaults["n_components"], _ = 12, options.pop("rank", None)
     known = model.get_params()

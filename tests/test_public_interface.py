@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
-from estimator_cases import AUTO, LINEAR, MACHINES, cloud, fitted
+from estimator_cases import APART, AUTO, MACHINES, cloud, fitted
 from sklearn.utils import all_estimators
 from typer.main import get_command
 
@@ -65,7 +65,7 @@ def shown(name):
 
 def attributes():
     X, signal, _ = cloud(40, width=2)
-    for name in MACHINES + LINEAR + AUTO:
+    for name in MACHINES + APART + AUTO:
         model = fitted(name, pd.DataFrame(X, columns=["a", "b"]), signal)
         own = {own for own in vars(model) if own[0] != "_" == own[-1]}
         yield from ((f"gramian.{name}.{found}", []) for found in own & shown(name))

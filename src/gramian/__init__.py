@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         SVCCV,
         SVR,
         SVRCV,
+        GaussianProcessClassifier,
         GaussianProcessRegressor,
         KernelCCA,
         KernelFDA,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
         OneClassSVM,
         TableEncoder,
     )
+    from gramian.experiments import suggest
     from gramian.explanation import explain
     from gramian.files.models import load, save
     from gramian.files.onnx import export_onnx
@@ -47,6 +49,7 @@ __all__ = [
     "AutoClassifier",
     "AutoRegressor",
     "Certificate",
+    "GaussianProcessClassifier",
     "GaussianProcessRegressor",
     "KernelCCA",
     "KernelFDA",
@@ -71,6 +74,7 @@ __all__ = [
     "load",
     "report",
     "save",
+    "suggest",
 ]
 
 _SUBPACKAGES = ("bounds", "explanation", "kernels", "learning", "plots", "rkhs", "stats")
@@ -87,6 +91,7 @@ _HOMES = {
     "load": "files.models",
     "report": "reports.model",
     "save": "files.models",
+    "suggest": "experiments",
 }
 
 

@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
 COMMANDS = ["fit", "predict", "certify", "show", "embed", "relate", "compare", "check", "demo"]
+COMMANDS += ["suggest"]
 NUMBERS = ["width", "length", "noise"]
 MARKUP = "<script>document.title=1</script>[bold]$x_$\x1b[31m"
 

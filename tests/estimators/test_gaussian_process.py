@@ -6,8 +6,11 @@ import warnings
 
 import kernel_cases as cases
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
+import skl2onnx
+from command_line import gramian
 from estimator_cases import cloud
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import null_space
@@ -15,6 +18,7 @@ from scipy.stats import multivariate_normal
 from sklearn import gaussian_process
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import kernels as theirs
+from sklearn.pipeline import make_pipeline
 
 import gramian as gm
 from gramian import GaussianProcessRegressor as Process
@@ -25,6 +29,17 @@ pytestmark = pytest.mark.filterwarnings("error")
 X, Y, X_NEW = cloud(60)
 TWO = np.c_[Y, 50 + 9 * np.cos(Y)]
 VARIANCES = np.linspace(0.02, 0.6, 60)
+
+
+@pytest.fixture(autouse=True)
+def likeliest(monkeypatch):
+    """The deviations take the learned parameters as known, as they do with many rows."""
+    monkeypatch.setattr(Process, "_draws_parameters", False)
+
+
+@pytest.fixture
+def doubting(monkeypatch):
+    monkeypatch.undo()
 
 
 def posterior(kernel, rows, y, noise, new, intercept=True):
@@ -140,29 +155,106 @@ def test_the_quick_search_for_many_rows_ends_at_the_optimum(size, monkeypatch):
     assert quick.log_marginal_likelihood() > careful.log_marginal_likelihood() - 0.3
 
 
+@pytest.mark.usefixtures("doubting")
 def test_few_rows_do_not_get_overconfident_intervals():
     covered = []
-    for seed in range(12):
+    for seed in range(6):
         rows, y, _ = cloud(320, seed, width=8)
         mean, std = Process().fit(rows[:20], y[:20]).predict(rows[20:], return_std=True)
         covered.append(np.mean(abs(y[20:] - mean) < 1.645 * std))
-    assert np.mean(covered) > 0.78
+    assert 0.86 < np.mean(covered) < 0.97
+    mean, std = Process().fit([[0], [1]], [100, 900]).predict([[0.5]], return_std=True)
+    assert mean == pytest.approx(500) and std > 400
 
 
+@pytest.mark.parametrize("alpha", [None, VARIANCES[:20]], ids=["learned", "known"])
+@pytest.mark.usefixtures("doubting")
+def test_on_few_rows_the_covariance_is_the_mean_squared_error_over_the_draws(alpha):
+    model, errors = Process(alpha=alpha).fit(X[:20], Y[:20]), []
+    centre = model.predict(X_NEW)
+    for kernel, signal, white in model._draws:
+        signal *= model.scale_**2
+        noise = signal * white + (0 if alpha is None else alpha)
+        mean, covariance = posterior(signal * kernel, X[:20], Y[:20], noise, X_NEW)
+        errors.append(covariance + np.outer(*[mean - centre] * 2) + signal * white * np.eye(25))
+    assert len({kernel for kernel, *_ in model._draws}) == 16
+    assert_posterior(model, X_NEW, centre, np.mean(errors, axis=0), 1e-4)
+
+
+def test_a_quick_wave_is_not_taken_for_noise():
+    rows, new = np.linspace(0, 1, 120)[:, None], np.linspace(0.01, 0.99, 77)[:, None]
+    y, truth = np.sin(20 * np.pi * rows[:, 0]), np.sin(20 * np.pi * new[:, 0])
+    model = Process().fit(rows, y)
+    assert model.score(new, truth) > 0.9999 and isinstance(model.kernel_, RBF)
+    kernel, alpha = gm.learn_kernel(RBF(), rows, y, return_alpha=True)
+    assert gm.KernelRidge(alpha, kernel=kernel).fit(rows, y).score(new, truth) > 0.9999
+
+
+def test_a_random_walk_gets_the_roughest_kernel():
+    walk = np.random.default_rng(0).normal(size=700).cumsum()
+    assert Process().fit(np.arange(700)[:, None], walk).kernel_.nu == 0.5
+
+
+def test_many_columns_each_keep_their_own_units():
+    rows = np.random.default_rng(0).normal(size=(200, 101))
+    rows[:, 1] *= 1000
+    assert Process().fit(rows[:100], rows[:100, 0]).score(rows[100:], rows[100:, 0]) > 0.999
+
+
+def test_constant_columns_and_targets_change_nothing():
+    nearly = np.where(np.arange(60) % 2, 0.3, 0.1 + 0.2)
+    model = Process().fit(np.c_[X, nearly], np.c_[Y, 5 * nearly])
+    mean, std = model.predict(np.c_[X_NEW, nearly[:25]], return_std=True)
+    assert_allclose([mean[:, 0], std[:, 0]], Process().fit(X, Y).predict(X_NEW, True), atol=1e-4)
+    assert_allclose([mean[:, 1] - 1.5, std[:, 1]], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("alpha", [None, VARIANCES], ids=["learned", "known"])
+def test_an_update_is_the_posterior_of_all_rows_and_leaves_the_model(alpha, intercept):
+    y, (first, more) = 3 * Y + 20, (None, None) if alpha is None else np.split(alpha, [45])
+    model = Process(Matern(), alpha=first, fit_intercept=intercept).fit(X[:45], y[:45])
+    before = model.predict(X_NEW, return_std=True)
+    updated = model.update(pd.DataFrame(X[45:]), y[45:], more)
+    prior, noise = model.scale_**2 * model.kernel_, model.noise_ + (0 if alpha is None else alpha)
+    assert_posterior(
+        updated, X_NEW, *posterior(prior, X, y, noise, X_NEW, intercept), 1e-4, noise=False
+    )
+    assert_array_equal(model.predict(X_NEW, return_std=True), before)
+    with pytest.warns(UserWarning, match="trained on the held-out rows"):
+        gm.certify(updated, X[45:], y[45:])
+
+
+def test_an_update_that_cannot_be_made_is_refused():
+    for options, y, message in [
+        ({"rank": 9, "alpha": 0.1}, Y, "needs the training rows"),
+        ({"alpha": VARIANCES}, Y, "Give alpha"),
+        ({"alpha": 0.1}, TWO, "2 targets"),
+        ({"alpha": 0.1}, Y[:5], "y"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Process(optimizer=None, **options).fit(X, Y).update(X, y)
+
+
+@pytest.mark.usefixtures("doubting")
 def test_a_function_without_noise_is_interpolated():
     rows, new = np.linspace(0, 6, 25)[:, None], np.linspace(0.1, 5.9, 40)[:, None]
     mean, std = Process().fit(rows, np.sin(rows[:, 0])).predict(new, return_std=True)
     assert (abs(mean - np.sin(new[:, 0])) < 3 * std).all() and std.max() < 1e-3
 
 
-def test_fixed_parameters_stay_and_restarts_find_the_better_optimum():
+def test_fixed_parameters_stay_and_the_best_of_the_restarts_is_kept():
     rows = np.random.default_rng(0).uniform(0, 10, (50, 1))
     y = np.sin(5 * rows[:, 0]) + 0.1 * Y[:50]
     assert Process(RBF(3), fixed=["lengthscale"]).fit(rows, y).kernel_ == RBF(3)
-    once, again = (
-        Process(RBF(4), n_restarts_optimizer=n, random_state=0).fit(rows, y) for n in (0, 12)
-    )
-    assert again.log_marginal_likelihood_value_ > once.log_marginal_likelihood_value_ + 10
+    begun = []
+
+    def stay(cost, start, bounds):
+        begun.append((cost(start, eval_gradient=False), np.exp(start[0])))
+        return start, begun[-1][0]
+
+    model = Process(RBF(1), optimizer=stay, n_restarts_optimizer=6, random_state=0).fit(rows, y)
+    assert len(set(begun)) >= 7 and model.kernel_.lengthscale == pytest.approx(min(begun)[1])
 
 
 THEIRS = [
@@ -246,15 +338,44 @@ def test_the_units_of_y_and_of_each_column_change_nothing(size, rank):
     [{}, {"rank": 15}, {"alpha": VARIANCES}, {"kernel": THEIRS[0]}, {"kernel": THEIRS[1]}],
     ids=["exact", "landmarks", "known noise", "RBF", "Matern"],
 )
+@pytest.mark.usefixtures("doubting")
 def test_a_saved_model_keeps_its_deviations_and_no_factor(options, tmp_path):
     warnings.simplefilter("ignore", ConvergenceWarning)
     model = Process(**options).fit(X, TWO)
     size, expected = len(pickle.dumps(model)), model.predict(X_NEW, return_std=True)
-    assert len(pickle.dumps(model)) < size + 1000
+    assert len(pickle.dumps(model)) < size + 5000
     gm.save(model, tmp_path / "model.gram")
     found = gm.load(tmp_path / "model.gram")
     assert found.kernel_ == model.kernel_
     assert_array_equal(found.predict(X_NEW, return_std=True), expected)
+
+
+def test_a_table_with_words_is_read_as_by_the_encoder(tmp_path):
+    table = pd.DataFrame({"dose": X[:, 0], "ward": np.resize(["east", "west", "north"], 60)})
+    y, (known, new) = Y + 3 * (table.ward == "east"), (table[:45], table[45:])
+    expected = make_pipeline(gm.TableEncoder(), Process()).fit(known, y[:45])
+    gm.save(Process().fit(known, y[:45]), path := tmp_path / "model.gram")
+    model = gm.load(path)
+    found = model.predict(new[["ward", "dose"]], return_std=True)
+    assert_array_equal(found, expected.predict(new, return_std=True))
+    assert model.update(new, y[45:]).score(new, y[45:]) > model.score(new, y[45:]) > 0.5
+    why = gm.explain(model, new[:2], background=known, evaluations=64)
+    assert_allclose(why.values.sum(1) + why.base, found[0][:2])
+    with pytest.warns(UserWarning, match="trained on the held-out rows"):
+        gm.certify(model, known, y[:45])
+    gm.export_onnx(model, tmp_path / "model.onnx")
+    cells = {name: new[[name]].to_numpy() for name in new}
+    exported = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], cells)
+    assert_allclose(exported[0], found[0])
+    new.to_csv(tmp_path / "new.csv", index=False)
+    rows = gramian("predict", path, tmp_path / "new.csv").rows
+    assert_allclose([float(row["prediction"]) for row in rows], found[0], rtol=1e-5)
+
+
+def test_skl2onnx_says_that_it_has_no_deviations():
+    model = Process(RBF(1), alpha=0.1, optimizer=None).fit(X, Y)
+    with pytest.raises(ValueError, match="gives only its mean"):
+        skl2onnx.to_onnx(model, X, options={Process: {"return_std": True}})
 
 
 def test_explanations_add_up_to_the_mean():

@@ -47,9 +47,10 @@ X = StandardScaler().fit_transform(X)
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", MACHINES)
+@pytest.mark.parametrize("name", [*MACHINES, "GaussianProcessClassifier"])
 def test_check_estimator(name):
     grid = {"Cs": [1, 10], "gammas": [0.3], "cv": 2} if name in SEARCHES else {}
+    grid = {"optimizer": None} if name == "GaussianProcessClassifier" else grid
     results = check_estimator(getattr(gm, name)(**grid), on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 

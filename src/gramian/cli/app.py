@@ -386,6 +386,37 @@ def compare(
 
 @_command(
     analysis,
+    resources,
+    reading,
+    examples=[
+        "gramian suggest runs.csv --target yield --bound heat=20:90 --bound base=KOH,NaOH -n 4",
+        "gramian suggest runs.csv --target cost --minimize --candidates stock.csv --out next.csv",
+    ],
+)
+def suggest(
+    run: Run,
+    target: Annotated[str, option("COLUMN", "The result. A row without one is still running.")],
+    data: Annotated[Path | None, argument("DATA", "The experiments so far, if any.")] = None,
+    bound: Annotated[
+        list[str] | None, option("COLUMN=LOW:HIGH", "Or LOW:HIGH:STEP, or A,B,C. Repeatable.")
+    ] = None,
+    candidates: Annotated[Path | None, option("FILE", "Choose among these rows.")] = None,
+    count: Annotated[int, option("N", "Experiments to run together.", "-n", min=1, max=1000)] = 1,
+    minimize: Annotated[bool, option(None, "Look for the lowest result.", "--minimize")] = False,
+    out: Annotated[Path | None, option("FILE.csv", "Write the experiments here.")] = None,
+    drop: Drop = None,
+) -> Answer:
+    """Which experiments should I run next?
+
+    Every other column is a setting. One without a bound stays within what has been tried.
+    """
+    from gramian.cli.commands.suggest import suggest
+
+    return suggest(run, data, target, bound or (), candidates, count, minimize, drop or (), out)
+
+
+@_command(
+    analysis,
     reading,
     examples=["gramian check 'RBF(lengthscale=0.5)' penguins.csv --drop species --report rbf.html"],
 )

@@ -177,6 +177,8 @@ class Predictor:
         model = load(path)
         if hasattr(model, "encoder_"):
             columns = [*model.encoder_.columns, *model._exposure_columns()]
+        elif hasattr(model, "_table_encoder"):
+            columns = model._table_encoder._encoder.columns
         elif hasattr(model, "predict") and hasattr(model, "feature_names_in_"):
             columns = [Column(str(name), "number") for name in model.feature_names_in_]
         else:

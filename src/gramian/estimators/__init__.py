@@ -6,6 +6,7 @@ from gramian.estimators.gaussian_process import GaussianProcessRegressor
 from gramian.estimators.logistic import KernelLogisticRegression
 from gramian.estimators.nystroem import Nystroem
 from gramian.estimators.pca import KernelPCA
+from gramian.estimators.process_classifier import GaussianProcessClassifier
 from gramian.estimators.ridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
 from gramian.estimators.svm.linear import LinearSVC, LinearSVR
 from gramian.estimators.svm.svc import SVC, NuSVC
@@ -19,6 +20,7 @@ __all__ = [
     "SVCCV",
     "SVR",
     "SVRCV",
+    "GaussianProcessClassifier",
     "GaussianProcessRegressor",
     "KernelCCA",
     "KernelFDA",

@@ -1,15 +1,11 @@
-"""Gaussian process regression."""
+"""Gaussian process regression (Rasmussen and Williams, 2006, chapters 2 and 5)."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
-import threading
-import weakref
-from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -18,54 +14,49 @@ from sklearn.utils import check_random_state
 from gramian.data.rows import Rows, is_lazy
 from gramian.data.weights import require_length
 from gramian.distributed.predictions import ScoredRegressor, lazily
-from gramian.estimators.base import KernelEstimator
+from gramian.estimators.process_base import GaussianProcess, exact
 from gramian.fitting import choice, inputs
-from gramian.fitting.footprint import Footprint
 from gramian.fitting.least_squares import Problem, as_fit, combined, in_units
-from gramian.fitting.process_search import (
-    BYTES_FOR_ENTRY,
-    Process,
-    Search,
-    default_kernel,
-    density,
-    is_foreign,
-)
+from gramian.fitting.process_prior import Regression, RegressionPrior, density
+from gramian.fitting.process_search import BYTES_FOR_ENTRY, Search, is_foreign
 from gramian.fitting.training import Training
 from gramian.fitting.variance import Variance
 from gramian.gram import KernelGram
+from gramian.kernels import Kernel
 from gramian.learning.objectives import Density
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import real, whole
+from gramian.solvers.plan import Plan
 from gramian.solvers.ridge.primal import PrimalSystem
 from gramian.solvers.ridge.system import DEFAULTS, RidgeSystem
-from gramian.solvers.shards import Batch, Shards
+from gramian.solvers.shards import Batch
 
 # A row's known variance counts as at least this share of a small one, so its weight is finite.
 _LEAST_SHARE = 1e-8
 
 
-@dataclass
-class _Kept:
-    system: RidgeSystem | None = None
-    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+class _Posterior(NamedTuple):
+    """Of the best process or of a `Draw`, for standardised targets. Only draws need `mean`."""
 
-
-# An exact model's factor is made when a variance is first asked for, and is never stored or sent.
-_systems: weakref.WeakKeyDictionary[Function, _Kept] = weakref.WeakKeyDictionary()
+    system: RidgeSystem
+    signal: float
+    white: float
+    mean: Function | None
 
 
 @dataclass(repr=False, eq=False)
-class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimator):
+class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, GaussianProcess):
     """Predictions with a standard deviation, from a kernel that is learned by marginal likelihood.
 
     With a Gramian kernel it also learns the signal's variance, the noise and a constant mean, and a
-    weak prior keeps few rows from being overfitted. With a kernel from
-    `sklearn.gaussian_process.kernels`, it is scikit-learn's model, and has only the terms that the
-    kernel spells out.
+    weak prior keeps few rows from being overfitted. Up to 200 rows, the deviations include the
+    doubt about all those. With a kernel from `sklearn.gaussian_process.kernels`, it is
+    scikit-learn's model, and has only the terms that the kernel spells out.
 
     Args:
-        kernel: Where learning starts. By default, RBF with a lengthscale for each column.
+        kernel: Where learning starts. By default there is a lengthscale for each column, the
+            likelihood chooses between `RBF` and `Matern`, and a frame may have words.
         alpha: The known variance of the noise, for all rows or for each. By default the noise is
             learned; with scikit-learn's kernels or `optimizer=None` it is 1e-10.
         optimizer: None uses the kernel as it is. A function is called as in scikit-learn.
@@ -88,58 +79,90 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         (array([1.109, 0.792]), array([0.613, 1.23 ]))
     """
 
-    kernel: Any = None
     _: KW_ONLY
     alpha: Any = None
-    optimizer: Any = "fmin_l_bfgs_b"
-    n_restarts_optimizer: int = 0
     normalize_y: bool = False
-    fit_intercept: bool | None = None
-    fixed: Iterable[str] = ()
     n_targets: int | None = None
-    copy_X_train: bool = True
 
     _distributed: ClassVar[bool] = True
+    _draws_parameters: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the covariance, and condition on one target or on a column for each."""
-        if not (self.optimizer in ("fmin_l_bfgs_b", None) or callable(self.optimizer)):
-            raise ValueError(
-                f"optimizer must be 'fmin_l_bfgs_b', None or a function, not {self.optimizer!r}."
-            )
-        if self.fit_intercept not in (None, True, False):
-            raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
         precisions, intercept = self._known_noise()[1], self._has_intercept()
         if precisions is not None and not is_lazy(X):
             require_length("alpha", len(precisions), len(inputs.read_values(y)))
         with self._fitting(X, y, precisions, inputs.read_values, intercept) as training:
-            prior: Process = self.__dict__.pop("_prior")
-            alpha = prior.white + prior.known
-            training, units = in_units(training.mapped(_standardised, prior))
-            if training.landmarks is None:
-                fit = Problem(alpha, intercept, DEFAULTS).solve(training)
-                batch = training.shards.whole
-                self._alpha, self._weights = alpha, batch.weights
-                self._targets = batch.targets * units
-            else:
-                system = training.system(alpha, intercept)
-                assert isinstance(system, PrimalSystem)
-                self._variance = Variance.of(system)
-                fit = as_fit(training, system, system.solve())
-            flat = len(units) == 1
-            mixing = units * prior.scales if flat else np.diag(units * prior.scales)
-            self.function_ = combined(fit.function, mixing, prior.means[0] if flat else prior.means)
-            self.kernel_, self._white, self._intercepted = prior.shown, prior.white, intercept
-            self.scale_ = float(prior.scales[0]) if flat else prior.scales
-            remedy = "Raise alpha." if prior.settled else "The kernel was still improving."
-            plan = dataclasses.replace(fit.plan, converged=fit.plan.converged and prior.settled)
-            self._record(plan, remedy)
+            prior: RegressionPrior = self.__dict__.pop("_prior")
+            self.scale_ = float(prior.scales[0]) if len(prior.scales) == 1 else prior.scales
+            self._intercepted, self._draws = intercept, prior.draws
+            training = training.mapped(_standardised, prior)
+            plan = self._condition(training, prior.process.white + prior.known, prior.means)
+            self._finish(prior.process, plan, "Raise alpha.")
         return self
 
-    def _has_intercept(self) -> bool:
-        return (
-            not is_foreign(self.kernel) if self.fit_intercept is None else bool(self.fit_intercept)
-        )
+    def _condition(self, training: Training, alpha: float, means: Floats) -> Plan:
+        """On standardised targets, whose noise is alpha over their weight."""
+        training, units = in_units(training)
+        if training.landmarks is None:
+            fit = Problem(alpha, self._intercepted, DEFAULTS).solve(training)
+            batch = training.shards.whole
+            self._alpha, self._weights, self._targets = alpha, batch.weights, batch.targets * units
+        else:
+            system = training.system(alpha, self._intercepted)
+            assert isinstance(system, PrimalSystem)
+            self._variance = Variance.of(system)
+            fit = as_fit(training, system, system.solve())
+        flat, scales = len(units) == 1, units * self.scale_
+        mixing = scales if flat else np.diag(scales)
+        self.function_ = combined(fit.function, mixing, means[0] if flat else means)
+        return fit.plan
+
+    def update(self, X: Any, y: Any, alpha: Any = None) -> Self:
+        """A copy that has seen these rows too. The kernel and the noise stay as they were learned.
+
+        Args:
+            alpha: The known variance of these rows, if the fit had one for each row.
+        """
+        self._require_fitted()
+        values, function = inputs.read_values(y), self.function_
+        values = values.reshape(len(values), -1)
+        if values.shape[1] != np.size(self.scale_):
+            raise ValueError(
+                f"y has {values.shape[1]} targets, but the model has {np.size(self.scale_)}."
+            )
+        weights = self._weights_for(alpha, len(values))
+        model, rows, targets = self._extended(X, values)
+        with self._runtime() as runtime:
+            # The targets' means are those that leave the fit its residuals.
+            count = len(self._weights)
+            residuals = function.coef.reshape(count, -1) * self._alpha / self._weights[:, None]
+            fitted = function(function.centers, runtime).reshape(count, -1)
+            means = np.median(fitted + residuals - self._targets * self.scale_, axis=0)
+            targets[count:] = (values - means) / self.scale_
+            batch = Batch(rows, targets, np.append(self._weights, weights), runtime)
+            plan = model._condition(exact(function.kernel, batch), self._alpha, means)
+        if np.size(self.alpha) > 1:
+            model.alpha = np.append(self.alpha, np.broadcast_to(alpha, len(values)))
+        model._record(plan, "Raise alpha.")
+        return model
+
+    def _weights_for(self, alpha: Any, count: int) -> Floats:
+        if (alpha is None) != (np.size(self.alpha) == 1):
+            raise ValueError("Give alpha if the fit had a variance for each row, and only then.")
+        if alpha is None:
+            return np.ones(count)
+        variances = np.ravel(alpha).astype(np.float64)
+        if (
+            len(variances) not in (1, count)
+            or not (np.isfinite(variances) & (variances >= 0)).all()
+        ):
+            raise ValueError("alpha must be a variance of at least 0, or one for each row.")
+        known = variances / (1.0 if is_foreign(self.kernel_) else np.max(self.scale_) ** 2)
+        if not self._alpha:
+            raise ValueError("Every row of the fit had a variance of 0. Fit again on all rows.")
+        weights = self._alpha / np.maximum(self._white + known, _LEAST_SHARE * self._alpha)
+        return np.broadcast_to(weights, count)
 
     def _known_noise(self) -> tuple[float | None, Floats | None]:
         """A variance, and what it is divided by for each row."""
@@ -156,48 +179,24 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         small = np.quantile(variances[variances > 0], 0.1)
         return mean, mean / np.maximum(variances, _LEAST_SHARE * small)
 
-    def _resolve_kernel(self, sample: Batch) -> choice.Resolved:
-        """The kernel is learned here, since the landmarks depend on it."""
+    def _learn(self, search: Search, sample: Batch, start: Kernel | None, default: bool) -> Kernel:
         targets = sample.targets.reshape(len(sample), -1)
         if self.n_targets not in (None, targets.shape[1]):
             raise ValueError(f"y has {targets.shape[1]} targets, but n_targets={self.n_targets}.")
-        search = Search(
-            sample.rows,
-            targets,
-            sample.weights,
-            self._known_noise()[0],
-            self._has_intercept(),
-            bool(self.normalize_y),
-            self.optimizer,
-            whole("n_restarts_optimizer", self.n_restarts_optimizer, 0, 10**6),
-            check_random_state(self.random_state),
-            sample.runtime,
-            self.rank is None,
+        alpha, intercept = self._known_noise()[0], self._has_intercept()
+        task = Regression(search, targets, sample.weights, alpha, intercept, bool(self.normalize_y))
+        self._prior = (
+            task.foreign(self.kernel)
+            if start is None
+            else task.own(start, default, self._draws_parameters)
         )
-        if is_foreign(self.kernel):
-            if self.fixed or self.gamma is not None:
-                raise ValueError(
-                    "fixed and gamma would have no effect on one of scikit-learn's kernels. Set "
-                    "its own arguments, as in RBF(2, length_scale_bounds='fixed')."
-                )
-            self._prior = search.foreign(self.kernel)
-            return choice.Resolved(self._prior.kernel, self.optimizer is not None, None)
-        start = super()._resolve_kernel(sample)
-        if self.kernel is None and self.gamma is None and self.optimizer is not None:
-            start = start._replace(kernel=default_kernel(sample.rows) or start.kernel)
-        self._prior = search.own(start.kernel, self.fixed)
-        return start if self.optimizer is None else choice.Resolved(self._prior.kernel, True, None)
+        return self._prior.process.kernel
 
     @property
     def noise_(self) -> Any:
         """The variance of the noise that was learned, in the units of y. It excludes `alpha`."""
         self._require_fitted()
         return self._white * self.scale_**2
-
-    @property
-    def X_train_(self) -> Rows:
-        """The training rows, or the landmarks."""
-        return self._centers()
 
     @lazily
     def predict(
@@ -232,16 +231,17 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
 
         return gaussian_process.GaussianProcessRegressor(self.kernel, n_targets=self.n_targets)
 
+    def _rows_with_variance(self, X: Any) -> Rows:
+        rows = self._rows(X)
+        if choice.is_precomputed(self.kernel_):
+            raise ValueError("This needs k(x, x) for new rows, which a precomputed matrix lacks.")
+        return rows
+
     def _deviations(self, X: Any, noise: bool) -> Floats:
         """For a scale of 1."""
         rows = self._rows_with_variance(X)
         with self._runtime() as runtime:
-            if self.plan_.rank is None:
-                with self._system(runtime) as system:
-                    variances = system.variance(rows)
-            else:
-                variances = self._variance(rows, runtime)
-        return np.asarray(np.sqrt(variances + self._white * noise))
+            return np.asarray(np.sqrt(self._squared_error(rows, noise, False, runtime)))
 
     def _covariance(self, X: Any, noise: bool) -> Floats:
         """For a scale of 1."""
@@ -250,34 +250,47 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         rows = self._rows_with_variance(X)
         with self._runtime() as runtime:
             size, centers = rows.shape[0], len(self.function_.coef)
-            needed = 8 * size * (size * (4 + np.size(self.scale_)) + 4 * centers)
+            needed = 8 * size * (size * (5 + np.size(self.scale_)) + 4 * centers)
             runtime.require(needed, f"The covariance of {size:,} rows", ", or use return_std")
-            if self.plan_.rank is None:
-                with self._system(runtime) as system:
-                    matrix = system.covariance(rows)
-            else:
-                matrix = self._variance.covariance(rows, runtime)
-        matrix.flat[:: size + 1] += self._white * noise
+            matrix = self._squared_error(rows, noise, True, runtime)
         return (matrix + matrix.T) / 2
 
-    def _rows_with_variance(self, X: Any) -> Rows:
-        rows = self._rows(X)
-        if choice.is_precomputed(self.kernel_):
-            raise ValueError("This needs k(x, x) for new rows, which a precomputed matrix lacks.")
-        return rows
+    def _squared_error(self, rows: Rows, noise: bool, joint: bool, runtime: Runtime) -> Floats:
+        """Expected, of the predicted mean: the matrix if `joint`, and else its diagonal.
 
-    @contextlib.contextmanager
-    def _system(self, runtime: Runtime) -> Iterator[RidgeSystem]:
-        """For one thread at a time, since a system changes as it makes its factor."""
-        function = self.function_
-        kept = _systems.setdefault(function, _Kept())
-        with kept.lock:
-            if kept.system is None or kept.system.runtime != runtime:
-                shards = Shards(Batch(function.centers, self._targets, self._weights, runtime))
-                footprint = Footprint(shards, 1, 0)
-                training = Training(shards, footprint, function.kernel, np.empty(0, np.intp))
-                kept.system = training.system(self._alpha, self._intercepted)
-            yield kept.system
+        With draws, it is the mean of their variances and of their squared distances from that mean.
+        """
+        identity = np.eye(rows.shape[0]) if joint else 1.0
+        if self.plan_.rank is not None:
+            variance = self._variance.covariance if joint else self._variance
+            return np.asarray(variance(rows, runtime) + self._white * noise * identity)
+        with self._factors(runtime) as (best, *draws):
+            total, centre = 0.0, best.mean(rows, runtime) if draws else None
+            for system, signal, white, mean in draws or [best]:
+                own = system.covariance(rows) if joint else system.variance(rows)
+                total += signal * (own + white * noise * identity)
+                if draws:
+                    shifts = (mean(rows, runtime) - centre) / np.sqrt(np.size(self.scale_))
+                    total += shifts @ shifts.T if joint else np.square(shifts).sum(axis=1)
+        return np.asarray(total / max(1, len(draws)))
+
+    def _factorise(self, runtime: Runtime) -> list[_Posterior]:
+        """The best process, and then the draws."""
+        function, known = self.function_, (self._alpha / self._weights - self._white).clip(0)
+
+        def posterior(
+            kernel: Kernel, alpha: float, weights: Floats, *variances: float
+        ) -> _Posterior:
+            training = exact(kernel, Batch(function.centers, self._targets, weights, runtime))
+            system = training.system(alpha, self._intercepted)
+            mean = as_fit(training, system, system.solve()).function if self._draws else None
+            return _Posterior(system, variances[0], variances[1], mean)
+
+        found = [posterior(function.kernel, self._alpha, self._weights, 1.0, self._white)]
+        for kernel, signal, white in self._draws:
+            alpha = float((noises := white + known / signal).mean())
+            found.append(posterior(kernel, alpha, alpha / noises, signal, white))
+        return found
 
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = 0, *, noise: bool = True
@@ -315,23 +328,6 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
             return value
         return value - (len(matrix) - self._intercepted) * float(np.log(self.scale_).sum())
 
-    def log_marginal_likelihood(
-        self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True
-    ) -> Any:
-        """That of the fit, or for one of scikit-learn's kernels, that at another `theta`."""
-        self._require_fitted()
-        if theta is None and not eval_gradient:
-            return self.log_marginal_likelihood_value_
-        if theta is None or not is_foreign(self.kernel_) or self.plan_.rank is not None:
-            raise ValueError("This needs a theta, and an exact fit with a scikit-learn kernel.")
-        from gramian.learning.foreign import family_of
-
-        with self._runtime() as runtime:
-            blocks = [(self.function_.centers, self._density(self._white, runtime))]
-            theta = np.asarray(theta, np.float64)
-            value, gradient = family_of(self.kernel_).log_likelihood(theta, blocks, runtime)
-        return (value, gradient) if eval_gradient else value
-
     def _density(self, white: float, runtime: Runtime) -> Density:
         """Of an exact fit's targets, with all their noise but `white`."""
         size = len(self._weights)
@@ -339,10 +335,11 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, KernelEstimato
         return density(self._targets, self._alpha / self._weights - white, self._intercepted)
 
 
-def _standardised(batch: Batch, prior: Process) -> Batch:
+def _standardised(batch: Batch, prior: RegressionPrior) -> Batch:
     """Weights become the inverse of each row's whole noise, over that of an average row."""
     targets = (batch.targets.reshape(len(batch), -1) - prior.means) / prior.scales
-    noises, usual = prior.white + prior.known / batch.weights, prior.white + prior.known
+    white = prior.process.white
+    noises, usual = white + prior.known / batch.weights, white + prior.known
     return dataclasses.replace(
         batch, targets=targets, weights=usual / noises if usual else batch.weights
     )

@@ -87,7 +87,7 @@ class EstimatorSubject(Subject):
 
     def __init__(self, model: Any, X: Any) -> None:
         super().__init__(model)
-        self._centers = getattr(getattr(model, "function_", None), "centers", None)
+        self._centers = _centers(model)
         if hasattr(self._centers, "positions"):
             raise ValueError("A precomputed kernel has no columns to explain. Fit with the kernel.")
         if X is None and self._centers is None:
@@ -213,8 +213,14 @@ def subject_of(model: Any, X: Any) -> Subject:
         raise ValueError(
             f"{type(model).__name__} predicts nothing to explain. Pass a classifier or a regressor."
         )
-    foreign = hasattr(X, "columns") and not (isinstance(X, Table) or hasattr(model, "function_"))
+    foreign = hasattr(X, "columns") and not (isinstance(X, Table) or _centers(model) is not None)
     return (FrameSubject if foreign else EstimatorSubject)(model, X)
+
+
+def _centers(model: Any) -> Rows | None:
+    """The rows that a model holds, if they are in the user's own columns."""
+    function = None if hasattr(model, "_table_encoder") else getattr(model, "function_", None)
+    return getattr(function, "centers", None)
 
 
 def thinned(rows: Rows) -> Rows:

@@ -16,6 +16,12 @@ _SUREST = 1e-7
 
 def outputs(model: Any, X: Value) -> dict[str, Value]:
     """`prediction`; for classes also `scores` and, if the model gives them, `probabilities`."""
+    if hasattr(model, "latent_mean_and_variance"):
+        raise ValueError(
+            "A GaussianProcessClassifier cannot be exported, since its probabilities need the "
+            "posterior's variance. KernelLogisticRegression(model.scale_**2, kernel=model.kernel_) "
+            "can, and for two classes it has the same log odds."
+        )
     require_exportable(model.function_.kernel)
     values = function_values(model.function_, require_finite(X))
     flat: Any = values.reshape(-1) if model.function_.coef.ndim == 1 else values

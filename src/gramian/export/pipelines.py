@@ -15,7 +15,9 @@ from gramian.export.columns import column_input, encoded
 from gramian.export.estimators import outputs
 from gramian.export.graph import Graph, Value, side_by_side
 
-_OPTIONS = {name: [True, False] for name in ("zipmap", "nocl", "raw_scores")}
+_OPTIONS = {
+    name: [True, False] for name in ("zipmap", "nocl", "raw_scores", "return_std", "return_cov")
+}
 
 
 def first_outputs(model: Any, scope: Any, inputs: list[Any]) -> list[Any]:
@@ -112,6 +114,13 @@ def _features(encoder: Any, graph: Graph, inputs: list[Any]) -> Value:
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     model = operator.raw_operator
+    if hasattr(model, "_table_encoder"):
+        raise ValueError("For skl2onnx, fit a Pipeline of a TableEncoder and the Gaussian process.")
+    if any(map(container.get_options(model).get, ("return_std", "return_cov"))):
+        raise ValueError(
+            f"In ONNX, a {type(model).__name__} gives only its mean, so leave out the options "
+            "return_std and return_cov. For deviations, use gramian.save and gramian.load."
+        )
     graph = Graph(scope.get_unique_variable_name(f"gramian{n}") for n in itertools.count())
     if _reads_columns(model):
         X = _features(model._encoder, graph, operator.inputs)

@@ -128,7 +128,7 @@ def learn_kernel(  # type: ignore[misc]
         job = f"Learning from batches of {size:,}"
         runtime.require(bytes_needed(size), job, " or lower batch_size")
         alpha = None if alpha is None else positive("alpha", alpha)
-        prior = Prior.independent(family.size)
+        prior = Prior.over(family.parameters)
         search = KernelSearch(family, prior, Objective(targets, [objective]), alpha)
         with prepared_once(family.parameters.kernel, rows, runtime, False):
             found = search.run(Neighbourhoods(count, size, rng), steps, rng)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,8 @@ class Objective:
     weights: Floats | None = None
     intercept: bool = True
     noise: float | None = None
+    # Those that a search may start from, over the mean of k(x, x).
+    penalties: ClassVar[Floats] = 10.0 ** np.arange(1, -8, -1)
 
     def __call__(
         self, matrix: Floats, alpha: float, batch: Minibatch, buffers: Buffers, usual: Any = 0.0

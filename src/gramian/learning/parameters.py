@@ -31,6 +31,7 @@ class Parameters:
         kernel: The start, in which every term of a sum has been given a weight.
         free: The names of the parameters that move.
         size: The length of theta.
+        owners: For each entry of theta, the name of its parameter.
     """
 
     def __init__(self, kernel: Kernel, fixed: Iterable[str] = ()) -> None:
@@ -53,6 +54,7 @@ class Parameters:
         self._added = _flat(np.full(shape, len(shape) == 2) for shape in self._shapes) > 0
         self._ends = np.cumsum([math.prod(shape) for shape in self._shapes], dtype=np.intp)
         self.size = len(self._start)
+        self.owners = np.repeat(self.free, np.diff(self._ends, prepend=0)).tolist()
         ends = np.reshape([named[name].range.ends for name in self.free], (-1, 2))
         self._low, self._high = ends.repeat(np.diff(self._ends, prepend=0), axis=0).T
         self._place_in_ranges()

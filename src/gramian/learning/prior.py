@@ -6,12 +6,14 @@ uncertainty in neural networks" (2015).
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from gramian.learning.parameters import Parameters
 from gramian.runtime import Floats
 
 # So wide that it only settles what the data leave open.
@@ -39,6 +41,12 @@ class Cause(NamedTuple):
     pool: Hashable = None
 
 
+class _Length(NamedTuple):
+    """Names the cause that all entries of this parameter, a lengthscale, share."""
+
+    parameter: str
+
+
 def student(offsets: Floats, widths: Floats | float) -> tuple[float, Floats]:
     """Minus the log density of Student's distribution, up to a constant, and its gradient."""
     reach = _FREEDOM * np.square(widths)
@@ -59,6 +67,8 @@ class Prior:
     Attributes:
         size: The length of a state.
         pooled: The length of a draw, which is standard normal noise.
+        widths: Of the plain causes and the pools' widenings.
+        stretch: The change of state that lengthens all lengthscales alike. Only `over` gives one.
     """
 
     def __init__(self, causes: Sequence[Sequence[Cause]]) -> None:
@@ -75,14 +85,28 @@ class Prior:
         self._pools = np.array([pools.setdefault(f.pool, len(pools)) for f in members], np.intp)
         self._pooled_widths = np.array([cause.width for cause in members])
         plain = [cause.width for cause in distinct if cause.pool is None]
-        self._single_widths = np.array(plain + [_POOL_WIDTH] * len(pools))
+        self.widths = np.array(plain + [_POOL_WIDTH] * len(pools))
         self.pooled = len(members)
         self._cuts = np.cumsum([len(plain), len(pools), self.pooled])
         self.size = int(self._cuts[-1]) + self.pooled
+        self.stretch = np.zeros(self.size)
+        self.stretch[[places[cause] for cause in distinct if isinstance(cause.name, _Length)]] = 1
 
     @classmethod
     def independent(cls, size: int, width: float = _VAGUE) -> Prior:
         return cls([[Cause(place, width)] for place in range(size)])
+
+    @classmethod
+    def over(cls, parameters: Parameters, width: float = _VAGUE, own: float = _VAGUE) -> Prior:
+        """A list of lengthscales moves as a whole, and each of them by about `own` besides."""
+        sizes = Counter(parameters.owners)
+
+        def causes(place: int, name: str) -> list[Cause]:
+            if not name.startswith("lengthscale"):
+                return [Cause(place, width)]
+            return [Cause(_Length(name), width)] + [Cause(place, own)] * (sizes[name] > 1)
+
+        return cls([causes(*entry) for entry in enumerate(parameters.owners)])
 
     def start(self) -> Floats:
         """The state in which nothing has moved."""
@@ -107,7 +131,7 @@ class Prior:
         """Minus the log density plus the pools' divergence from the prior, and its gradient."""
         single, means, log_deviations = np.split(state, self._cuts[1:])
         variances = np.exp(2 * log_deviations)
-        value, by_single = student(single, self._single_widths)
+        value, by_single = student(single, self.widths)
         value += (((_STRIDE * means) ** 2 + variances - 1) / 2 - log_deviations).sum()
         return float(value), np.concatenate([by_single, _STRIDE**2 * means, variances - 1])
 

@@ -29,9 +29,10 @@ from gramian.runtime import Floats
 _BATCHES_IN_STEP = 2
 _BATCHES_AT_ONCE = 32
 _FARTHEST = 20.0
-# Relative to the mean of k(x, x): the penalties to start from, their bounds, and the jitter that
-# the rounding of float64 and of float32 calls for.
-_FIRST_PENALTIES = 10.0 ** np.arange(1, -8, -1)
+# The logarithms of the other factors that the lengthscales are tried at, on about so many rows.
+_STRETCHES, _TRIAL_ROWS = (-4.8, -3.6, -2.4, -1.2, 1.6), 256
+# Relative to the mean of k(x, x): the bounds of the penalty, and the jitter that the rounding of
+# float64 and of float32 calls for.
 _PENALTY_BOUNDS = 1e-12, 1e4
 _JITTER = 1e-11, 1e-5
 _USUAL_PENALTY = 0.1
@@ -40,7 +41,7 @@ _LEAST_ENTRY = 1e-9
 # With more rows than this, L-BFGS ends once so many steps have together gained so little in log
 # likelihood; one standard error of a parameter is worth 0.5. Float32 is then close enough, up to
 # this condition number.
-_EXACT_ROWS, _PATIENCE, _ENOUGH, _SINGLE_CONDITION = 300, 3, 0.2, 3e5
+_EXACT_ROWS, _PATIENCE, _ENOUGH, _SINGLE_CONDITION = 300, 3, 0.5, 3e5
 
 
 def bytes_needed(size: int, features: int = 0) -> int:
@@ -72,6 +73,7 @@ class KernelSearch:
         alpha: The penalty, if it is not to be learned.
         single: Whether every matrix is in float32, at the price of a larger jitter.
         penalty_width: Of the prior on the logarithm of the penalty.
+        may_vanish: Whether a kernel that is 0 on these rows is fine, as there is noise to learn.
     """
 
     family: KernelFamily
@@ -80,12 +82,13 @@ class KernelSearch:
     alpha: float | None = None
     single: bool = False
     penalty_width: float = math.inf
+    may_vanish: bool = False
 
     def __post_init__(self) -> None:
         self._runtime, self._unit = self.family.runtime, float(self.objective.noise or 1)
         # The objective is a mean over so many numbers, and the prior counts once.
         self._observations = len(self.objective.targets)
-        self._rough = self._fits_single = False
+        self._rough = False
 
     def run(
         self,
@@ -100,9 +103,15 @@ class KernelSearch:
         That is asked after the first step, which may have had to load and compile code.
         """
         self._observations, first, buffers = batches.population, batches.first(), Buffers()
-        theta, settled, taken = self.start(first, buffers), True, steps
+        settled, taken = True, steps
+        if self.prior.stretch.any():
+            near = Neighbourhoods(batches.count, min(batches.size, _TRIAL_ROWS), rng)
+            starts = self.starts(near.draw(lambda: self._gram(np.zeros(self.prior.size + 1)), 1)[0])
+        else:
+            starts = self.starts(first)
+        theta = starts[-1]
         if batches.whole and not self.prior.pooled and allowance is None:
-            theta, _, settled = self.minimise([theta], [first], steps)
+            theta, _, settled = self.minimise(starts, [first], steps)
         else:
             with self._runtime.progress("Learning the kernel") as report:
                 schedule, taken = _schedule(steps, allowance, report), 0
@@ -117,7 +126,7 @@ class KernelSearch:
 
     def penalties(self, theta: Floats, matrix: Floats) -> tuple[float, float]:
         """The jitter, and alpha. Both are tied to the diagonal, as rounding is."""
-        size = float(matrix.diagonal().mean(dtype=float))
+        size = float(matrix.diagonal().mean(dtype=float)) or 1.0
         learned = self._unit * math.exp(theta[-1]) * size
         return _JITTER[self.single] * size, learned if self.alpha is None else self.alpha
 
@@ -154,7 +163,9 @@ class KernelSearch:
         except np.linalg.LinAlgError:
             return np.inf, np.append(np.zeros(len(theta) - 1), -1.0), usual
         by_penalty *= self.alpha is None
-        weights.flat[::step] += (by_penalty + jitter * weights.trace(dtype=float)) / trace
+        weights.flat[::step] += (by_penalty + jitter * weights.trace(dtype=float)) / (
+            trace or np.inf
+        )
         slope = np.append(self.prior.chain(theta[:-1], draw, gradient(weights)), by_penalty)
         cost, pull = self.prior.cost(theta[:-1])
         more, last = student(theta[-1:] - math.log(_USUAL_PENALTY), self.penalty_width)
@@ -167,48 +178,70 @@ class KernelSearch:
         heaviest = 1.0 if self.objective.weights is None else float(self.objective.weights.max())
         return len(batch.rows) * heaviest < _SINGLE_CONDITION * self._unit * math.exp(theta[-1])
 
-    def start(self, batch: Minibatch, buffers: Buffers | None = None) -> Floats:
-        """The family's own kernel, with the penalty that suits it."""
-        theta, buffers = np.append(self.prior.start(), 0), buffers or Buffers()
-        kernel, values = self.family.parameters.kernel, {}
+    def starts(self, batch: Minibatch) -> list[Floats]:
+        """The family's own kernel and, if it is better, that with longer or shorter lengthscales.
+
+        A kernel that is much too wide takes all for noise, and no small step from there gains
+        anything. Each start has the penalty that suits it.
+        """
+        states, buffers = [self.prior.start()], Buffers()
+        usable = self.objective.penalties[_JITTER[self.single] < self.objective.penalties]
+        if self.prior.stretch.any():
+
+            def cost(stretch: float) -> float:
+                state = stretch * self.prior.stretch
+                values = self._values(state, usable[1:6:2], batch, buffers).values()
+                return min(values, default=np.inf) + self.prior.cost(state)[0] / len(batch.rows)
+
+            if best := min((0.0, *_STRETCHES), key=cost):
+                states.append(best * self.prior.stretch)
+        starts = []
+        for state in states:
+            if values := self._values(state, usable, batch, buffers):
+                # Where a small penalty is no better than a larger one, the objective is flat in
+                # it, and a search from there would never move it.
+                enough = min(values.values()) + 0.02
+                starts.append(np.append(state, max(k for k, v in values.items() if v < enough)))
+        if not starts:
+            raise ValueError(
+                f"K + alpha I is not positive definite for {self.family.parameters.kernel}. Raise "
+                "alpha, or see check_psd(kernel, X)."
+            )
+        return starts
+
+    def _values(
+        self, state: Floats, penalties: Floats, batch: Minibatch, buffers: Buffers
+    ) -> dict[float, float]:
+        """The objective by the logarithm of falling penalties, until A is indefinite."""
+        theta, values = np.append(state, 0), {}
         matrix = self.family.gram(self.moves(theta), batch.rows, self.single).matrix
-        if not (size := float(matrix.diagonal().mean())) > 0:
+        if not ((size := matrix.diagonal().mean()) > 0 or (self.may_vanish and size == 0)):
+            kernel = self.family.parameters.kernel
             raise ValueError(f"k(x, x) is not positive for {kernel}, so it cannot be learned.")
-        self._fits_single = 1e-15 < size < 1e15
-        usable = _FIRST_PENALTIES[_JITTER[self.single] < _FIRST_PENALTIES]
-        for theta[-1] in np.log(usable if self.alpha is None else [_USUAL_PENALTY]):
+        for theta[-1] in np.log(penalties if self.alpha is None else [_USUAL_PENALTY]):
             (jitter, alpha), copy = self.penalties(theta, matrix), matrix.copy()
             copy.flat[:: len(copy) + 1] += jitter
             try:
                 values[theta[-1]] = self.objective(copy, alpha, batch, buffers).value
             except np.linalg.LinAlgError:
                 break
-        if not values:
-            raise ValueError(
-                f"K + alpha I is not positive definite for {kernel}. Raise alpha, or see "
-                "check_psd(kernel, X)."
-            )
-        # Where a small penalty is no better than a larger one, the objective is flat in it, and
-        # a search from there would never move it.
-        best = min(values.values())
-        theta[-1] = max(key for key, value in values.items() if value < best + 0.02)
-        return theta
+        return values
+
+    def _gram(self, theta: Floats) -> KernelGram:
+        kernel = self.family.kernel(self.moves(theta))
+        return KernelGram(kernel, self.family.rows, None, self._runtime, self.single)
 
     def _gradients(
         self, batches: Neighbourhoods, rng: np.random.Generator, buffers: Buffers
     ) -> Callable[[Floats], Floats]:
         """A function that gives the gradient on the next minibatches."""
         waiting: list[Minibatch] = []
-        usual, family, runtime = np.zeros(len(self.objective.names)), self.family, self._runtime
+        usual, runtime = np.zeros(len(self.objective.names)), self._runtime
         more = [Buffers() if runtime.threads > 1 else buffers for _ in range(1, _BATCHES_IN_STEP)]
-
-        def gram(theta: Floats) -> KernelGram:
-            kernel = family.kernel(self.moves(theta))
-            return KernelGram(kernel, family.rows, None, runtime, self.single)
 
         def gradient(theta: Floats) -> Floats:
             if not waiting:
-                waiting.extend(batches.draw(lambda: gram(theta), _BATCHES_AT_ONCE))
+                waiting.extend(batches.draw(lambda: self._gram(theta), _BATCHES_AT_ONCE))
             if batches.whole:
                 usual[:] = 0
             # Opposite draws cancel most of each other's noise.
@@ -230,9 +263,10 @@ class KernelSearch:
         steps: int,
         optimizer: Any = None,
     ) -> Optimum:
-        """The best optimum from these starts, of the mean over blocks that stay the same."""
+        """The best optimum from these starts, of blocks that stay the same. Its cost is a total."""
         self._observations = sum(self.objective.targets[block.rows].size for block in blocks)
-        self._rough = len(blocks[0].rows) > _EXACT_ROWS and self._fits_single
+        size = self.family.parameters.kernel.diag(self.family.rows[blocks[0].rows]).mean()
+        self._rough = sum(len(block.rows) for block in blocks) > _EXACT_ROWS and 1e-15 < size < 1e15
         bounds = np.array([(-_FARTHEST, _FARTHEST)] * self.prior.size + [np.log(_PENALTY_BOUNDS)])
         lone, costs, done = Buffers() if len(blocks) == 1 else None, [], itertools.count(1)
 
@@ -250,11 +284,12 @@ class KernelSearch:
 
         def descend(start: Floats) -> Optimum:
             costs[:] = [np.inf] * _PATIENCE
-            options = {"maxiter": steps, "ftol": 1e-7, "maxcor": 30, "maxls": 10}
+            options = {"maxiter": steps, "ftol": 1e-6, "maxcor": 30, "maxls": 10}
             return minimise(cost, start, bounds, optimizer, callback=watch, options=options)
 
         with self._runtime.progress("Learning the kernel") as report:
-            return min(map(descend, starts), key=lambda optimum: optimum.cost)
+            best = min(map(descend, starts), key=lambda optimum: optimum.cost)
+        return best._replace(cost=best.cost * self._observations)
 
 
 def _schedule(

@@ -25,6 +25,7 @@ from gramian.version import __version__
 
 def as_onnx(model: Any) -> onnx.ModelProto:
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    steps = [model._table_encoder, model] if hasattr(model, "_table_encoder") else steps
     for step in steps:
         first = step is steps[0] and isinstance(step, AutoModel | TableEncoder)
         if not (first or isinstance(step, KernelEstimator)):

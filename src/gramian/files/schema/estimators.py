@@ -71,8 +71,15 @@ TYPES: dict[str, Record] = {
         "gaussian_process.GaussianProcessRegressor",
         "alpha optimizer n_restarts_optimizer normalize_y fit_intercept fixed n_targets "
         "copy_X_train",
-        "scale_ _white _intercepted _alpha? _weights? _targets? _variance?",
+        "scale_ _white _intercepted _draws _table_encoder? _alpha? _weights? _targets? _variance?",
+        [add(3, _draws=())],
         since=2,
+    ),
+    "GaussianProcessClassifier": kernel_estimator(
+        "process_classifier.GaussianProcessClassifier",
+        "optimizer n_restarts_optimizer fit_intercept fixed copy_X_train max_iter_predict",
+        "classes_ scale_ _white _intercepted _table_encoder? _targets? _scores? _variances?",
+        since=3,
     ),
     "KernelFDA": kernel_estimator(
         "fisher.KernelFDA",

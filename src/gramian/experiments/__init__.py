@@ -1,0 +1,5 @@
+"""Which experiments to run next."""
+
+from gramian.experiments.suggestion import suggest
+
+__all__ = ["suggest"]

@@ -1,0 +1,103 @@
+"""The marginal likelihood of classes, by Laplace's approximation.
+
+Rasmussen and Williams, "Gaussian Processes for Machine Learning" (2006), algorithms 3.1 and 5.1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from gramian.gram import DenseGram
+from gramian.learning.batches import Minibatch
+from gramian.learning.buffers import Buffers
+from gramian.learning.objectives import Objective, Score
+from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.losses import Logistic
+from gramian.solvers.newton import Newton
+from gramian.solvers.plan import Plan
+from gramian.solvers.ridge.dual import DualSystem
+from gramian.solvers.ridge.inverses import ExplicitInverse
+from gramian.solvers.shards import Batch, Shards
+
+# A row that is this sure of its class says nothing about the function's variance.
+LEAST_CURVATURE = 1e-12
+# Above this many rows, iterating is the quicker way to take a Newton step.
+_FACTORISED_ROWS = 500
+
+
+def mode(
+    matrix: Floats,
+    y: Floats,
+    intercept: bool,
+    runtime: Runtime,
+    tol: float,
+    start: Any,
+    steps: int = 100,
+) -> tuple[Newton, Plan]:
+    """The likeliest latent values for a column of indicators, if they have this covariance."""
+    gram: Any = DenseGram(matrix, runtime)
+    gram.symmetric = True
+    shards = Shards(Batch(y, y, np.ones(len(y)), runtime))
+    newton = Newton(DualSystem(shards, gram, 1.0, intercept, _FACTORISED_ROWS), Logistic())
+    if start is not None:
+        newton.approach(start.coef, start.intercept)
+    return newton, newton.minimise(tol, steps)
+
+
+@dataclass
+class Laplace(Objective):
+    """Each column of `targets` indicates a class, whose log odds have the covariance K / alpha."""
+
+    runtime: Runtime = field(default_factory=Runtime)
+    tol: float = 1e-4
+    penalties: ClassVar[Floats] = np.array([1, 0.1, 0.01])
+
+    def __post_init__(self) -> None:
+        self._host = Runtime(self.runtime.threads, self.runtime.memory)
+        self._last: dict[tuple[bytes, int], Any] = {}
+
+    def __call__(
+        self, matrix: Floats, alpha: float, batch: Minibatch, buffers: Buffers, usual: Any = 0.0
+    ) -> Score:
+        matrix /= alpha
+        value, weights = self.log_density(batch.rows, matrix)
+        entries = self.targets[batch.rows].size
+        by_penalty = np.einsum("ij,ij->i", weights, matrix).sum(dtype=float) / entries
+        weights /= -entries * alpha
+        return Score(-value / entries, weights, usual, by_penalty)
+
+    def log_density(self, rows: Indices, matrix: Floats) -> tuple[float, Floats]:
+        """Of these rows' classes, and its derivative by their covariance, which stays as it is."""
+        value, weights = self._of_class(rows, 0, matrix)
+        for column in range(1, self.targets.shape[1]):
+            more, by_class = self._of_class(rows, column, matrix)
+            value += more
+            weights += by_class
+        return value, weights
+
+    def _of_class(self, rows: Indices, column: int, matrix: Floats) -> tuple[float, Floats]:
+        y, key, size = self.targets[rows, column, None], (rows.tobytes(), column), len(rows)
+        # A block may lack a class, and an unknown constant would then have no mode.
+        intercept = self.intercept and bool(np.ptp(y))
+        newton, _ = mode(matrix, y, intercept, self._host, self.tol, self._last.get(key))
+        self._last[key] = point = newton.point
+        chances = expit(newton.scores)
+        curvature = (chances * (1 - chances)).clip(LEAST_CURVATURE)
+        noisy = matrix.copy()
+        noisy.flat[:: size + 1] += 1 / curvature[:, 0]
+        unit, scratch = np.full(size, intercept / size**0.5), np.zeros_like(noisy)
+        inverse = ExplicitInverse(noisy, unit, scratch)
+        misfit = Logistic().value(y, newton.scores).sum() + np.vdot(point.coef, point.dual) / 2
+        value = -misfit - (inverse.log_determinant + np.log(curvature).sum()) / 2
+        # The mode moves with the covariance, and the curvatures with the mode.
+        variances = (1 - inverse.diagonal()[:, None] / curvature) / curvature
+        coef, pull = (y - chances).astype(noisy.dtype), variances * (chances - 0.5)
+        left = coef / 2 + inverse(pull.astype(noisy.dtype))
+        weights = inverse.matrix
+        weights *= -0.5
+        weights += np.dot(left, coef.T, out=scratch)
+        return float(value), weights
