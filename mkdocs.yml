@@ -14,6 +14,7 @@ nav:
   - certificates.md
   - copies-and-groups.md
   - decisions.md
+  - segments.md
   - error-bars.md
   - forecasts.md
   - gaussian-processes.md

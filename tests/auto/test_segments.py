@@ -57,7 +57,7 @@ def test_each_segment_has_clopper_pearson_s_bound_at_its_part_of_delta():
     bounds = {name: part.bound for name, part in found.per_segment.items()}
     assert bounds == pytest.approx({"North": north, "South": south, "(missing)": 1})
     assert found.bound == bounds["South"] and found.observed == pytest.approx(40 / 303)
-    assert str(found).startswith("For each 'region' but '(missing)': error at most 40.")
+    assert str(found).startswith("For each 'region' but '(missing)', error at most 40.")
     assert "It takes 6 rows, and has 3." in str(found)
 
 
@@ -83,7 +83,7 @@ def test_a_regressor_s_segments_may_be_given_for_each_row():
 def test_a_recall_that_one_threshold_hides_is_promised_in_each_segment(model, rule):
     assert recalls(model.with_threshold(recall=0.8))["One year"] < 0.3
     assert recalls(rule)[["Monthly", "One year"]].between(0.9, 0.99).all()
-    assert rule.certificate_.sentence.startswith("For each 'Contract' but 'Trial': flags")
+    assert rule.certificate_.sentence.count("for each 'Contract' but 'Trial' catches at least 90%")
     assert rule.segment_thresholds_.keys() == {"Monthly", "One year"} and not model.by
     assert clone(rule).by == "contract"
     assert_array_equal(rule.predict(NEW.iloc[7].to_dict()), rule.predict(NEW[:20])[7])

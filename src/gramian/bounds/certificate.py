@@ -118,7 +118,9 @@ class Certificate:
                 f"({self.rows:,}{self._in_groups()}) to cover {_exact_percent(self.coverage or 0)} "
                 f"of new errors{' ' * sure}{confidence * sure}."
             )
-        claim = self._in_each() + self._claim()
+        claim = self._claim()
+        if self.per_segment and self.method != "threshold":
+            claim = f"{self._for_each().rstrip()}, {claim}"
         ending = ": vacuous, since every model meets it." if self.vacuous else "."
         if sure:
             return f"{claim[0].upper()}{claim[1:]}, {confidence} ({self._evidence()}){ending}"
@@ -136,7 +138,9 @@ class Certificate:
             return " ".join([f"no bound ({self._evidence()}).", *self.notes])
         if self.loss in _AT_LEAST:
             return f"{_AT_LEAST[self.loss]} at least {self.at_least()} ({self._evidence()})"
-        name = _NAMES.get(self.loss) or self.loss.replace("_", " ")
+        name = _NAMES.get(self.loss, self.loss)
+        if self.coverage:
+            name = f"{_exact_percent(self.coverage)} of errors"
         return f"{name} at most {self.figure(self.bound, up=True)} ({self._evidence()})"
 
     def without_bound(self, *reasons: str) -> Certificate:
@@ -189,12 +193,12 @@ class Certificate:
     def _beside(self) -> list[str]:
         return [self.backtest.sentence] if self.backtest else []
 
-    def _in_each(self) -> str:
+    def _for_each(self) -> str:
         if not self.per_segment:
             return ""
         lacking = [name for name, part in self.per_segment.items() if part.vacuous]
         but = f" but {listed(lacking, 3)}" * (bool(lacking) and not self.vacuous)
-        return f"for each {self.by!r}{but}: "
+        return f"for each {self.by!r}{but} "
 
     def _claim(self) -> str:
         bound = self.figure(self.bound, up=True)
@@ -225,14 +229,14 @@ class Certificate:
         rows += " by weight" * ("heaviest" in self.details)
         flags = f"flags {_percent(self.details['flagged'])} of {rows}"
         labelled = f"labelled {self.positive!r}"
-        flags += " in all" * bool(self.per_segment)
+        each = self._for_each()
         if self.loss == "missed":
-            return f"{flags}, and catches at least {self.at_least()} of those {labelled}"
+            return f"{flags}, and {each}catches at least {self.at_least()} of those {labelled}"
         if self.loss == "false_flags":
-            return f"{flags}, and at least {self.at_least()} of those flagged are {labelled}"
+            return f"{flags}, and {each}at least {self.at_least()} of those flagged are {labelled}"
         return (
-            f"{flags}, at a mean cost of at most {bound} a row, where a false alarm costs 1 and "
-            f"missing a row {labelled} costs {_digits(self.details['cost'])}"
+            f"{flags}, {each}at a mean cost of at most {bound} a row, where a false alarm costs 1 "
+            f"and missing a row {labelled} costs {_digits(self.details['cost'])}"
         )
 
     def _evidence(self) -> str:

@@ -30,7 +30,7 @@ def pictures(verdict: Verdict) -> Iterator[Picture]:
             "The held-out rows by tenth of the predicted rate. The steeper the rise, the better "
             "it ranks. The closer the points are to the bars, the fairer its prices.",
             partial(plots.actual_and_expected, *totals),
-            wide=True,
+            height=4.6,
         )
     elif model.certificate_:
         yield Picture(

@@ -46,15 +46,15 @@ def worst(model: Any, rows: Table, counting: Counting, measure: Measure) -> list
     excess = above - below * above.sum() / total
     found = []
     for column, name, members in _candidates(model, rows):
-        if min(members.sum(), (~members).sum()) < _FEWEST_ROWS:
+        count = members.sum()
+        if min(count, len(members) - count) < _FEWEST_ROWS or np.count_nonzero(below[members]) < 5:
             continue
-        part = below[members].sum() / total
-        # The excess of a random selection of this size, or its own scatter if that is larger.
-        usual, own = part * (excess @ excess), np.var(excess[members]) * members.sum()
-        if np.count_nonzero(below[members]) >= 5 and (spread := max(usual, own) * (1 - part)) > 0:
-            z = excess[members].sum() / np.sqrt(spread)
-            value = above[members].sum() / below[members].sum()
-            row = {"column": column, "segment": name, "rows": members.sum(), "value": value}
+        part, value = below[members].sum() / total, above[members].sum() / below[members].sum()
+        # The variance of a random selection's excess, or the segment's own if that is larger.
+        own = np.square(above[members] - value * below[members]).sum()
+        if (variance := max(part * (excess @ excess), own) * (1 - part)) > 0:
+            z = excess[members].sum() / np.sqrt(variance)
+            row = {"column": column, "segment": name, "rows": count, "value": value}
             found.append((measure.worse * z or abs(z), row))
     shown, seen = [], Counter[str]()
     for z, row in sorted(found, key=lambda pair: -pair[0]):
