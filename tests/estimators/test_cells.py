@@ -113,6 +113,21 @@ def test_one_row_a_file_and_onnx_answer_as_a_batch(model, tmp_path):
     np.testing.assert_allclose(exported, batch, atol=1e-3)
 
 
+def test_a_process_in_cells_has_deviations_just_above_the_exact_ones(tmp_path):
+    (X, y, _), (new, _, _) = field(1500), field(200, 1)
+    exact, local = (
+        gm.GaussianProcessRegressor(ROUGH, alpha=0.01, optimizer=None, **form).fit(X, y)
+        for form in ({}, {"cells": 150, "rank": 16})
+    )
+    gm.save(local, tmp_path / "process.gram")
+    local = gm.load(tmp_path / "process.gram")
+    (mean, std), (own_mean, own_std) = (gp.predict(new, return_std=True) for gp in (exact, local))
+    assert np.std(own_mean - mean) < 0.2 * std.mean()
+    assert (own_std > 0.99 * std).all() and own_std.mean() < 1.05 * std.mean()
+    covariances = [gp.predict(new[:30], return_cov=True)[1] for gp in (exact, local)]
+    np.testing.assert_allclose(*covariances, atol=0.2 * std.mean() ** 2)
+
+
 def test_a_term_that_landmarks_span_needs_no_cells():
     X, y, _ = field(900)
     fitted = gm.KernelRidge(kernel=Linear(), cells=50).fit(X, y)

@@ -237,9 +237,8 @@ class KernelEstimator(BaseEstimator):
         else:
             rank = min(rank, shards.size)
             footprint.require(rank)
-            sampled = _shuffled(
-                shards.size, max(SAMPLE, primal.ROWS_EACH * rank), self.random_state
-            )
+            count = max(cells.SAMPLE if self._cell_rows() else SAMPLE, primal.ROWS_EACH * rank)
+            sampled = _shuffled(shards.size, count, self.random_state)
             sample = shards.take(sampled)
         self.kernel_, self.kernel_from_data_, self.gamma_ = self._resolve_kernel(sample)
         self.training_digests_ = _smallest(np.concatenate(shards.each(_digests)))

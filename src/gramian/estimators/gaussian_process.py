@@ -16,6 +16,8 @@ from gramian.data.weights import require_length
 from gramian.distributed.predictions import ScoredRegressor, lazily
 from gramian.estimators.process_base import GaussianProcess, exact
 from gramian.fitting import choice, inputs
+from gramian.fitting.cell_variance import CellVariance
+from gramian.fitting.cells import in_cells
 from gramian.fitting.least_squares import Problem, as_fit, combined, in_units
 from gramian.fitting.process_prior import Regression, RegressionPrior, density
 from gramian.fitting.process_search import BYTES_FOR_ENTRY, Search, is_foreign
@@ -25,8 +27,10 @@ from gramian.gram import KernelGram
 from gramian.kernels import Kernel
 from gramian.learning.objectives import Density
 from gramian.rkhs import Function
+from gramian.rkhs.cells import CellFunction
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import real, whole
+from gramian.solvers.losses import Squared
 from gramian.solvers.plan import Plan
 from gramian.solvers.ridge.primal import PrimalSystem
 from gramian.solvers.ridge.system import DEFAULTS, RidgeSystem
@@ -66,6 +70,7 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, GaussianProces
         fit_intercept: Whether the mean is an unknown constant, and not 0. By default it is, except
             with scikit-learn's kernels.
         fixed: Parameters of a Gramian kernel to leave alone, as in `learn_kernel`.
+        cells: As for `KernelRidge`. A deviation is then that given the rows of the row's cell.
         n_targets: If given, the number of columns that y must have.
         copy_X_train: Accepted for scikit-learn's sake. The model always has its own copy.
 
@@ -82,6 +87,7 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, GaussianProces
     _: KW_ONLY
     alpha: Any = None
     normalize_y: bool = False
+    cells: bool | int | None = None
     n_targets: int | None = None
 
     _distributed: ClassVar[bool] = True
@@ -104,19 +110,25 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, GaussianProces
     def _condition(self, training: Training, alpha: float, means: Floats) -> Plan:
         """On standardised targets, whose noise is alpha over their weight."""
         training, units = in_units(training)
-        if training.landmarks is None:
-            fit = Problem(alpha, self._intercepted, DEFAULTS).solve(training)
+        self._variance: Variance | CellVariance
+        if training.cells:
+            ridge = Problem(alpha, self._intercepted, DEFAULTS)
+            function, plan = in_cells(training, Squared(), ridge)
+        elif training.landmarks is None:
+            function, plan = Problem(alpha, self._intercepted, DEFAULTS).solve(training)[:2]
             batch = training.shards.whole
             self._alpha, self._weights, self._targets = alpha, batch.weights, batch.targets * units
         else:
             system = training.system(alpha, self._intercepted)
             assert isinstance(system, PrimalSystem)
             self._variance = Variance.of(system)
-            fit = as_fit(training, system, system.solve())
+            function, plan = as_fit(training, system, system.solve())[:2]
         flat, scales = len(units) == 1, units * self.scale_
         mixing = scales if flat else np.diag(scales)
-        self.function_ = combined(fit.function, mixing, means[0] if flat else means)
-        return fit.plan
+        self.function_ = combined(function, mixing, means[0] if flat else means)
+        if isinstance(self.function_, CellFunction):
+            self._variance = CellVariance.of(self.function_, training.shards.gathered(), alpha)
+        return plan
 
     def update(self, X: Any, y: Any, alpha: Any = None) -> Self:
         """A copy that has seen these rows too. The kernel and the noise stay as they were learned.
@@ -249,7 +261,7 @@ class GaussianProcessRegressor(MultiOutputMixin, ScoredRegressor, GaussianProces
             raise ValueError("A covariance joins all rows. Pass X.compute(), or use return_std.")
         rows = self._rows_with_variance(X)
         with self._runtime() as runtime:
-            size, centers = rows.shape[0], len(self.function_.coef)
+            size, centers = rows.shape[0], self.plan_.rank or len(self.function_.coef)
             needed = 8 * size * (size * (5 + np.size(self.scale_)) + 4 * centers)
             runtime.require(needed, f"The covariance of {size:,} rows", ", or use return_std")
             matrix = self._squared_error(rows, noise, True, runtime)

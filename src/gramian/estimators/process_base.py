@@ -125,7 +125,7 @@ class GaussianProcess(KernelEstimator):
             whole("n_restarts_optimizer", self.n_restarts_optimizer, 0, 10**6),
             check_random_state(self.random_state),
             sample.runtime,
-            self.rank is None,
+            self._rank() is None,
         )
         learning = self.optimizer is not None
         if is_foreign(self.kernel):
@@ -196,7 +196,7 @@ class GaussianProcess(KernelEstimator):
         """A copy to solve again, and its rows and targets with these after them."""
         if self.plan_.rank is not None or choice.is_precomputed(self.kernel_):
             raise ValueError(
-                "update needs the training rows, which a fit with rank= or a precomputed kernel "
+                "update needs the training rows, which a fit with rank, cells or a matrix "
                 "does not keep. Fit again on all rows, with kernel=model.kernel_ as the start."
             )
         rows, known, model = self._rows(X), self.function_.centers, copy.copy(self)

@@ -26,6 +26,8 @@ from gramian.solvers.plan import Plan, precision
 
 # The rows of a cell, and the landmarks of a term, by default.
 CELL_ROWS, RANK = 400, 128
+# The most rows that a kernel is resolved on or learned among. Short lengthscales need many.
+SAMPLE = 250_000
 _MOST_CELL_ROWS = 10_000
 # For a row: its cells here, in the model and in one term's tree; its prepared cells and its places
 # for each term; its scores, coefficients and what a step makes of them, for each output and term.

@@ -70,9 +70,9 @@ TYPES: dict[str, Record] = {
     "GaussianProcessRegressor": kernel_estimator(
         "gaussian_process.GaussianProcessRegressor",
         "alpha optimizer n_restarts_optimizer normalize_y fit_intercept fixed n_targets "
-        "copy_X_train",
+        "copy_X_train cells",
         "scale_ _white _intercepted _draws _table_encoder? _alpha? _weights? _targets? _variance?",
-        [add(3, _draws=())],
+        [add(3, _draws=(), cells=None)],
         since=2,
     ),
     "GaussianProcessClassifier": kernel_estimator(

@@ -25,6 +25,7 @@ TYPES: dict[str, Record] = {
     "Partition": Record("rkhs.cells.Partition", "kernel columns tree members bounds", since=3),
     "Tree": Record("solvers.cells.tree.Tree", "columns bands children", since=3),
     "Variance": Record("fitting.variance.Variance", "function", since=2),
+    "CellVariance": Record("fitting.cell_variance.CellVariance", "function noise", since=3),
     "Mercer": Record("rkhs.distributions.Mercer", "eigenvalues eigenfunctions"),
     "Plan": Record(
         "solvers.plan.Plan",
