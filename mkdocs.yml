@@ -16,6 +16,7 @@ nav:
   - decisions.md
   - segments.md
   - error-bars.md
+  - counts.md
   - forecasts.md
   - gaussian-processes.md
   - experiments.md
