@@ -115,7 +115,7 @@ class Term:
         self.landmarks, self.variance = candidates[pivots], float(gram.diag().mean())
         self.whitening = runtime.arrays().invert_lower(np.tril(factor[pivots, : len(pivots)])).T
         self.missed = self.variance - float(np.square(factor).sum(axis=1).mean())
-        self.single = noise >= local.SINGLE_NOISE * self.variance
+        self.single = bool(noise >= local.SINGLE_NOISE * self.variance)
 
     @functools.cached_property
     def gram(self) -> KernelGram:
