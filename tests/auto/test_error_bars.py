@@ -181,6 +181,12 @@ def test_only_a_handful_of_targets_or_a_code_can_be_slips(far, kept):
     assert 110 < target.fences(np.r_[y, 1e9], 1.0)[1] < 1e9
 
 
+def test_a_few_more_may_be_far_out_as_logarithms_alone():
+    y = np.random.default_rng(0).lognormal(0, 1, 8000)
+    assert target.fences(np.r_[y, np.full(13, 1e-4)], 0.0)[0] > 1e-4
+    assert target.fences(np.r_[y, np.full(130, 1e-4)], 0.0)[0] <= 1e-4
+
+
 def test_a_few_per_cent_of_large_targets_are_part_of_the_mean_and_the_deviation():
     X, y = drawn(500)
     y = np.where(np.arange(500) % 25, 100 + y, 2000 + 100 * y)

@@ -26,7 +26,7 @@ _LEANING, _MANY_ZEROS = 0.2, 0.1
 # A long tail ends where a value is this many times as far from the median as the one before it.
 _BREAK = 10.0
 # Slips are a handful: one row in so many, up to so many. More are part of the mean, but for a code.
-_ROWS_FOR_SLIP, _MOST_SLIPS = 50, 5
+_ROWS_FOR_SLIP, _MOST_SLIPS, _ROWS_FOR_SMALL = 50, 5, 200
 # A code is one value that is all nines, or that is so many times as far out as the fence.
 _CODE, _ABSURD = re.compile(r"9{2,}(\.9+)?"), 1000
 
@@ -146,14 +146,19 @@ def fences(values: Floats, power: float) -> tuple[float, float]:
     if power != 1:
         ends = np.nan_to_num(inv_boxcox(ends, power), posinf=np.inf)
     zero_inflated = np.mean(values == 0) >= _MANY_ZEROS
+    slips = np.full(2, np.clip(len(values) // _ROWS_FOR_SLIP, 1, _MOST_SLIPS))
+    if power != 1 and bulk[0] < _FENCE * (bulk[2] - bulk[0]):
+        # Values near 0 are then far out only as logarithms, and a few more move no mean.
+        slips[0] = max(slips[0], len(values) // _ROWS_FOR_SMALL)
     for side, sign in enumerate((-1, 1)):
         long = zero_inflated or sign * skew(bulk) >= _LEANING
-        ends[side] = sign * _end_of_tail(sign * values, sign * bulk[1], sign * ends[side], long)
+        end = _end_of_tail(sign * values, sign * bulk[1], sign * ends[side], long, slips[side])
+        ends[side] = sign * end
     return float(ends[0]), float(ends[1])
 
 
-def _end_of_tail(values: Floats, median: float, fence: float, long: bool) -> float:
-    """The first break beyond which there is only a handful of values, or one code such as 9999."""
+def _end_of_tail(values: Floats, median: float, fence: float, long: bool, slips: int) -> float:
+    """The first break beyond which there are at most so many slips, and one code such as 9999."""
     if not len(far := np.sort(values[values > fence])):
         return fence
     tail = np.r_[fence, far]
@@ -163,9 +168,7 @@ def _end_of_tail(values: Floats, median: float, fence: float, long: bool) -> flo
     commonest = distinct[counts.argmax()]
     absurd = commonest - median > _ABSURD * (fence - median)
     coded = (far == commonest) & bool(absurd or _CODE.fullmatch(f"{abs(commonest):.15g}"))
-    breaks &= np.cumsum(~coded[::-1])[::-1] <= np.clip(
-        len(values) // _ROWS_FOR_SLIP, 1, _MOST_SLIPS
-    )
+    breaks &= np.cumsum(~coded[::-1])[::-1] <= slips
     return float(tail[np.r_[breaks, True].argmax()])
 
 
