@@ -178,7 +178,8 @@ def test_groups_a_given_kernel_and_a_given_model(tmp_path):
 def test_demo():
     result = gramian("demo")
     assert result.status == 0 and "Error at most" in result.out
-    assert "not shown to be better" not in result.out
+    assert "relies most on" in result.out and "top tenth" not in result.out
+    assert len(result.out.splitlines()) < 10 and "lengthscale" not in result.out
 
 
 @pytest.mark.parametrize(

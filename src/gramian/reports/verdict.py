@@ -28,6 +28,8 @@ from gramian.runtime import Floats
 
 # Below this share of a class, the error rate mostly tells how common the other one is.
 _UNEQUAL = 0.4
+# Above this share, not even a perfect model's top tenth catches half of the class.
+_COMMON = 0.2
 _FEW_CAUGHT = 0.25
 _FLAGGED = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
 
@@ -85,8 +87,11 @@ class Verdict:
         positive = getattr(self.final, "positive_", None) if self.asked is None else self.asked
         if positive is None or not 0 < (self.held.y == positive).sum() < len(self.held.y):
             return None
-        unequal = np.mean(self.known.y == positive) < _UNEQUAL
-        return positive if unequal or self.asked is not None or self.threshold is not None else None
+        if self.asked is not None or self.threshold is not None:
+            return positive
+        rate = np.mean(self.known.y == positive)
+        labels_suffice = rate > _COMMON and self.model.certificate_.bound < rate / 2
+        return positive if rate < _UNEQUAL and not labels_suffice else None
 
     @property
     def ranking(self) -> tuple[NDArray[np.bool_], Floats]:

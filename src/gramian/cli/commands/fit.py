@@ -86,7 +86,11 @@ def demo(run: Run, out: Path | None) -> Answer:
     examples = Examples.of(table, Roles("diagnosis"), None, {"random_state": run.seed})
     answer = _fit(run, source, examples, Wishes(out=out), out and run.output(out, MODEL))
     yours = "gramian fit FILE --target COLUMN --out model.gram --report report.html"
-    return replace(answer, facts=answer.facts | {"Yours": yours})
+    # A first run should end in a verdict that fits a screen. Its report keeps the tables.
+    shown = ("Read", "Target", "Saved", "Holds") if out else ("Read", "Target")
+    facts = {label: answer.facts[label] for label in shown} | {"Try": yours}
+    listings = [replace(listing, printed=False) for listing in answer.listings]
+    return replace(answer, facts=facts, listings=listings)
 
 
 def _fit(
