@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import Terminal, gramian, plants, saved
+from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
@@ -76,6 +77,22 @@ def test_relate_finds_a_curved_link_and_no_link_in_noise(tmp_path):
     other = saved(plants(seed=1), tmp_path / "other.csv")
     none = gramian("relate", path, other, "--json").json
     assert not none["related"] and abs(none["cca"]["correlations"][0]) < 0.4
+
+
+def test_relate_keeps_the_order_of_series(tmp_path):
+    shocks = np.random.default_rng(0).normal(size=(3, 300))
+    a, b = lfilter([1], [1, -0.97], shocks[:2])
+    frame = pd.DataFrame({"a": a, "b": b, "echo": a + shocks[2]})
+
+    def related(frame, right):
+        path = saved(frame, tmp_path / "series.csv")
+        answer = gramian("relate", path, "--left", "a", "--right", right, "--json").json
+        return answer["ordered"], answer["related"]
+
+    assert related(frame, "b") == (True, False)
+    assert related(frame, "echo") == (True, True)
+    assert related(frame.sort_values("a"), "echo") == (False, True)
+    assert related(frame.sample(frac=1, random_state=0), "b") == (False, True)
 
 
 def test_relate_refuses_rows_that_do_not_pair(data, tmp_path):

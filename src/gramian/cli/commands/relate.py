@@ -28,15 +28,17 @@ from gramian.stats.components import (
     pairing_pvalue,
     rank_for,
 )
+from gramian.stats.variables import is_sorted
 
 _LEVEL = 0.05
 _HELD_OUT, _FEWEST_ROWS, _MOST_TESTED = 0.3, 20, 4000
 _PAIRS = 4
-_ASSUMPTIONS = (
-    "Rows are independent cases. Two series that both drift with time look related even when "
-    "neither has any bearing on the other.",
-    "A relation is not a cause, and finding none does not prove that there is none.",
+_CASES = "Rows are independent cases. If they are a series, keep them in their order."
+_SERIES = (
+    "Rows are a series, since neighbours are alike, and so the p-value is approximate. Shuffle "
+    "rows that were only sorted."
 )
+_CAUSE = "A relation is not a cause, and finding none does not prove that there is none."
 
 
 def relate(
@@ -54,20 +56,26 @@ def relate(
     sides = _sides(first, second, left, right)
     count = len(sides[0])
     order = inputs.sample(run, count, count)
-    held, known = np.split(order, [int(_HELD_OUT * count)])
-    encoders = [Encoder.fit(side[known]) for side in sides]
-    X, Y = (encoder.transform(side) for encoder, side in zip(encoders, sides, strict=True))
+    encoders, cleaned = zip(*map(Encoder.fit_read, sides), strict=True)
+    X, Y = map(Encoder.encode, encoders, cleaned)
     kernel, kernel_y = map(Encoder.kernel_for, encoders, given)
+    tested = np.sort(order[:_MOST_TESTED])
+    # Encoding hides from the test that the rows were sorted by a side.
+    ordered = False if any(map(is_sorted, cleaned)) else None
+    options = {"random_state": run.seed, **run.resources}
+    test = hsic_test(X[tested], Y[tested], kernel, kernel_y, ordered=ordered, **options)
+    # A series is judged on its end, since rows drawn at random have neighbours among the known.
+    order = np.arange(count)[::-1] if test.ordered else order
+    held, known = np.split(order, [int(_HELD_OUT * count)])
 
     model = KernelCCA(_PAIRS, kernel=kernel, kernel_y=kernel_y, rank=rank_for(len(known)))
-    model.set_params(random_state=run.seed, **run.resources).fit(X[known], Y[known])
-    U, V = model.transform(X[held], Y[held])
+    U, V = model.set_params(**options).fit(X[known], Y[known]).transform(X[held], Y[held])
     strengths = correlations(U, V).diagonal()
-    cca_pvalue = pairing_pvalue(U[:_MOST_TESTED, 0], V[:_MOST_TESTED, 0], run.seed)
-    tested = order[:_MOST_TESTED]
-    test = hsic_test(X[tested], Y[tested], kernel, kernel_y, random_state=run.seed, **run.resources)
-    # Either test may find the relation, so each gets half of the chance of a false alarm.
-    pvalue = min(1.0, 2 * min(test.pvalue, cca_pvalue))
+    pvalue, cca_pvalue = test.pvalue, None
+    if not test.ordered:
+        cca_pvalue = pairing_pvalue(U[:_MOST_TESTED, 0], V[:_MOST_TESTED, 0], run.seed)
+        # Either test may find the relation, so each gets half of the chance of a false alarm.
+        pvalue = min(1.0, 2 * min(pvalue, cca_pvalue))
     related = pvalue <= _LEVEL
     verdict = "The two sets of columns are related" if related else "No relation was found"
     conclusion = (
@@ -82,12 +90,14 @@ def relate(
         "Right": inputs.what_was_read(sources[1], count, kinds[1]),
         "Kernels": " and ".join(map(brief, test.kernels)),
         "HSIC": f"{test} It used {len(tested):,} rows.",
-        "CCA": f"{method('Kernel CCA', model.plan_.rank)}; held-out {chance(cca_pvalue)}.",
+        "CCA": method("Kernel CCA", model.plan_.rank)
+        + (f"; held-out {chance(cca_pvalue)}." if cca_pvalue else "; judged on the last rows."),
     }
     data = {
         "related": related,
         "pvalue": pvalue,
         "rows": count,
+        "ordered": test.ordered,
         "columns": kinds,
         "kernels": [str(kernel) for kernel in test.kernels],
         "hsic": {"statistic": test.statistic, "pvalue": test.pvalue, "rows": len(tested)},
@@ -108,7 +118,7 @@ def relate(
         data,
         facts,
         [Listing("What the links mean", header, rows)] if related else [],
-        _ASSUMPTIONS,
+        (_SERIES if test.ordered else _CASES, _CAUSE),
         _pictures(U, V, shown),
     )
 
