@@ -67,6 +67,15 @@ def test_without_executable_memory_numpy_predicts(monkeypatch):
         loops.code_can_run.cache_clear()
 
 
+def test_without_executable_memory_a_search_says_what_to_do(monkeypatch):
+    def forbidden():
+        raise PermissionError(13, "cannot allocate executable memory")
+
+    monkeypatch.setattr(llvm, "check_jit_execution", forbidden)
+    with pytest.raises(PermissionError, match=r"forbids executable memory.*fit elsewhere"):
+        machine._compile("", machine.host())
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
 @pytest.mark.parametrize("where", ["factor", "centres"])

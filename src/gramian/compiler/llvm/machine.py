@@ -79,7 +79,14 @@ def target_of(machine: Machine, triple: str) -> Any:
 
 
 def _compile(text: str, machine: Machine) -> tuple[int, Any]:
-    llvm.check_jit_execution()  # An error, where running the code would crash.
+    try:
+        llvm.check_jit_execution()  # An error, where running the code would crash.
+    except PermissionError:
+        raise PermissionError(
+            "This fit compiles code, but the host forbids executable memory, as systemd's "
+            "MemoryDenyWriteExecute and SELinux can. Allow it, or fit elsewhere and load the "
+            "model here: predictions do not need it."
+        ) from None
     triple, context = llvm.get_process_triple(), llvm.create_context()
     target = target_of(machine, triple)
     recipe = repr((llvm.llvm_version_info, triple, machine.name, _switches(machine), text))
