@@ -257,3 +257,8 @@ def test_ctrl_c_leaves_the_earlier_file_whole(fitted, tmp_path):
 def test_a_learned_matrix_is_shown_by_its_rows(size, lengthscale):
     kernel = Mahalanobis((np.eye(size) - 1 / 3).tolist(), [1] * size)
     assert brief(kernel) == f"Mahalanobis(matrix=[{size} rows], lengthscale={lengthscale})"
+
+
+def test_a_long_kernel_is_shown_without_its_arguments():
+    term = Mahalanobis(np.eye(3).tolist(), [1] * 3).on(["mass (kg)", "it's", "c"])
+    assert brief(2 * term + term * term) == "2.0 * Mahalanobis + Mahalanobis * Mahalanobis"

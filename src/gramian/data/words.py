@@ -56,7 +56,7 @@ def kinds_of(columns: Mapping[str, str]) -> str:
 
 
 def brief(kernel: object) -> str:
-    """A kernel's text with short numbers, and with long lists replaced by their lengths."""
+    """A kernel's text with short numbers, lengths for long lists, and if need be no arguments."""
 
     def length(match: re.Match[str]) -> str:
         return f"[{counted(match[0].count(', ') + 1, 'column' if match[1] else 'value')}]"
@@ -68,6 +68,8 @@ def brief(kernel: object) -> str:
     string = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
     text = re.sub(rf"\[(?:(?:({string})|[\d.e+-]+)(?:, )?+){{4,}}+\]", length, text)
     text = re.sub(r"(?<=matrix=)\[\[[^\]]*\](?:, \[[^\]]*\])*+\]", rows, text)
+    if len(text) > 200:
+        text = re.sub(rf"(?:\.on|(?<=\w))\((?:{string}|[^()'\"])*+\)", "", text)
     return textwrap.shorten(text, 300, placeholder=" ...")
 
 
