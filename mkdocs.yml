@@ -9,8 +9,8 @@ nav:
   - index.md
   - choosing-a-method.md
   - examples.md
-  - kernels.md
-  - learning-kernels.md
+  - command-line.md
+  - input-files.md
   - certificates.md
   - copies-and-groups.md
   - decisions.md
@@ -18,14 +18,14 @@ nav:
   - error-bars.md
   - counts.md
   - forecasts.md
-  - gaussian-processes.md
-  - experiments.md
   - explanations.md
   - shipping.md
-  - large-data.md
-  - command-line.md
-  - input-files.md
   - later-rows.md
+  - kernels.md
+  - learning-kernels.md
+  - gaussian-processes.md
+  - experiments.md
+  - large-data.md
   - scikit-learn.md
   - benchmarks.md
   - model-format.md
