@@ -1,7 +1,7 @@
 """`AutoRegressor`'s 90% intervals: how tight they are, and whether they cover.
 
 Run `python -m benchmarks.intervals DATA_FOLDER`. The folder is that of `benchmarks.suite`, and also
-holds `concrete.csv` and `co2-mauna-loa.csv`. The interval score is the width, plus 20 times the
+holds `concrete.csv`. The interval score is the width, plus 20 times the
 distance by which the target falls outside. Nothing here is timed.
 """
 
@@ -22,9 +22,7 @@ from gramian.bounds import conformal_radius
 
 COVERAGE = 0.9
 TABLES = "insurance_charges", "airfoil", "ames", "cpu_act", "kc_house_sales", "hotel_rates"
-DATES = {"mauna_loa": "decimal_date", "hotel_rates": "arrival_date", "kc_house_sales": "date"}
-PARTS = "tables", "later", "few", "simulation"
-_EARLIER = 0.8
+PARTS = "tables", "few", "simulation"
 
 
 def covered(y, ends):
@@ -94,32 +92,6 @@ def tables(options):
     print("\nTargets: at most 0.82 and below CatBoost's; at least 84% in every quartile.")
 
 
-def in_time_order(folder, name):
-    if name == "mauna_loa":
-        frame = pd.read_csv(Path(folder) / "co2-mauna-loa.csv", usecols=["decimal_date", "average"])
-        return frame.rename(columns={"average": "target"})
-    frame = suite.load(folder, name)
-    frame = frame.sample(min(len(frame), suite.MOST_ROWS), random_state=0)
-    return frame.sort_values(DATES[name], kind="stable")
-
-
-def later(options):
-    heading("Latest fifth of", "Coverage", "With time=", "Interval score", "With time=")
-    for name in (name for name in DATES if name in options.tables):
-        X = in_time_order(options.folder, name)
-        y, dates = X.pop("target").to_numpy(), X[DATES[name]]
-        past = (dates < dates.iloc[int(_EARLIER * len(X))]).to_numpy()
-        results = []
-        for seed in range(options.seeds):
-            for time in (None, DATES[name]):
-                model = gm.AutoRegressor(random_state=seed, n_jobs=options.jobs)
-                ends = model.fit(X[past], y[past], time=time).predict_interval(X[~past], COVERAGE)
-                results.append((covered(y[~past], ends).mean(), interval_score(y[~past], ends)))
-        shares, scores = np.reshape(results, (-1, 2, 2)).mean(axis=0).T
-        row(name, *(f"{share:.1%}" for share in shares), *(f"{score:,.1f}" for score in scores))
-    print("\nAim: at least 80% with time=.")
-
-
 def few(options):
     heading("Rows of concrete, holdout=0", "Samples", "Coverage of the other rows", "Lowest")
     X = pd.read_csv(Path(options.folder) / "concrete.csv")
@@ -145,9 +117,9 @@ def simulation(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("folder", help="the folder that holds suite/, concrete.csv and co2-mauna-loa.csv")
+    add("folder", help="the folder that holds suite/ and concrete.csv")
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
-    add("--tables", nargs="+", choices=sorted({*TABLES, *DATES}), default={*TABLES, *DATES})
+    add("--tables", nargs="+", choices=TABLES, default=TABLES)
     add("--seeds", type=int, default=3, help="the number of splits or fits to average over")
     add("--samples", type=int, default=30, help="the number of small samples of concrete")
     add("--draws", type=int, default=100, help="the number of simulated tables")
@@ -155,7 +127,7 @@ def main():
     add("--jobs", type=int, help="threads for every model; by default all")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
-    for part in (tables, later, few, simulation):
+    for part in (tables, few, simulation):
         if part.__name__ in options.parts:
             part(options)
 

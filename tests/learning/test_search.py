@@ -12,7 +12,7 @@ from gramian.data.table import Table
 from gramian.gram import KernelGram
 from gramian.kernels import RBF, Hamming, Laplacian, Linear, Mahalanobis, Matern, Periodic
 from gramian.learning import search
-from gramian.learning.batches import Minibatch, Neighbourhoods, latest
+from gramian.learning.batches import Neighbourhoods
 from gramian.learning.buffers import Buffers
 from gramian.learning.families import KernelFamily
 from gramian.learning.objectives import BatchRidge, Objective
@@ -101,32 +101,11 @@ def test_minibatches_have_enough_of_a_rare_class():
     assert np.count_nonzero(source.uses[classes == 0]) > 1200
 
 
-def test_with_times_the_scored_rows_are_later_than_those_that_predict_them():
-    rng = np.random.default_rng(0)
-    X, times = rng.normal(size=(600, 2)), 1.0 * rng.integers(30, size=600)
-    for rows, scored, ahead in Neighbourhoods(600, 80, rng, None, times).draw(
-        lambda: KernelGram(RBF(3), X), 8
-    ):
-        assert ahead
-        assert times[rows[:scored]].min() > times[rows[scored:]].max()
-    assert latest(np.zeros(50), 0.25, 2) is None
-
-
 def a_search(rows):
     family = KernelFamily(START, rows, Runtime())
     targets = np.sin(rows.column("a"))[:, None]
     prior = Prior.independent(family.size)
     return search.KernelSearch(family, prior, Objective(targets, ["leave_one_out"]))
-
-
-def test_a_forecast_is_scored_by_a_fit_to_the_earlier_rows_alone():
-    rows = table(60)
-    own = a_search(rows)
-    own.alpha, y = 0.2, own.objective.targets[:, 0]
-    ridge = gm.KernelRidge(0.2, kernel=own.family.kernel(np.zeros(own.family.size)))
-    errors = y[:15] - ridge.fit(rows[15:], y[15:]).predict(rows[:15])
-    value = own.evaluate(np.zeros(own.prior.size + 1), Minibatch(np.arange(60), 15, True))[0]
-    assert value == pytest.approx(np.log(errors @ errors) / 2)
 
 
 def test_a_search_ends_within_its_allowance(monkeypatch):

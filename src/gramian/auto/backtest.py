@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from gramian.auto.budget import Budget
-from gramian.auto.forecast import is_date, relied_on
+from gramian.auto.forecast import is_date, relied_on, trend
 from gramian.auto.sample import Labelled, first_times
 from gramian.auto.split import Split
 from gramian.bounds import Certificate
@@ -30,9 +30,12 @@ from gramian.runtime import Floats, Indices
 if TYPE_CHECKING:
     from gramian.auto.base import AutoModel
 
-# The origins cut the later half of the rows evenly. Three of them solve twice the rows in all.
-_ROWS, _ORIGINS, _HURRIED_ORIGINS = (4000, 20_000), (8, 3), 2
+# The origins lie evenly between these shares of the rows. Three solve about twice the rows in all.
+_FIRST, _LAST = 0.5, 0.95
+_ROWS, _ORIGINS, _HURRIED_ORIGINS = (2000, 12_000), (8, 3), 2
 _FEWEST_ROWS = 30
+# A trend is tried on up to so many rows, and must leave at most this share of the error.
+_MOST_FOR_TREND, _CLEARLY, _TREND_WEIGHT = 4000, 0.4, 10.0
 # Without `time` the backtest is an aside, and its models see no more rows than this.
 _MOST_SEEN = 30_000
 # The most rows that are forecast, over all origins: up to the next origin, and beyond it.
@@ -86,24 +89,50 @@ class Replayed:
         return np.asarray(self.model._ends(self.answers))
 
 
-def run(model: AutoModel, split: Split, clock: str | None, budget: Budget) -> Labelled | None:
-    """Make a solved model ready for later rows. With `time`, return the rows to certify it from."""
+def certify(model: AutoModel, split: Split, clock: str | None, budget: Budget) -> None:
+    """Make a solved model ready for later rows, and certify it: with `time`, from its backtest."""
     local, model.backtest_, model._replay = split.local, None, None
     if not model._timed:
         clock = relied_on(local.rows, model.encoder_.columns, model.feature_importances_)
     if clock:
         model._follow(clock, split.training)
         local = replace(local, times=local.rows.column(clock))
-    if local.times is None or not (found := rolling_origins(model, local, budget)):
-        return None
-    if clock:
+    if found := None if local.times is None else rolling_origins(model, local, budget):
+        found = _try_trend(model, clock, local, found, budget) if clock else found
+        model.backtest_ = _summary(model, local, found)
+    if not (found and model._timed):
+        model._certify(split.held)
+    if found and clock:
         model._widen(found.rows, found.ahead)
-    model.backtest_, rows = _summary(model, local, found), found.rows[found.nearest]
-    if not model._timed or rows.answers is None:
-        return None
-    places = split.places[found.places[found.nearest]]
-    model._replay = Replay(places, ordered_digests(rows.rows), rows.answers)
-    return rows
+    if found and model._timed:
+        rows, places = found.rows[found.nearest], split.places[found.places[found.nearest]]
+        assert rows.answers is not None
+        model._replay = Replay(places, ordered_digests(rows.rows), rows.answers)
+        model._certify(rows)
+
+
+def _try_trend(
+    model: AutoModel, clock: str, local: Labelled, found: Forecasts, budget: Budget
+) -> Forecasts:
+    """Add a straight line in time to the model if that clearly forecasts better.
+
+    Rows that are left out at random cannot tell a steady trend from a level that wanders.
+    """
+    fixed = model.kernel is not None or model.monotone or is_classifier(model)
+    if fixed or len(local) > _MOST_FOR_TREND or budget.skips("the trial of a trend"):
+        return found
+    rival, line = copy.copy(model), trend(clock, local.rows.column(clock))
+    # So heavy a term is hardly penalised.
+    weight = _TREND_WEIGHT * float(model.kernel_.diag(model._background).mean())
+    rival.kernel_ = model.kernel_ + weight * line
+    other = rolling_origins(rival, local, budget) or found
+    before, after = (np.abs(model._predicted(f.rows.answers) - f.rows.y) for f in (found, other))
+    if after.mean() >= _CLEARLY * before.mean():
+        return found
+    model.kernel_ = rival.kernel_
+    model._solve_again(local.shards(budget.runtime), warm=False)
+    model.choices_ += (f"A straight trend in {clock!r}, which forecast better in the backtest.",)
+    return other
 
 
 def rolling_origins(model: AutoModel, local: Labelled, budget: Budget) -> Forecasts | None:
@@ -117,17 +146,15 @@ def rolling_origins(model: AutoModel, local: Labelled, budget: Budget) -> Foreca
         return None
     count = round(np.interp(len(local), _ROWS, _ORIGINS))
     count = _HURRIED_ORIGINS if budget.skips("most of the backtest") else count
-    shares = np.linspace(0.5, 1, count, endpoint=False)
+    shares = np.linspace(_FIRST, _LAST, count)
     cuts = np.unique(np.nanquantile(starts, shares, method="lower").clip(max=moments[-2]))
 
     def some(chosen: NDArray[np.bool_], most: float) -> Indices:
         return np.sort(rng.permutation(np.flatnonzero(chosen))[: int(min(most, len(chosen)))])
 
-    parts = []
+    parts, most_seen = [], np.inf if model._timed else _MOST_SEEN
     for cut, following in itertools.pairwise([*cuts, np.inf]):
-        seen = local[
-            some(times <= cut, min(budget.trial_rows, np.inf if model._timed else _MOST_SEEN))
-        ]
+        seen = local[some(times <= cut, min(budget.trial_rows, most_seen))]
         if len(np.unique(seen.y)) < 2:
             continue
         near = some((cut < starts) & (starts <= following), _MOST_NEAREST / count)

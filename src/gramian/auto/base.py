@@ -240,7 +240,7 @@ class AutoModel(TableModel):
         self._calibrate(sample, budget, *self._solve(split.training))
         monotone.warn_of_flat(self.encoder_, self.estimator_)
         self._describe(sample, budget)
-        self._certify(backtest.run(self, split, forecast.clock_of(sample), budget) or split.held)
+        backtest.certify(self, split, forecast.clock_of(sample), budget)
         self.choices_ += tuple(counted_once(len(split.copies)))
         if split.grouping and not split.grouping.given and len(split.held):
             refit.learn_known(self, split, budget.runtime)

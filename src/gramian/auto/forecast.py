@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from gramian.data.cautions import warn
 from gramian.data.columns import Column
 from gramian.data.frames import index_name, with_index
 from gramian.data.table import Table
+from gramian.kernels import Kernel, Linear
 from gramian.kernels.structured.tables import Encoder
 from gramian.runtime import Floats
 
@@ -30,6 +32,8 @@ _RELIED_ON = 0.01
 _MANY_LATER = 0.25
 # A horizon is judged by at least so many forecasts, and by this share of them.
 _FEWEST_FORECASTS, _LEAST_SHARE = 40, 1 / 32
+# A slope that drifts makes errors grow with the square of the horizon.
+_STEEPEST = 2.0
 
 
 def with_time(X: Any, time: Any) -> tuple[Any, Any]:
@@ -76,6 +80,11 @@ def clock_of(sample: Sample) -> str | None:
         if np.ptp(values := sample.rows.column(name))
     }
     return max((n for n in alike if alike[n] >= ALIKE), key=alike.__getitem__, default=None)
+
+
+def trend(clock: str, times: Floats) -> Kernel:
+    """A straight line in time. Every other term levels off after the last row."""
+    return Linear(float(np.nanmean(times))).on([clock]) / float(np.nanvar(times))
 
 
 def is_date(encoder: Encoder, clock: str) -> bool:
@@ -128,15 +137,25 @@ class Widening:
         order = np.argsort(ahead, kind="stable")
         # Each range of horizons has half the forecasts of the next, since the first matter most.
         fewest = max(_FEWEST_FORECASTS, _LEAST_SHARE * len(order))
-        halvings = np.arange(int(np.log2(max(len(order) / fewest, 1))), 0, -1)
-        sizes = {0.0: 0.0}
-        for place, rows in enumerate(np.split(order, len(order) // 2**halvings)):
-            size = float(np.quantile(needed[rows], COVERAGE, method="higher"))
-            size = max(size, *sizes.values())
-            if not place:
-                sizes[float(ahead[rows[0]])] = size
-            sizes[float(np.median(ahead[rows]))] = size
-        return cls(clock, start, tuple(sizes), tuple(sizes.values()))
+        halvings = np.arange(int(np.log2(max(len(order) / fewest, 1))), -1, -1)
+        ends = np.r_[0, len(order) // 2**halvings]
+        ranges = list(itertools.pairwise(ends))
+        # Isotonic regression: a range that needed more than later ones did is pooled with them.
+        sizes = np.maximum.accumulate(
+            [
+                min(np.quantile(needed[order[first:end]], COVERAGE) for end in ends[ends > first])
+                for first, _ in ranges
+            ]
+        )
+        middles = [np.median(ahead[order[first:end]]) for first, end in ranges]
+        knots = {0.0: 0.0} | dict(zip(map(float, middles), sizes.tolist(), strict=True))
+        if len(knots) > 2 and sizes[-2] > 0:
+            # Up to the longest horizon, the size goes on as the same power of it.
+            growth = np.log(sizes[-1] / sizes[-2]) / np.log(middles[-1] / [*knots][-2])
+            knots[float(ahead.max())] = float(
+                sizes[-1] * (ahead.max() / middles[-1]) ** min(growth, _STEEPEST)
+            )
+        return cls(clock, start, tuple(knots), tuple(knots.values()))
 
     def at(self, ahead: Floats) -> Floats:
         farther = (ahead / self.horizons[-1]).clip(1)

@@ -176,8 +176,11 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         return conformal_radius(self._holdout_scores, coverage, groups=self._holdout_groups)
 
     def _usual_radius(self) -> float:
-        """What the training rows alone show a radius to be."""
-        return estimated_radius(self._left_out_scores, COVERAGE) or 1.0
+        """That for rows of the training dates."""
+        radius = np.inf if self._timed else self._held_out_radius(COVERAGE)
+        return (
+            estimated_radius(self._left_out_scores, COVERAGE) if np.isinf(radius) else radius
+        ) or 1.0
 
     def _fallback_radius(self, coverage: float) -> float:
         scores = self._holdout_scores

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gramian.auto.budget import Budget
-from gramian.auto.forecast import clock_of
+from gramian.auto.forecast import clock_of, trend
 from gramian.auto.sample import Sample
 from gramian.auto.validation import Folds, trial
 from gramian.data.features import STANDARD, STRINGS
@@ -103,10 +103,8 @@ def linear_kernel(sample: Sample) -> Kernel | None:
     A number enters both scaled and as a rank, which lets its effect bend. The time does not, since
     those two level off where a forecast has to go on.
     """
-    clock, trends = clock_of(sample), []
-    if clock:
-        times = sample.rows.column(clock)
-        trends.append(Linear(float(times.mean())).on([clock]) / float(times.var()))
+    clock = clock_of(sample)
+    trends = [trend(clock, sample.rows.column(clock))] if clock else []
     timing = {f.source for f in sample.encoder.features if f.name == clock}
     bent = {f.name for f in sample.encoder.features if f.source in timing and f.view != "cycle"}
     unused = bent | _straight_ranks(sample)

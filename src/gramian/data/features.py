@@ -39,6 +39,8 @@ UNLIMITED = -np.inf, np.inf
 MOST_LEVELS = 32
 _KNOTS = 128
 _CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+# Rows that span this share of a cycle show the season that the next ones will be in.
+_NEARLY = 0.9
 # So many numbered columns, most of whose spreads lie within this factor, are parts of one vector.
 _FEWEST_IN_BLOCK, _LIKE_SPREADS = 100, 4.0
 # With more distinct values than this, a column is measured and not counted.
@@ -93,7 +95,7 @@ def features_of(column: Column, values: NDArray[Any]) -> Iterator[Feature]:
         if column.kind == "date":
             seconds = values[~np.isnan(values)]
             for cycle, period in _CYCLES.items():
-                if np.ptp(seconds) > period and np.ptp(seconds % period) > 0:
+                if np.ptp(seconds) > _NEARLY * period and np.ptp(seconds % period) > 0:
                     yield from _waves(name, cycle)
         elif column.kind == "time":
             yield from _waves(name, "day")

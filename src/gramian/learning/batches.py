@@ -26,20 +26,13 @@ _MANY_ROWS = 2**14
 _SLACK = 2.0
 # The rows of the common class for each of the rare one. More add little to what those can tell.
 _CONTROLS = 2
-# The share of the rows that a forecast is scored on, and the fewest that it takes.
-_LATEST, _FEWEST_LATEST = 0.25, 8
 
 
 class Minibatch(NamedTuple):
-    """The first `scored` rows are judged, and the others only help to predict them.
-
-    Attributes:
-        ahead: Whether the scored rows are predicted from the others alone, as a forecast is.
-    """
+    """The first `scored` rows are judged, and the others only help to predict them."""
 
     rows: Indices
     scored: int | None = None
-    ahead: bool = False
 
 
 class Neighbourhoods:
@@ -55,7 +48,6 @@ class Neighbourhoods:
         classes: 0 or 1 for each row. If one is rare, each minibatch comes from all of its rows and
             a random share of the others (case-control sampling). That shifts the log odds by a
             constant, which the intercept takes up.
-        times: If given, the latest rows are scored, and the earlier ones predict them.
 
     Attributes:
         population: How many rows a minibatch is chosen from.
@@ -63,12 +55,7 @@ class Neighbourhoods:
     """
 
     def __init__(
-        self,
-        count: int,
-        size: int,
-        rng: np.random.Generator,
-        classes: Indices | None = None,
-        times: Floats | None = None,
+        self, count: int, size: int, rng: np.random.Generator, classes: Indices | None = None
     ) -> None:
         self.count, self.size, self._rng = count, min(size, count), rng
         self.uses, self._chances = np.zeros(count, np.intp), np.ones(count)
@@ -78,7 +65,6 @@ class Neighbourhoods:
             rare = count - len(self._common)
             self.population = min(count, max(self.size, (1 + _CONTROLS) * rare))
             self._chances[self._common] = (self.population - rare) / len(self._common)
-        self._late = None if times is None else latest(times, _LATEST, _FEWEST_LATEST)
 
     @property
     def whole(self) -> bool:
@@ -132,13 +118,6 @@ class Neighbourhoods:
         return self._rng.permutation(np.delete(np.arange(self.count), dropped))
 
     def _around(self, distances: Floats, pool: Indices) -> Minibatch:
-        if self._late is not None:
-            late, early = pool[self._late[pool]], pool[~self._late[pool]]
-            scored = round(self.size * len(late) / len(pool))
-            if 0 < scored < self.size - 1:
-                parts = (late, scored), (early, self.size - scored)
-                rows = [self._chosen(distances, *part) for part in parts]
-                return Minibatch(np.concatenate(rows), scored, ahead=True)
         # The outer rows are predicted worse than they will be in the final fit, and scoring them
         # would favour a kernel that is too smooth.
         many = len(pool) >= _MANY_BATCHES * self.size
@@ -150,16 +129,6 @@ class Neighbourhoods:
         others = np.delete(pool, nearest)
         turns = self.uses[others] / self._chances[others] + self._rng.random(len(others))
         return np.concatenate([pool[nearest], others[_least(turns, size - len(nearest))]])
-
-
-def latest(times: Floats, share: float, fewest: int) -> np.typing.NDArray[np.bool_] | None:
-    """About this share of the rows, all later than the others. None if either side is too small."""
-    moments, counts = np.unique(times, return_counts=True)
-    later = len(times) - np.cumsum(counts)
-    usable = np.flatnonzero((later >= fewest) & (len(times) - later >= fewest))
-    if not len(usable):
-        return None
-    return np.asarray(times > moments[usable[np.abs(later[usable] - share * len(times)).argmin()]])
 
 
 def nearest_rows(

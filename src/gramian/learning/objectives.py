@@ -67,10 +67,8 @@ class Objective:
         self, matrix: Floats, alpha: float, batch: Minibatch, buffers: Buffers, usual: Any = 0.0
     ) -> Score:
         """The minibatch's Gram matrix is overwritten."""
-        rows, scored, ahead = batch
+        rows, scored = batch
         groups = None if self.groups is None else self.groups[rows]
-        if ahead and scored:
-            groups = (np.arange(len(rows)) < scored).astype(np.intp)
         shares = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         ridge = BatchRidge(
             matrix, alpha, self.targets[rows], groups, scored, shares, buffers, self.intercept
