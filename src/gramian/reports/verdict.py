@@ -141,8 +141,8 @@ class Verdict:
         own: Certificate | None = self.final.certificate_
         if own is None or self.by is None:
             return own if own and own.per_segment else None
-        y, *counting = self.held
-        rows = HeldOut(self.judged, self.X, y, self.model.delta, *counting, segments=self.by)
+        y, groups, weights = self.held
+        rows = HeldOut(self.judged, self.X, y, self.model.delta, groups, weights, segments=self.by)
         found = rows.error() if own.coverage is None else rows.absolute_error(own.coverage)
         return replace(found.with_status(own.status), period=own.period)
 
@@ -152,10 +152,10 @@ class Verdict:
         ones = np.ones(len(self.X))
         if self.positive is not None:
             members, scores = self.ranking
-            name, cut = "Caught by the top tenth", np.quantile(scores, 0.9)
+            name, flagged = "Caught by the top tenth", scores >= np.quantile(scores, 0.9)
             if self.threshold is not None:
-                name, cut = "Recall", thresholds.of_rows(self.final, self.X)
-            return Measure(name, 1.0 * (members & (scores >= cut)), 1.0 * members, -1, share)
+                name, flagged = "Recall", scores >= thresholds.of_rows(self.final, self.X)
+            return Measure(name, 1.0 * (members & flagged), 1.0 * members, -1, share)
         predicted = self.judged.predict(self.X)
         if hasattr(self.model, "classes_"):
             return Measure("Error", 1.0 * (predicted != self.held.y), ones, 1, share)
