@@ -19,7 +19,6 @@ from gramian.bounds.record import Grouping
 from gramian.data.cells import Cells
 from gramian.data.cleaning import Cleaner
 from gramian.data.columns import IDENTIFIER_NAME, describe
-from gramian.data.features import spaced
 from gramian.data.hashing import Hashes
 from gramian.data.table import Table, declared_category
 from gramian.runtime import Floats
@@ -89,7 +88,8 @@ def _fingerprinted(table: Table) -> Iterator[str]:
         _, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
         small = 2 <= counts.mean() <= _LARGEST_SET and counts.max() <= _COMMONEST * len(codes)
         if small and len(counts) >= _FEWEST_OTHERS:
-            later = spaced(np.delete(np.arange(len(codes)), firsts), _COMPARED)
+            later = np.delete(np.arange(len(codes)), firsts)
+            later = later[:: 1 + len(later) // _COMPARED]
             own = [v for v in measured if np.array_equal(v[later], v[firsts[codes[later]]], True)]
             order = None if numbers is None else numbers[firsts]
             if any(_tells_apart(v[firsts], order) for v in own) and _kind(table, name) != "date":

@@ -82,7 +82,7 @@ def screened(model: Any, X: Any, y: Any, groups: Any, sample_weight: Any) -> Off
     # Rows that are ill-formed, or evidently trained on, are for the caller to refuse.
     if not count or any(v is not None and v.shape[:1] != (count,) for v in (y, weights)):
         return given
-    kept, notes = np.ones(count, bool), []
+    kept, notes = np.ones(count, bool), list[str]()
     if groups is not None:
         groups = group_codes(groups, count)
     if found:
