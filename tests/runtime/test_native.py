@@ -18,6 +18,7 @@ from gramian.compiler.formulas import trace
 from gramian.compiler.llvm import machine
 from gramian.compiler.llvm.machine import Machine
 from gramian.gram import KernelGram
+from gramian.gram.dense import lined
 from gramian.kernels import RBF, Hamming, Laplacian, Radial
 from gramian.runtime import Arrays
 
@@ -211,3 +212,12 @@ def test_the_svm_solver_at_other_widths(name, monkeypatch):
     y = X[:, 0] * X[:, 1] > 0.3 * X[:, 2]
     own, peer = (kind(gamma=0.5, tol=1e-5).fit(X, y) for kind in (gm.SVC, svm.SVC))
     np.testing.assert_allclose(own.decision_function(X), peer.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["host", "like Arm"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_large_matrix_that_is_streamed_has_the_same_entries(name, dtype, monkeypatch):
+    monkeypatch.setattr(machine, "host", lambda: MACHINES[name])
+    gram = KernelGram(RBF(1), np.random.default_rng(0).normal(size=(1101, 3)), single=True)
+    streamed = gram.dense(out=lined(gram.shape, np.dtype(dtype)))
+    np.testing.assert_array_equal(streamed, gram.dense(np.dtype(dtype)))

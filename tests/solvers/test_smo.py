@@ -1,11 +1,14 @@
 """The compiled SMO beside the textbook's, in NumPy."""
 
+import threading
+
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from gramian.solvers.svm import smo
+from gramian.runtime import Runtime
+from gramian.solvers.svm import momentum, passes, smo
 from gramian.solvers.svm.program import Program
 
 
@@ -66,3 +69,49 @@ def test_python_takes_the_same_steps_as_the_machine_code(kind, monkeypatch):
     monkeypatch.setattr(smo, "descend", smo.descend.__wrapped__)
     assert plain.descend(K, np.arange(21), 1e-9, 2048, 40) == 40
     assert_allclose(plain.coef, compiled.coef, atol=1e-9)
+
+
+def hard(size, kind):
+    """A wide kernel and a large C leave many variables free, in a flat valley."""
+    K, target, program = problem(size, kind)
+    program.lower *= 100
+    program.upper *= 100
+    program.descend(K := K.astype(np.float32), np.arange(size), 1e-3, 2048, 500)
+    return K, target, program
+
+
+@pytest.mark.parametrize("kind", ["classes", "regression", "groups"])
+def test_momentum_keeps_the_constraints_and_saves_steps(kind, monkeypatch):
+    K, target, program = hard(400, kind)
+    steps = program.descend(K, np.arange(400), 1e-3, 2048, 10**7)
+    assert program.gap <= 1e-3
+    assert_allclose(program.negative_gradient, target - K @ program.coef, atol=1e-8)
+    assert_allclose(program.sums(), 0, atol=1e-8)
+    assert (program.lower <= program.coef).all() and (program.coef <= program.upper).all()
+    never = momentum.History.empty(400)
+    never.counts["steps"] = -(10**9)
+    monkeypatch.setattr(momentum.History, "empty", lambda size: never)
+    K, _, plain = hard(400, kind)
+    assert plain.descend(K, np.arange(400), 1e-3, 2048, 10**7) > 1.5 * steps
+
+
+@pytest.mark.parametrize("kind", ["regression", "groups"])
+def test_a_helper_changes_no_bit(kind, monkeypatch):
+    (K, _, alone), (_, _, helped) = hard(1900, kind), hard(1900, kind)
+    # The leader starts once the helper is compiled and about to watch.
+    ready, assist, descend = threading.Event(), passes.assist, smo.descend
+
+    def keep_assisting(posts, stored):
+        while posts["status"] != passes._CLOSED:
+            assist(posts, stored)
+            ready.set()
+
+    for program, threads in ((alone, 1), (helped, 2)):
+        program.descend(K, np.arange(1900), 1e-3, 2048, 3000)
+        assert program.free_count() > 400
+        if threads > 1:
+            monkeypatch.setattr(passes, "assist", keep_assisting)
+            monkeypatch.setattr(smo, "descend", lambda *given: ready.wait(60) and descend(*given))
+        assert program.descend(K, np.arange(1900), 1e-3, 2048, 8000, Runtime(threads)) == 8000
+    assert_array_equal(helped.coef, alone.coef)
+    assert_array_equal(helped.negative_gradient, alone.negative_gradient)

@@ -32,6 +32,24 @@ def simd(start: Any, stop: Any, registers: int = 1) -> range:
     return range(start, stop)
 
 
+def peek(cell: Any) -> Any:
+    """cell[0], an int64 that another thread writes. Compiled code also sees its earlier writes."""
+    return cell[0]
+
+
+def exchange(cell: Any, expected: int, new: int) -> Any:
+    """cell[0], which becomes `new` if it is as expected. Only compiled code does so atomically."""
+    old = cell[0]
+    cell[0] = new if old == expected else old
+    return old
+
+
+def aligned(count: int, dtype: np.dtype[Any]) -> Any:
+    """An empty array that starts on a cache line. A vector across two takes twice as long."""
+    room = np.empty(count * dtype.itemsize + 64, np.uint8)
+    return np.frombuffer(room.data, dtype, count, -room.ctypes.data % 64)
+
+
 @functools.cache
 def code_can_run() -> bool:
     """Not where Linux forbids executable memory, as under systemd's MemoryDenyWriteExecute."""

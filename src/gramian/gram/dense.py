@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from gramian.compiler.loops import aligned
 from gramian.gram.base import Gram, Selection
 from gramian.kernels.tiles import fill
 from gramian.runtime import Array, Floats, Indices, Runtime
@@ -14,6 +15,19 @@ from gramian.runtime import Array, Floats, Indices, Runtime
 _READ_COST = 0.4
 # For so few, the compiled loop is not worth importing LLVM for.
 _FEW_ENTRIES = 4096
+
+
+def lined(shape: tuple[int, int], dtype: np.dtype[Any], room: Any = None) -> Floats:
+    """An empty matrix whose rows start on cache lines; in `room`, if that is `aligned`."""
+    count = lined_size(shape, dtype)
+    room = aligned(count, np.dtype(np.uint8)) if room is None else room[:count]
+    matrix: Floats = room.view(dtype).reshape(shape[0], -1)[:, : shape[1]]
+    return matrix
+
+
+def lined_size(shape: tuple[int, int], dtype: np.dtype[Any]) -> int:
+    """Its bytes. A row has an odd number of lines, so that a column's do not evict each other."""
+    return shape[0] * 64 * (-(-shape[1] * dtype.itemsize // 64) | 1)
 
 
 class IndexedGram(Gram):
@@ -47,7 +61,7 @@ class DenseGram(IndexedGram):
         self.symmetric = bool(source and source.symmetric)
         self.cost = _READ_COST
         super().__init__((matrix.shape[0], matrix.shape[1]))
-        self._matrix = self.arrays.put(matrix)
+        self._matrix = matrix if source else self.arrays.put(matrix)
         self._source = source
 
     @classmethod
@@ -58,7 +72,9 @@ class DenseGram(IndexedGram):
         """
         arrays = gram.arrays
         if arrays.on_host:
-            matrix = (gram.in_double() if closely else gram).dense(arrays.dtype)
+            matrix = (gram.in_double() if closely else gram).dense(
+                out=lined(gram.shape, arrays.dtype)
+            )
             return cls(matrix, gram.runtime, gram)
         matrix = arrays.empty(*gram.shape)
         fill(matrix, gram._tile, gram.symmetric, arrays.tile_side, gram.runtime)
@@ -67,7 +83,7 @@ class DenseGram(IndexedGram):
     @classmethod
     def joined(cls, gram: Gram, first: Floats, second: Floats) -> DenseGram:
         """A small symmetric matrix on the host, of which the two diagonal blocks are known."""
-        matrix, split = np.empty(gram.shape, gram.arrays.dtype), len(first)
+        matrix, split = lined(gram.shape, gram.arrays.dtype), len(first)
         matrix[:split, :split], matrix[split:, split:] = first, second
         gram._fill_corners(matrix, split)
         return cls(matrix, gram.runtime, gram)

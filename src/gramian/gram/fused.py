@@ -30,6 +30,8 @@ _SPARSE_ROWS = 10 * HEIGHT
 # The side of a job for derivatives, whose sums are in the precision of the tiles.
 _GRADIENT_SIDE = 8 * WIDTH
 _BLOCK_ROWS = 32 * WIDTH
+# A matrix larger than this would not stay in the cache.
+_STREAMED_BYTES = 2**22
 
 Place = tuple[slice, slice]
 
@@ -99,10 +101,13 @@ class Fused(NamedTuple):
     def fill(self, out: Floats, mirrored: bool, threads: int, only: Place | None = None) -> Floats:
         """Write every entry, or those of one place. Each row of `out` must be contiguous."""
         programs, stride = self.programs, out.strides[0] // out.itemsize
+        # A plain store first reads its cache line, and would wait for memory in every short row.
+        lined = not (only or (address(out) | out.strides[0]) % 64)
+        streams = lined and out.nbytes > _STREAMED_BYTES
 
         def work(place: Place) -> None:
             job = self._job(place, mirrored, target=address(out), target_stride=stride)
-            programs.values.store(job, out.dtype)
+            programs.values.store(job, out.dtype, streams)
 
         places = (
             [only] if only else self._places(mirrored, programs.job_rows, programs.cost, threads)

@@ -125,22 +125,22 @@ def times_many(machine: Machine, real: str) -> str:
     return step.returning()
 
 
-def store(machine: Machine, real: str, element: str, mirrors: bool) -> str:
+def store(machine: Machine, real: str, element: str, mirrors: bool, streams: bool = False) -> str:
     """Copy the block to its position in the matrix at `target`, and if asked to its mirror image.
 
-    The second setting says which of several matrices, `count` numbers apart.
+    The second setting says which of several matrices, `count` numbers apart. If it `streams`, every
+    row of the block and of its image must start on a cache line.
     """
     step = Step(machine, real)
     job, block, settings = step.job, step.block, step.settings.pointer("i64")
     values, stride = step.work(settings[0]), job.target_stride
     matrix = job.target.pointer(element) + settings[1] * job.count
-    _copy(step, (values, WIDTH), (matrix + block.row * stride + block.column, stride))
+    put = Pointer.stream if streams else Pointer.__setitem__
+    _copy(step, (values, WIDTH), (matrix + block.row * stride + block.column, stride), put)
     if mirrors:
         above = (block.column - block.row).at_most(block.height).at_least(0)
         image = matrix + block.column * stride + block.row
-        _transpose(
-            step, (values, WIDTH), (image, stride), (above, block.width), Pointer.__setitem__
-        )
+        _transpose(step, (values, WIDTH), (image, stride), (above, block.width), put)
     return step.returning()
 
 
@@ -151,7 +151,12 @@ def load(machine: Machine, real: str, element: str, mirrors: bool) -> str:
     values, stride = step.work(step.settings.pointer("i64")[0]), job.source_stride
     matrix = job.source.pointer(element)
     step.pad(values)
-    _copy(step, (matrix + block.row * stride + block.column, stride), (values, WIDTH))
+    _copy(
+        step,
+        (matrix + block.row * stride + block.column, stride),
+        (values, WIDTH),
+        Pointer.__setitem__,
+    )
     if mirrors:
         above = (block.column - block.row).at_most(block.height).at_least(0)
         image = matrix + block.column * stride + block.row
@@ -159,7 +164,7 @@ def load(machine: Machine, real: str, element: str, mirrors: bool) -> str:
     return step.returning()
 
 
-def _copy(step: Step, source: tuple[Pointer, Any], target: tuple[Pointer, Any]) -> None:
+def _copy(step: Step, source: tuple[Pointer, Any], target: tuple[Pointer, Any], put: Any) -> None:
     width = step.block.width
     with step.loop(0, step.block.height) as row:
         given, out = source[0] + row * source[1], target[0] + row * target[1]
@@ -167,7 +172,7 @@ def _copy(step: Step, source: tuple[Pointer, Any], target: tuple[Pointer, Any]) 
             out[column] = given[column]
         with step.when(width > WIDTH - 1):
             for offset in range(0, WIDTH, step.lanes):
-                out[offset] = given.vector(offset, step.lanes)
+                put(out, offset, given.vector(offset, step.lanes))
 
 
 def _transpose(

@@ -63,7 +63,7 @@ class Operand:
     __lt__, __gt__ = _operator("icmp slt", "fcmp {} olt"), _operator("icmp sgt", "fcmp {} ogt")
     __le__ = _operator("icmp sle", "fcmp ole")
     differs = _operator("icmp ne", "fcmp une")
-    __and__, __or__ = _operator("and"), _operator("or")
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
     __lshift__, __rshift__ = _operator("shl"), _operator("ashr")
 
     def choose(self, yes: Any, no: Any) -> Operand:
@@ -162,6 +162,29 @@ class Pointer:
     def __setitem__(self, offset: Any, value: Any) -> None:
         value = self.code.literal(value, Type(self.element)).to(self.element)
         self.code.lines.append(f"store {value}, {self._at(offset, value.type)}")
+
+    def stream(self, offset: Any, value: Operand) -> None:
+        """Store a vector past the caches. Its place must be a multiple of its size, or of 64."""
+        if not value.type.lanes:
+            self[offset] = value
+            return
+        value = value.to(self.element)
+        place = self._at(offset, value.type).rpartition(",")[0]
+        size = min(64, value.type.lanes * value.type.bits // 8)
+        self.code.lines.append(f"store {value}, {place}, align {size}, !nontemporal !{{i32 1}}")
+
+    def peek(self) -> Operand:
+        """The whole number here, and with it all that was written before it was."""
+        if "sse2" in self.code.machine.features:
+            self.code.intrinsic("x86.sse2.pause", Type("void"))
+        return self.code.emit(INDEX, f"load atomic i64, i64* {self.name} acquire, align 8")
+
+    def exchange(self, expected: Any, new: Any) -> Operand:
+        """The whole number here, which is replaced in the same instant if it is as expected."""
+        code = self.code
+        values = f"{code.literal(expected)}, {code.literal(new)}"
+        pair = code.emit(INDEX, f"cmpxchg i64* {self.name}, {values} acq_rel acquire")
+        return code.emit(INDEX, f"extractvalue {{i64, i1}} {pair.name}, 0")
 
     def increase(self, offset: Any, value: Operand) -> None:
         self[offset] = self.vector(offset, value.type.lanes) + value.to(self.element)

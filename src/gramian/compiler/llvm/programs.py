@@ -93,8 +93,8 @@ class Values(_Program):
     def _finish(self, job: Job, write: Callable[..., str], *options: Any) -> None:
         self._run(job, bytes(self._block_steps) + tape.entry(self._step(write, *options), [0, 0]))
 
-    def store(self, job: Job, dtype: np.dtype[Any]) -> None:
-        self._finish(job, block_steps.store, element(dtype), bool(job.half))
+    def store(self, job: Job, dtype: np.dtype[Any], streams: bool = False) -> None:
+        self._finish(job, block_steps.store, element(dtype), bool(job.half), streams)
 
     def times(self, job: Job) -> None:
         self._finish(job, block_steps.times, bool(job.half))

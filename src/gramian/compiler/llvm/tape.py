@@ -147,6 +147,7 @@ def _play(machine: Machine) -> str:
             enter(0, row, bottom, job.rows, HEIGHT)
             play(block_steps, block_length)
     restore()
+    code.lines.append("fence seq_cst")  # Streamed stores are in no order until here.
     return code.returning(failed.value)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 from gramian.compiler.llvm.code import Code, Operand, Type, Variable
 from gramian.compiler.llvm.machine import Machine
 from gramian.compiler.llvm.views import Lanes, View, element_of
-from gramian.compiler.loops import simd
+from gramian.compiler.loops import exchange, peek, simd
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -31,14 +31,15 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.RShift: operator.rshift,
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
     ast.And: operator.and_,
     ast.Or: operator.or_,
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.NotEq: Operand.differs,
-    ast.Eq: lambda a, b: a.differs(b).differs(1),
+    ast.NotEq: lambda a, b: a.differs(b) if isinstance(a, Operand) else a != b,
+    ast.Eq: lambda a, b: a.differs(b).differs(1) if isinstance(a, Operand) else a == b,
 }
 
 
@@ -96,6 +97,9 @@ class _Frame:
                 self.assign(target, self.value(ast.BinOp(target, op, value)))
             case ast.If(test, body, orelse):
                 condition = self.value(test)
+                if isinstance(condition, bool):
+                    self.run(body if condition else orelse)
+                    return
                 with self.code.when(condition):
                     self.run(body)
                 if orelse:
@@ -223,6 +227,8 @@ class _Frame:
         raise TypeError(f"Cannot compile `{ast.unparse(node)}`.")
 
     def call(self, function: Any, arguments: list[Any]) -> Any:
+        if function in (peek, exchange):
+            return getattr(arguments[0].address.pointer("i64"), function.__name__)(*arguments[1:])
         if inspect.isfunction(function):
             return _Frame(self.code, function, arguments).result
         if function is len:

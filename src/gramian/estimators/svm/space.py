@@ -16,9 +16,9 @@ from gramian.gram.sparse import sparse_weights
 from gramian.gram.streamed import StreamedGram
 from gramian.rkhs import Function
 from gramian.runtime import Floats, Indices
+from gramian.solvers.svm.block import LARGEST_BLOCK
 from gramian.solvers.svm.formulations import Dual
 from gramian.solvers.svm.qp import COSTLY, ROUNDING_SHARE, checked_rows
-from gramian.solvers.svm.smo import LARGEST_BLOCK
 
 # Up to this many rows, checking float32 would cost more than it saves.
 _DOUBLE_ROWS = 500

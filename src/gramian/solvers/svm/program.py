@@ -10,14 +10,22 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gramian.compiler.loops import compiled
-from gramian.runtime import Floats, Indices
-from gramian.solvers.svm import smo
+from gramian.compiler.loops import code_can_run, compiled
+from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.svm import passes, smo
+from gramian.solvers.svm.block import Stored
+from gramian.solvers.svm.momentum import History
 from gramian.solvers.svm.selection import GROUP, State, survey
+
+# With this share of the variables free, a working set would hold most of them.
+_WIDE_SHARE = 0.15
 
 
 @compiled
@@ -79,10 +87,13 @@ class Program:
         for (start, stop), lack in zip(self._spans, totals - self.sums(), strict=True):
             coef, lower, upper = (row[start:stop] for row in (self.coef, self.lower, self.upper))
             room = (upper if lack > 0 else lower) - coef
-            of_free = room * ((coef > lower) & (coef < upper) & (coef != 0))
+            of_free = room * self.is_free()[start:stop]
             room = of_free if abs(of_free.sum()) >= abs(lack) else room
             if abs(lack) > 1e-15 * np.abs(coef).sum():
                 coef += room * min(1, lack / room.sum())
+
+    def is_free(self) -> Any:
+        return (self.coef > self.lower) & (self.coef < self.upper) & (self.coef != 0)
 
     def free_count(self) -> int:
         return int(self.groups["free"].sum())
@@ -102,15 +113,33 @@ class Program:
         return np.array([a + g[a:b].argmax() for a, b in self._spans if a < b for g in gains])
 
     def descend(
-        self, matrix: Floats, places: Indices, tol: float, most: int, max_steps: int
-    ) -> int | None:
-        """Work towards `tol` for a fraction of a second, with working sets of up to `most`.
+        self,
+        matrix: Floats,
+        places: Indices,
+        tol: float,
+        most: int,
+        max_steps: int,
+        runtime: Runtime | None = None,
+        report: Callable[[float], None] = lambda gap: None,
+    ) -> int:
+        """SMO until the gap is within `tol`. It gives its steps: all, if they are lost in rounding.
 
-        Variable k has the row and column places[k] of the square matrix. The result is the pairs
-        moved, or None if the steps left to take are lost in rounding.
+        Variable k has the row and column places[k] of the square matrix. Working sets have up to
+        `most` variables, or else all.
         """
-        stored = smo.Stored.of(matrix, places, min(most, self.size))
-        most = most if most < self.size else 2**20
-        steps = smo.descend(self.state, stored, float(tol), most, max_steps)
-        self._note_gap()
-        return None if steps < 0 else steps
+        history, steps = History.empty(self.size), 0
+        in_order = self.size <= 2 * most and np.array_equal(places, np.arange(len(matrix)))
+        while True:
+            whole = in_order and self.free_count() > _WIDE_SHARE * self.size
+            stored = Stored.of(matrix, places, None if whole else min(most, self.size))
+            shared = whole and self.size >= passes.SHARED_WIDTH and code_can_run()
+            helpers = runtime if shared and runtime and runtime.threads > 1 else None
+            posts = passes.new_post(helpers is not None)
+            limits = float(tol), most if most < self.size else 2**20, max_steps - steps
+            lead = partial(smo.descend, self.state, stored, history, posts, *limits)
+            jobs: list[Callable[[], Any]] = [lead, partial(passes.assist, posts, stored)]
+            taken = helpers.map(operator.call, jobs)[0] if helpers else lead()
+            steps = steps + taken if taken >= 0 else max_steps
+            if not self._note_gap() > tol or steps >= max_steps:
+                return steps
+            report(self.gap)

@@ -14,15 +14,17 @@ from typing import Any
 
 import numpy as np
 
+from gramian.compiler.loops import aligned
 from gramian.gram import DenseGram, Gram, KernelGram, LowRankGram
 from gramian.gram.base import EVERY, Selection
 from gramian.gram.columns import ColumnCache
+from gramian.gram.dense import lined, lined_size
 from gramian.gram.sparse import SparseGram
 from gramian.runtime import Floats, Indices, Runtime
+from gramian.solvers.svm.block import LARGEST_BLOCK
 from gramian.solvers.svm.coordinates import descend_coordinates
 from gramian.solvers.svm.program import Program
 from gramian.solvers.svm.proximal import ProximalNewton
-from gramian.solvers.svm.smo import LARGEST_BLOCK
 from gramian.solvers.svm.sweep import next_pass, sweep, times
 
 # About this share of the time goes to the first pass.
@@ -202,7 +204,7 @@ class WorkingSetSolver:
                 self._descend_stored(self._stored(entries), np.arange(part.size), part, aim, False)
             return part
 
-        recent = np.empty(0, np.intp)
+        recent = np.flatnonzero(program.is_free()) if self.steps else np.empty(0, np.intp)
         while (gap := program.survey()) > tol and steps_before < self.steps < self._max_steps:
             first = not self.steps
             if reporting and not first:
@@ -219,20 +221,14 @@ class WorkingSetSolver:
     def _stored(self, gram: Gram) -> Floats:
         """Its entries, over those of the last call: fresh pages cost as much as the values."""
         dtype = gram.arrays.dtype
-        length = math.prod(gram.shape) * dtype.itemsize
-        if len(self._pages) < length:
-            self._pages = np.empty(
-                min(2 * length, (2 * self._block) ** 2 * dtype.itemsize), np.uint8
-            )
-        return gram.dense(out=self._pages[:length].view(dtype).reshape(gram.shape))
+        if len(self._pages) < (length := lined_size(gram.shape, dtype)):
+            most = lined_size((2 * self._block,) * 2, dtype)
+            self._pages = aligned(min(4 * length, most), np.dtype(np.uint8))
+        return gram.dense(out=lined(gram.shape, dtype, self._pages))
 
     def _descend_stored(
         self, matrix: Floats, places: Indices, program: Program, tol: float, reporting: bool
     ) -> None:
-        while True:
-            steps = program.descend(matrix, places, tol, self._block, self._max_steps - self.steps)
-            self.steps = self.steps + steps if steps is not None else self._max_steps
-            if self.steps >= self._max_steps or not program.gap > tol:
-                return
-            if reporting:
-                self._note(program.gap, tol)
+        limits = tol, self._block, self._max_steps - self.steps
+        report = partial(self._note, tol=tol) if reporting else lambda gap: None
+        self.steps += program.descend(matrix, places, *limits, self.gram.runtime, report)

@@ -55,6 +55,10 @@ def _highest(values: Floats, count: int) -> Indices:
     return np.sort(np.argpartition(-values, count)[:count])
 
 
+def _union(first: Indices, second: Indices, size: int) -> Indices:
+    return np.flatnonzero(np.bincount(np.r_[first, second], minlength=size))
+
+
 def sweep(
     gram: Gram,
     program: Program,
@@ -68,14 +72,12 @@ def sweep(
     `solve` returns the solved part of the program in some variables.
     """
     offsets, slopes = program.offsets(), program.negative_gradient
-    (free,) = np.nonzero((program.coef > program.lower) & (program.coef < program.upper))
-    carried = free[program.coef[free] != 0][: (most_carried - _WORST) * (batches > 1)]
-    carried = np.union1d(carried, program.worst())
+    carried = np.flatnonzero(program.is_free())[: (most_carried - _WORST) * (batches > 1)]
+    carried = np.r_[carried, program.worst()]
     # For each variable, how many of the `changes` its gradient has seen.
     seen, changes, total = np.zeros(program.size, np.intp), [], np.zeros(program.size)
     for turn in range(batches):
         batch = rows[turn::batches]
-        batch = batch[~np.isin(batch, carried)]
         if turn:
             # Those that were carried have seen later changes than the first.
             batch = batch[seen[batch] == 0]
@@ -84,7 +86,7 @@ def sweep(
             newcomers = program.take(batch)
             newcomers.survey()
             batch = batch[_likeliest(newcomers.violations(offsets), 1.3, 32)]
-        chosen = np.union1d(batch, carried)
+        chosen = _union(batch, carried, program.size)
         part = solve(chosen)
         change = part.coef - program.coef[chosen]
         program.coef[chosen], slopes[chosen], seen[chosen] = (
@@ -105,8 +107,8 @@ def sweep(
 
 
 def _update(gram: Gram, slopes: Floats, rows: Indices, change: Floats) -> None:
-    if len(rows) and len(moved := np.flatnonzero(change)):
-        slopes[rows] -= gram.take(rows, moved).matmul(change[moved])
+    if len(rows):
+        slopes[rows] -= times(gram, rows, change)
 
 
 def times(gram: Gram, rows: Selection, vector: Floats) -> Floats:
