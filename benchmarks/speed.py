@@ -8,8 +8,10 @@ import functools
 import importlib
 import importlib.util
 import itertools
+import multiprocessing
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +24,16 @@ SVMS = {
     "letter": ("SVC", {"C": 10, "gamma": 0.125}),
     "adult": ("SVC", {"C": 1, "gamma": 0.05}),
     "california": ("SVR", {"C": 10, "gamma": 0.2}),
+    "diamonds": ("SVR", {"C": 100, "gamma": 0.1}),
     "fashion_10000": ("SVC", {"C": 10, "gamma": 0.01}),
 }
 SVM_PEERS = {
     "scikit-learn": ("sklearn.svm", "float64"),
     "intelex float32": ("sklearnex.svm", "float32"),
 }
+
+# Seconds after which `fits` stops scikit-learn, and those that its process needs before a fit.
+_PATIENCE, _START_UP = 110, 6
 
 GRID_CS, GRID_GAMMAS = [0.1, 0.3, 1, 3, 10, 30, 100], [0.1, 0.3, 1, 3]
 
@@ -120,11 +126,84 @@ def svm(folder, report):
             report.at_least(f"{workload}: share of scikit-learn's predictions", same, 0.998)
             apart = abs(ours.objective / reference.objective - 1)
             report.at_most(f"{workload}: relative difference in dual objective", apart, 1e-4)
+    _fit_targets(report, over_sklearn, over_fastest)
+    mean = statistics.geometric_mean(predicting)
+    report.at_least("SVM predict: times the fastest peer, geometric mean", mean, 2)
+
+
+def _fit_targets(report, over_sklearn, over_fastest):
     mean = statistics.geometric_mean
-    report.at_least("SVM fit: times scikit-learn, geometric mean", mean(over_sklearn), 30)
-    report.at_least("SVM fit: times the fastest peer, geometric mean", mean(over_fastest), 8)
-    report.at_least("SVM fit: times the fastest peer, lowest", min(over_fastest), 3)
-    report.at_least("SVM predict: times the fastest peer, geometric mean", mean(predicting), 2)
+    report.at_least("SVM fit: times scikit-learn, geometric mean", mean(over_sklearn), 35)
+    report.at_least("SVM fit: times the fastest peer, geometric mean", mean(over_fastest), 10)
+    report.at_least("SVM fit: times the fastest peer, lowest", min(over_fastest), 6)
+
+
+def _fit_seconds(folder, workload, module, dtype, repeats, **more):
+    """The median time of a fit after a warm-up, and the score on 1,000 test rows."""
+    (name, settings), split = SVMS[workload], getattr(workloads, workload)(folder)
+    X, fitted, times = split.X.astype(dtype), _construct(module, name, settings | more), []
+    fitted.fit(X[:2500], split.y[:2500])
+    while len(times) < repeats and sum(times) < 2:
+        start = time.perf_counter()
+        fitted.fit(X, split.y)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), fitted.score(split.X_test[:1000], split.y_test[:1000])
+
+
+def fits(folder, report):
+    """Only the fits of `svm`, and on one thread too. scikit-learn's run two at a time.
+
+    A fit that takes too long is stopped and counts with its time so far, which favours the peer.
+    """
+    context, results = multiprocessing.get_context("spawn"), {workload: {} for workload in SVMS}
+    runs = [
+        ("Gramian", 1, "gramian", "float64", 5, {}),
+        ("Gramian, one thread", 1, "gramian", "float64", 5, {"n_jobs": 1}),
+        ("intelex float32", 1, *SVM_PEERS["intelex float32"], 1, {"cache_size": 2000}),
+        ("scikit-learn", 2, *SVM_PEERS["scikit-learn"], 1, {"cache_size": 2000}),
+    ]
+    for library, processes, module, dtype, repeats, more in runs:
+        with context.Pool(processes) as pool:
+            jobs = {
+                name: pool.apply_async(_fit_seconds, (folder, name, module, dtype, repeats), more)
+                for name in sorted(SVMS, key=lambda name: name != "diamonds")
+            }
+            for name, job in jobs.items():
+                # The slowest comes first, and beside it the others have a process of their own.
+                job.wait(_PATIENCE + _START_UP if name == "diamonds" and processes > 1 else None)
+                seconds, score = job.get() if job.ready() else (_PATIENCE, None)
+                results[name][library] = seconds
+                report.brief(name, {library + ", stopped" * (score is None): seconds}, score)
+    ours, one, intelex, sklearn = np.array([list(own.values()) for own in results.values()]).T
+    _fit_targets(report, sklearn / ours, np.minimum(sklearn, intelex) / ours)
+    gain = statistics.geometric_mean(one / ours)
+    report.at_least("SVM fit: two threads against one, geometric mean", gain, 1.6)
+
+
+def sparse(folder, report):
+    from sklearn import linear_model, svm
+
+    import gramian as gm
+
+    pairs = {
+        "SVC": (gm.SVC(kernel="linear"), svm.LinearSVC()),
+        "LinearSVC": (gm.LinearSVC(), svm.LinearSVC()),
+        "Logistic": (
+            gm.KernelLogisticRegression(kernel="linear"),
+            linear_model.LogisticRegression(),
+        ),
+        "Ridge": (
+            gm.KernelRidgeClassifier(kernel="linear", tol=1e-4),
+            linear_model.RidgeClassifier(),
+        ),
+    }
+    for workload in ("fine_foods", "topics"):
+        X, y, X_test, y_test = getattr(workloads, workload)(folder)
+        for kind, models in pairs.items():
+            times = [median_seconds(functools.partial(m.fit(X, y).fit, X, y))[0] for m in models]
+            name, scores = f"{kind}, {workload}", (m.score(X_test, y_test) for m in models)
+            report.brief(name, dict(zip(("Gramian", "scikit-learn"), times, strict=True)), *scores)
+            report.at_most(f"{name}: times scikit-learn's time", times[0] / times[1], 1.2)
 
 
 def _few_rows_seconds(name, settings, X, y):
@@ -271,7 +350,8 @@ def draw(headlines, path):
 
 
 def main():
-    usual, slow = [svm, few_rows, grids, ridge, pca, products, small], [fashion, flights, growth]
+    usual = [svm, sparse, few_rows, grids, ridge, pca, products, small]
+    slow = [fits, fashion, flights, growth]
     parts = usual + slow
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(description=__doc__)

@@ -17,8 +17,8 @@ class Split(NamedTuple):
 
 
 def shuffled(X, y):
-    order = np.random.default_rng(0).permutation(len(X))
-    train, test = np.split(order, [int(0.8 * len(X))])
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = np.split(order, [int(0.8 * len(y))])
     return Split(X[train], y[train], X[test], y[test])
 
 
@@ -54,6 +54,37 @@ def spambase(folder):
 
 def california(folder):
     return encoded(folder / "california-housing.csv.gz", "median_house_value", regression=True)
+
+
+def diamonds(folder):
+    split = encoded(folder / "diamonds.csv.gz", "price", regression=True)
+    return split._replace(X=split.X[:16500], y=split.y[:16500])
+
+
+def _tfidf(counts, y):
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    return shuffled(TfidfTransformer().fit_transform(counts), y)
+
+
+def fine_foods(folder):
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    table = pd.read_csv(folder / "suite" / "fine_foods.csv.gz")
+    return _tfidf(CountVectorizer().fit_transform(table["review"]), table.iloc[:, -1].to_numpy())
+
+
+def topics(folder=None, stories=9719, words=50_000, classes=8):
+    """Made-up stories whose words follow Zipf's law. One rare word in 16 tells the topic."""
+    import scipy.sparse as sp
+
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=stories)
+    story = np.repeat(np.arange(stories), rng.integers(30, 200, stories))
+    word = (words ** rng.random(len(story))).astype(int) - 1
+    telling = (rng.random(len(story)) < 1 / 16) & (word > 20)
+    word = np.where(telling, word // classes * classes + y[story], word)
+    return _tfidf(sp.csr_matrix((np.ones(len(word)), (story, word)), (stories, words)), y)
 
 
 def _fashion(folder):
