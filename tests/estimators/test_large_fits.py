@@ -73,14 +73,14 @@ def test_iterative_classifiers_give_the_factorised_answer(name, kernel):
 
 @pytest.mark.parametrize("name", ["SVC", "NuSVR"])
 @pytest.mark.parametrize("memory_limit", [None, "24MB"])
-def test_an_svm_that_keeps_dear_columns_finds_the_same_function(name, memory_limit, monkeypatch):
+def test_an_svm_that_keeps_costly_columns_finds_the_same_function(name, memory_limit, monkeypatch):
     rows = np.random.default_rng(0).normal(size=(2200, 300))
     signal = rows[:, :5].sum(axis=1)
     y = signal > 0 if name == "SVC" else signal
     monkeypatch.setattr(space, "_STORED_ROWS", 0)
     model = getattr(gm, name)(memory_limit=memory_limit)
     kept = model.fit(rows, y).function_(rows[:50] / 2)
-    monkeypatch.setattr(qp, "DEAR", np.inf)
+    monkeypatch.setattr(qp, "COSTLY", np.inf)
     assert_allclose(kept, model.fit(rows, y).function_(rows[:50] / 2), atol=3e-3)
 
 

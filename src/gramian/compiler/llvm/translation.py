@@ -250,7 +250,8 @@ class _Frame:
         if isinstance(start, int) and isinstance(stop, int):
             yield from range(start, stop, step)
         else:
-            with self.code.loop(*self.alike(start, stop, np.int64(0))[:2], step) as index:
+            start, stop = (self.code.literal(end).to("i64") for end in (start, stop))
+            with self.code.loop(start, stop, step) as index:
                 yield index
 
     def combine(self, apply: Callable[..., Any], values: list[Any]) -> Any:

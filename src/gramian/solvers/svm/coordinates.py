@@ -96,7 +96,7 @@ def _epochs(state: State, work: _Work, aim: float, max_steps: int) -> int:
     return steps
 
 
-def _step(state: State, work: _Work, k: int) -> float:
+def _step(state: State, work: _Work, k: int) -> Any:
     """Move one coefficient to its best value, and give what it gained by starting to."""
     g = 0 if k < state.groups[0].stop else 1
     slope = work.target[k] - work.offsets[g] - work.stiffness * work.excess[g]

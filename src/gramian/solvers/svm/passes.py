@@ -89,8 +89,7 @@ def assist(posts: Any, stored: Stored) -> None:
             break
         if status == _POSTED:  # noqa: SIM102  # Compiled code would evaluate both.
             if exchange(post.status, _POSTED, _TAKEN) == _POSTED:
-                start, stop = np.int64(post.start), np.int64(post.stop)
-                post.score, post.violation = _part(post, stored, post.kind, start, stop)
+                post.score, post.violation = _part(post, stored, post.kind, post.start, post.stop)
                 looks = 0
                 exchange(post.status, _TAKEN, _DONE)
 
@@ -107,7 +106,7 @@ def _part(post: Any, stored: Stored, kind: int, start: int, stop: int) -> tuple[
     elif kind == PARTNER:
         score, gain = _best_partner(block, start, stop, post.i, row_i)
     else:
-        _add_rows(block, stored, start, stop, np.int64(post.moved))
+        _add_rows(block, stored, start, stop, post.moved)
     return score, gain
 
 

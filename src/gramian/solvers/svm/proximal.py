@@ -40,7 +40,7 @@ class ProximalNewton:
 
     def run(self, tol: float, most_free: int, max_steps: int) -> int:
         """Towards a gap of `tol`. It gives its steps."""
-        program, least_delta = self._program, 1e-16 * np.abs(self._gram.diag()).max()
+        program, least_delta = self._program, 1e-15 * np.abs(self._gram.diag()).max()
         most_free, steps = min(most_free, max(_FEW_FREE, 2 * program.free_count())), 0
         while program.gap > tol and steps < min(max_steps, _MOST_STEPS):
             if not self._delta > least_delta:  # It would be lost in rounding.
