@@ -97,7 +97,7 @@ def worst_listing(found: list[dict[str, Any]], measure: Measure) -> Listing:
     )
     header = "Column", "Segment", "Rows", measure.name, "Beyond chance"
     clear = any(row["beyond_chance"] for row in found)
-    return Listing("Where it does worst", header, rows, legend, whole=True, printed=clear)
+    return Listing("Where it does worst", header, rows, legend, whole=clear, printed=clear)
 
 
 def bounds_listing(certificate: Certificate) -> Listing:
