@@ -43,7 +43,9 @@ def test_later_files_bring_their_exposure(fitted, tmp_path):
     rows = pd.DataFrame(gramian("predict", fitted[2], path, "--quantiles", "0.1,0.9").rows)
     expected = np.c_[model.predict(later), model.predict_quantiles(later, [0.1, 0.9])]
     assert_allclose(rows[["prediction", "quantile_0.1", "quantile_0.9"]].astype(float), expected)
-    bound = gramian("certify", fitted[2], path, "--json").json["certificate"]["bound"]
+    answer = gramian("certify", fitted[2], path, "--json").json
+    assert answer["deviance"] == pytest.approx(mean_poisson_deviance(later.claims, expected[:, 0]))
+    bound = answer["certificate"]["bound"]
     assert bound == pytest.approx(model.recalibrate(later, later.claims).certificate_.bound)
     later.assign(years=0).to_csv(path, index=False)
     assert "exposure must be above 0" in gramian("predict", fitted[2], path).err

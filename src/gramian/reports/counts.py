@@ -56,15 +56,19 @@ class CountVerdict(Verdict):
         members = [order[parts == part] for part in np.unique(parts)]
         return [{k: float(weights[m] @ own[m]) for k, own in columns.items()} for m in members]
 
-    def _claims(self) -> str:
+    def totals(self) -> str:
         own, flat = self._deviances.mean(axis=1)
         actual, expected = (sum(t[name] for t in self.tenths) for name in ("actual", "expected"))
         top = self.tenths[-1]["actual"] / actual if actual else 0
         return (
             f"The {self.model.loss_.title()} deviance on held-out rows is {own:#.4g}, against "
             f"{flat:#.4g} for a flat rate. Their total is {size(actual)}, where the model expects "
-            f"{size(expected)}, and its top tenth has {share(top)} of that. "
-        ) + (self._leading() if self._beats_flat() else "It is not shown to beat a flat rate.")
+            f"{size(expected)}. The tenth that it rates highest has {share(top)} of the total."
+        )
+
+    def _claims(self) -> str:
+        gain = self._leading() if self._beats_flat() else "It is not shown to beat a flat rate."
+        return f"{self.totals()} {gain}"
 
     def _beats_flat(self) -> bool:
         gains = self._deviances[1] - self._deviances[0]

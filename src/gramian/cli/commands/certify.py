@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian import bounds
+from gramian.auto.counts import DEVIANCES
 from gramian.auto.segments import segments_of
+from gramian.bounds.baseline import Targets
 from gramian.bounds.overlap import trained_on
 from gramian.bounds.record import record_of
 from gramian.bounds.segments import Segments
@@ -27,6 +29,7 @@ from gramian.data.target import Target, Task, read_target
 from gramian.data.words import counted, file_name, flag, listed
 from gramian.files.atomic import MODEL
 from gramian.reports.answer import Answer, Listing, stated
+from gramian.reports.counts import CountVerdict
 from gramian.reports.segments import bounds_listing
 
 
@@ -103,13 +106,18 @@ def certify(
         "auc_certificate": auc,
         "threshold_certificate": rule,
     }
-    segmented = [bounds_listing(own) for own in (rule, certificate) if own and own.per_segment]
+    listings = [bounds_listing(own) for own in (rule, certificate) if own and own.per_segment]
+    if getattr(model, "loss_", None) in DEVIANCES:
+        held = Targets(y, **counting)
+        verdict = CountVerdict(model, model, X, held, held)
+        conclusion, data = f"{verdict.totals()} {conclusion}", data | verdict.data()
+        listings += verdict.listings()
     return Answer(
         "How wrong can it be?",
         " ".join(filter(None, [rule and rule.sentence, conclusion, auc and auc.sentence])),
         data,
         facts,
-        [Listing("Classes", ("Class", "Rows", "Error", "At most"), rows)] * bool(rows) + segmented,
+        [Listing("Classes", ("Class", "Rows", "Error", "At most"), rows)] * bool(rows) + listings,
         certificate.assumptions,
     )
 

@@ -137,7 +137,7 @@ def _answer(source: Path, examples: Examples, verdict: Verdict, out: Path | None
     answer = answer_of(verdict, target.name)
     facts = {
         "Read": inputs.what_was_read(source, examples.rows, verdict.final.columns_),
-        "Target": _described(target),
+        "Target": _described(target, examples.roles),
         **answer.facts,
         "Saved": str(out) if out else "nothing; --out FILE.gram keeps the model",
     }
@@ -158,12 +158,14 @@ def store(model: Any, path: Path, notes: dict[str, Any]) -> None:
     save(model, path, notes=notes)
 
 
-def _described(target: Target) -> str:
+def _described(target: Target, roles: Roles) -> str:
     if target.task == "regression":
         low, high = size(target.values.min()), size(target.values.max())
         text = f"{target.name}: regression, from {low} to {high}"
         few = not (target.values % 1).any() and len(np.unique(target.values)) <= 10
-        return text + "; --task classification treats them as classes" * few
+        return text + "; --task classification treats them as classes" * (
+            few and not roles.exposure
+        )
     classes = np.unique(target.values)
     text = f"{target.name}: classification, {counted(len(classes), 'class')} ({listed(classes)})"
     numbered = target.values.dtype.kind == "i" and len(classes) > 2
