@@ -33,8 +33,8 @@ def texts_of(rows: Rows, kernel: Kernel) -> tuple[list[str], Indices]:
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             raise ValueError(
-                f"{name} needs strings, but row {row} is {reprlib.repr(text)}. Fill gaps with "
-                "'', or choose the text column with .on(column)."
+                f"{name} needs strings, but row {row} is {reprlib.repr(text)}. Give '' for a "
+                "missing value, or choose the text column with .on(column)."
             )
     return texts, np.fromiter(map(len, texts), np.intp, len(texts))
 
