@@ -35,7 +35,8 @@ def next_pass(
     violations, least = program.violations(program.offsets()), min(most // 4, _FEWEST)
     if program.free_count() > most and len(recent):
         # Too many are free to be carried along, and batches would keep their neighbours apart.
-        count = max(most, storable) - _WORST
+        moving = int(np.count_nonzero(program.is_free() | (violations >= 0)))
+        count = min(max(most, storable) - _WORST, moving + least)
         violations[recent[_highest(violations[recent], count // 2)]] = np.inf
         return _highest(violations, count), 1, _SHARE
     rows = _likeliest(violations, 1.5, least)
