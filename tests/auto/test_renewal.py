@@ -1,5 +1,6 @@
 """Time, weights, `recalibrate` and `refit`, for both Auto models."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -180,6 +181,17 @@ def test_a_refit_gives_a_rare_new_level_a_code_and_keeps_the_kernel():
     refitted = model.refit(X, y)
     assert refitted.kernel_ == model.kernel_
     assert len(set(refitted.encoder_.transform(X).column("town:code"))) == 5
+
+
+def test_a_refit_refuses_added_rows_whose_column_has_changed(model):
+    (old, y), (new, later) = drawn(type(model), 250), drawn(type(model), 20, seed=1)
+    y = np.r_[y, later]
+    for dose, finding in [(100 * new["dose"], "another unit"), (np.nan, "is empty")]:
+        X = pd.concat([old, new.assign(dose=dose)])
+        with pytest.raises(ValueError, match=f"'dose' .*{finding}"):
+            model.refit(X, y)
+    with pytest.warns(UserWarning, match="'dose' is empty"):
+        copy.copy(model).set_params(strict=False).refit(X, y)
 
 
 def test_a_refit_refuses_rows_on_which_its_claims_would_not_hold(model):

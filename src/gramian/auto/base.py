@@ -157,7 +157,8 @@ class AutoModel(TableModel):
         of a category are learned. If they have many rows, all else is learned again too.
 
         Raises:
-            ValueError: If what carries over would be far off, as when the weights are omitted.
+            ValueError: If what carries over would be far off, as when the weights are omitted,
+                or when a column is empty or in another unit (see `strict`).
         """
         check_is_fitted(self)
         return refit.refitted(self, X, y, sample_weight, self._exposure_again(exposure))

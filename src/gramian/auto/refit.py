@@ -18,6 +18,7 @@ from gramian.auto.split import Split, Splitter, generator, on_cluster
 from gramian.bounds import Certificate
 from gramian.bounds.overlap import DIGESTS_KEPT, merged, recognised, row_digests
 from gramian.data.cells import Cells
+from gramian.data.changes import Expectations, Inspection
 from gramian.data.frames import as_table
 from gramian.data.summary import Summary, measured
 from gramian.data.table import Table
@@ -69,13 +70,16 @@ def refitted(fitted: Model, X: Any, y: Any, sample_weight: Any, exposure: Any) -
         require_distributable(fitted.model, exact=fitted.estimator_.rank is None)
     first = _to_start_from(fitted, X, y, sample_weight, exposure)
     rows = X if on_cluster(X) else first.encoder_.read(X, *first._reading(), warn=False)
-    if isinstance(exposure, str) and not on_cluster(X):
-        exposure = exposure_in(X, exposure, len(rows))
+    if not on_cluster(X):
+        _require_unchanged(first, rows)
+        exposure = exposure_in(X, exposure, len(rows)) if isinstance(exposure, str) else exposure
     with fitted._runtime() as runtime, Budget(runtime) as budget:
         splitter = Splitter(
             0, is_classifier(fitted), runtime, generator(0), first.encoder_, exposure
         )
         split = splitter(rows, y, None, sample_weight, None)
+        if on_cluster(X):
+            _require_unchanged(first, split.local.rows)
         _require_like_the_fit(fitted, split)
         model, local = first._as_certified(), split.local
         model.encoder_ = _encoder_for(first, local.rows)
@@ -141,6 +145,21 @@ def _encoder_for(model: AutoModel, cleaned: Table) -> Encoder:
     columns = (column for column in encoder.columns if column.name in encoder.summaries)
     summaries = {c.name: Summary.of(measured(c, cleaned.column(c.name))) for c in columns}
     return replace(encoder, summaries=summaries)
+
+
+def _require_unchanged(model: AutoModel, cleaned: Table) -> None:
+    """The check of later rows, but for levels, which a refit learns.
+
+    The fit's own rows would hide a change in the added ones, so those are also checked alone.
+    """
+    encoder, relied = model.encoder_, model.feature_importances_ if model.strict else None
+    inspection = Inspection(Expectations(encoder.columns, encoder.summaries, {}), relied)
+    inspection.add(cleaned)
+    equal, comparable, _, _ = recognised(model, cleaned)
+    added = np.setdiff1d(np.flatnonzero(comparable & ~equal), model.holdout_rows_)
+    if len(added):
+        inspection.add(cleaned[added])
+    inspection.finish()
 
 
 def _require_like_the_fit(model: AutoModel, split: Split) -> None:
