@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 import gramian as gm
-from gramian.auto.classifier import FlagsNobodyWarning
+from gramian.auto.classifier import FewCaughtWarning
 from gramian.bounds import betting_bound
 from gramian.bounds.tails import pairs_bound
 
@@ -183,9 +183,23 @@ def test_class_weights_move_predictions_and_leave_probabilities(model):
 
 
 def test_a_model_that_flags_nobody_says_what_to_do():
-    with pytest.warns(FlagsNobodyWarning, match="with_threshold") as caught:
+    with pytest.warns(FewCaughtWarning, match="with_threshold") as caught:
         gm.AutoClassifier(n_jobs=1).fit(X[:200], np.arange(200) % 10 == 0)
     assert caught[0].filename == __file__
+
+
+def test_a_model_that_catches_few_says_so_too():
+    rng = np.random.default_rng(0)
+    x = rng.random((900, 1))
+    rare = (x[:, 0] > 0.97) | (rng.random(900) < 0.2)
+    with pytest.warns(FewCaughtWarning, match=r"catches only \d+.*% of the"):
+        gm.AutoClassifier("RBF(0.05)", model="ridge", holdout=500).fit(x, rare)
+
+
+@pytest.mark.filterwarnings("ignore:Every row of")
+def test_nearly_a_class_for_each_row_is_warned_of():
+    with pytest.warns(UserWarning, match="y has 13 classes in 24 rows"):
+        gm.AutoClassifier().fit(X[:24], np.arange(24) % 13)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Signs in a table that its certificate would flatter the model."""
+"""Signs in a table that its certificate would flatter the model, or that its labels disappoint."""
 
 from __future__ import annotations
 
@@ -13,12 +13,22 @@ from gramian.auto.forecast import dates_among, is_sorted
 from gramian.data.cautions import warn
 from gramian.data.columns import Column
 from gramian.data.table import Table
-from gramian.data.words import flag, listed
+from gramian.data.words import flag, listed, share
 from gramian.runtime import Floats
 
 # Neighbours' targets differ by less than these shares of what two random rows' do.
 _GIVES_AWAY, _RUNS_ON = 0.02, 0.5
 _FEWEST_ROWS, _MOST_ROWS = 24, 50_000
+_FEW_CAUGHT = 0.25
+
+
+def few_caught(flagged: NDArray[np.bool_], members: NDArray[np.bool_], label: Any) -> str | None:
+    """What predictions do that miss most of the `members` of a class, or else None."""
+    if not flagged.any():
+        return f"flags nobody as {listed([label])}"
+    if not members.any() or (caught := flagged[members].mean()) >= _FEW_CAUGHT:
+        return None
+    return f"catches {f'only {share(caught)}' if caught else 'none'} of the {listed([label])} rows"
 
 
 def warn_of_rows(

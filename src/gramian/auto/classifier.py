@@ -20,6 +20,7 @@ from gramian.auto.calibration import (
     least_probabilities,
     least_probability,
 )
+from gramian.auto.checks import few_caught
 from gramian.auto.forecast import COVERAGE, Widening
 from gramian.auto.sample import Labelled, Sample
 from gramian.auto.select import Options, decisions, select, sentences
@@ -30,6 +31,7 @@ from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
 from gramian.data.cautions import warn
 from gramian.data.table import Table
+from gramian.data.target import too_many_classes
 from gramian.distributed.predictions import ScoredClassifier, lazily
 from gramian.fitting.labels import MOST_CLASSES, class_factors
 from gramian.learning.search import Found
@@ -41,8 +43,8 @@ _TINY = 1e-300
 _UNWEIGHTED = "Every row counts alike in the AUC, whatever its weight."
 
 
-class FlagsNobodyWarning(UserWarning):
-    """`predict` gave the rarer of two classes to no row."""
+class FewCaughtWarning(UserWarning):
+    """`predict` misses most rows of the rarer of two classes."""
 
 
 @dataclass(repr=False, eq=False)
@@ -95,7 +97,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     @lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class of each row, unless `class_weight` or a threshold moves it."""
-        return np.asarray(self.classes_[self._decided(self.predict_proba(X), X)])
+        return self._predicted(self.predict_proba(X), X)
 
     @lazily
     def predict_proba(self, X: Any) -> Floats:
@@ -185,8 +187,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     def _answers(self, rows: Labelled) -> Floats:
         return np.asarray(self.predict_proba(rows.rows))
 
-    def _predicted(self, answers: Any) -> NDArray[Any]:
-        return np.asarray(self.classes_[self._decided(answers)])
+    def _predicted(self, answers: Any, X: Any = None) -> NDArray[Any]:
+        return np.asarray(self.classes_[self._decided(answers, X)])
 
     def _follow(self, clock: str, cleaned: Shards) -> None:
         super()._follow(clock, cleaned)
@@ -240,13 +242,13 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         if rows is None or rows.probabilities is None:
             return
         chosen = self._trained[(rows.probabilities * self.class_weight_[self._trained]).argmax(1)]
-        if self.positive_ not in self.classes_[chosen].tolist():
+        code = self.classes_.tolist().index(self.positive_)
+        if does := few_caught(chosen == code, rows.codes == code, self.positive_):
             warn(
-                f"predict flags nobody: it gives {self.positive_!r} to none of {len(chosen):,} "
-                "rows that the model had not seen. predict_proba may still rank them well (see "
-                "auc_certificate_). To choose whom to flag, pass recall=0.8, precision= or cost=, "
-                "here or to with_threshold.",
-                FlagsNobodyWarning,
+                f"On {len(chosen):,} rows that the model had not seen, predict {does}. "
+                "predict_proba may still rank them well (see auc_certificate_). To choose whom to "
+                "flag, pass recall=0.8, precision= or cost=, here or to with_threshold.",
+                FewCaughtWarning,
             )
 
     def _check(self, split: Split) -> None:
@@ -262,6 +264,9 @@ class AutoClassifier(ScoredClassifier, AutoModel):
                 f"The training rows have only 1 class, {trained[0]!r}, and a classifier needs two."
                 + " The others were held out: pass holdout=0." * (len(self.classes_) > 1)
             )
+        count = split.training.size + len(split.held) + len(split.copies)
+        if crowded := too_many_classes("y", len(self.classes_), count):
+            warn(f"{crowded} If these are quantities, use AutoRegressor.")
         if lost := sorted(set(self.classes_.tolist()) - set(trained)):
             warn(
                 f"Every row of {some(lost)} was held out, so the model never predicts that. Merge "

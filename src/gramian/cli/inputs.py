@@ -20,7 +20,7 @@ from gramian.data.faults import CellErrors
 from gramian.data.origin import Reading, ReadOptions
 from gramian.data.readers.tables import flagged, read_cells, read_table
 from gramian.data.table import Table, find_column
-from gramian.data.target import Target
+from gramian.data.target import Target, too_many_classes
 from gramian.data.words import counted, file_name, flag, kinds_of, listed
 from gramian.files.models import describe, load
 from gramian.kernels import Kernel
@@ -100,11 +100,8 @@ def learnable(target: Target) -> Target:
             raise ValueError(
                 f"{target.name!r} is {listed(classes)} in every row that has it.{_if_class(target)}"
             )
-        if 2 * len(classes) > len(target.values):
-            raise ValueError(
-                f"{target.name!r} has {len(classes):,} classes in {len(target.values):,} rows. "
-                "Learning takes several rows of each."
-            )
+        if crowded := too_many_classes(repr(target.name), len(classes), len(target.values)):
+            raise ValueError(crowded)
     return target
 
 

@@ -78,6 +78,12 @@ def _is_count(distinct: Floats, rows: Indices) -> bool:
     return bool(dying and distinct[:3].tolist() == [0, 1, 2])
 
 
+def too_many_classes(name: str, classes: int, rows: int) -> str | None:
+    if 2 * classes <= rows:
+        return None
+    return f"{name} has {classes:,} classes in {rows:,} rows. Learning takes several rows of each."
+
+
 def read_target(
     table: Table,
     name: str,

@@ -13,6 +13,7 @@ from scipy.stats import mannwhitneyu
 
 from gramian.auto import thresholds
 from gramian.auto.backtest import Replayed
+from gramian.auto.checks import few_caught
 from gramian.bounds import Certificate
 from gramian.bounds.baseline import Targets, guessing
 from gramian.bounds.counting import Counting
@@ -30,7 +31,6 @@ from gramian.runtime import Floats
 _UNEQUAL = 0.4
 # Above this share, not even a perfect model's top tenth catches half of the class.
 _COMMON = 0.2
-_FEW_CAUGHT = 0.25
 _FLAGGED = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
@@ -186,13 +186,9 @@ class Verdict:
             yield str(self.model.diagnosis_)
         if self.positive is None or self.threshold is not None:
             return
-        rarer, label = self.model.positive_, listed([self.model.positive_])
+        rarer = self.model.positive_
         flagged = self.model.classes_[self.probabilities.argmax(axis=1)] == rarer
-        caught = flagged[self.held.y == rarer].mean()
-        if caught < _FEW_CAUGHT:
-            some = f"only {share(caught)}" if caught else "none"
-            does = f"catches {some} of the {label} rows"
-            does = does if flagged.any() else f"flags nobody as {label}"
+        if does := few_caught(flagged, self.held.y == rarer, rarer):
             yield (
                 f"As it stands, predict {does}, since it gives each row its "
                 "likelier class. To act on the ranking, fit with --recall 0.8, --precision or "

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gramian.auto import AutoClassifier, AutoRegressor
-from gramian.auto.classifier import FlagsNobodyWarning
+from gramian.auto.classifier import FewCaughtWarning
 from gramian.bounds.segments import Segments
 from gramian.cli import inputs
 from gramian.cli.examples import Examples, Roles, on_cluster
@@ -106,7 +106,7 @@ def _fit(
     elif wishes.by:
         rule["by"] = wishes.by
     model: Any = family(random_state=run.seed, **wishes.options, **rule, **run.resources)
-    with warnings.catch_warnings(action="ignore", category=FlagsNobodyWarning):
+    with warnings.catch_warnings(action="ignore", category=FewCaughtWarning):
         final = model.fit(X, target.values, **examples.of_rows, exposure=roles.exposure)
     # A fit with a time has learned from all rows already.
     if wishes.refit and not roles.time:
