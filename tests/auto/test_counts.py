@@ -151,6 +151,14 @@ def test_no_row_ever_moves_the_wrong_way(family, options, tmp_path):
     assert_allclose(found, predict(rows), atol=1e-7)
 
 
+def test_the_clock_of_a_forecast_can_be_monotone():
+    rows = pd.DataFrame({"day": np.arange(100.0), "age": X.age[:100]})
+    y = np.random.default_rng(0).normal(rows.day / 20 + rows.age / 10, 0.3)
+    with pytest.warns(UserWarning, match="ignores 'day'"):
+        model = gm.AutoRegressor(monotone={"day": -1}).fit(rows, y, time="day")
+    assert np.ptp(model.predict(rows.assign(age=30))) < 1e-9
+
+
 def test_a_direction_that_the_rows_oppose_is_warned_of():
     with pytest.warns(UserWarning, match="ignores 'age'"):
         model = gm.AutoRegressor(monotone={"age": 1}).fit(X[["age"]][:60], -X.age[:60])

@@ -131,7 +131,7 @@ class IntervalModel:
     def widths(self, predicted: Floats, sizes: Floats) -> Floats:
         """In the target's units, of intervals that hold about nine rows in ten."""
         if self.dispersion:
-            return _NORMAL_WIDTH * sizes * np.sqrt(self.dispersion.variance(predicted))
+            return np.asarray(_NORMAL_WIDTH * sizes * self.dispersion.variance(predicted) ** 0.5)
         return np.asarray(np.diff(self.ends(predicted, sizes, 1.0))[:, 0])
 
     def std_factor(self, y: Floats, predicted: Floats, sizes: Floats) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gramian.auto.budget import Budget
-from gramian.auto.monotone import ramp_terms
+from gramian.auto.monotone import columns_of, ramp_terms
 from gramian.auto.sample import Sample
 from gramian.data.features import MOST_LEVELS, STANDARD
 from gramian.data.rows import dense_numbers
@@ -184,6 +184,7 @@ def _indicators(encoder: Encoder) -> set[str]:
 def _shared_dates(sample: Sample) -> list[Kernel]:
     """In a large table, a date that many rows share is a level too, as a holiday is."""
     dates = {column.name for column in sample.encoder.columns if column.kind == "date"}
+    dates -= columns_of(sample.encoder.features)
     return [
         1.0 * Hamming(_SAME_LEVEL).on(name)
         for name in sample.encoder.names(["raw"])

@@ -9,7 +9,7 @@ regression pools adjacent violators. What remains is an ordinary kernel, under a
 from __future__ import annotations
 
 import numbers
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -78,6 +78,11 @@ def _ramps(name: str, sign: int, values: Floats) -> Iterator[Feature]:
         yield Feature(f"{name}:ramp{place + 1}", name, "ramp", np.array([ends, heights]))
 
 
+def columns_of(features: Iterable[Feature]) -> set[str]:
+    """The monotone columns among their sources. No other term may read those, even raw."""
+    return {feature.source for feature in features if feature.view == "ramp"}
+
+
 def ramp_terms(encoder: Encoder) -> list[Kernel]:
     """One for each monotone column."""
     names: dict[str, list[str]] = {}
@@ -91,7 +96,7 @@ def beside(encoder: Encoder, given: Kernel) -> Kernel:
     """A user's kernel on the other columns, plus the ramps if there are any."""
     if not (ramps := ramp_terms(encoder)):
         return encoder.kernel_for(given)
-    sources = {feature.source for feature in encoder.features if feature.view == "ramp"}
+    sources = columns_of(encoder.features)
     others = [f.name for f in encoder.features if f.source not in sources or f.view == "missing"]
     unread = [replace(c, kind="constant") if c.name in sources else c for c in encoder.columns]
     kernel = replace(encoder.only(others), columns=tuple(unread)).kernel_for(given)
@@ -111,11 +116,7 @@ def violators(encoder: Encoder, estimator: Any, scores: Any) -> list[str]:
 
 def warn_of_flat(encoder: Encoder, estimator: Any) -> None:
     """No ramp is left of a column whose direction was given the wrong way round."""
-    asked, left = (
-        {feature.source for feature in features if feature.view == "ramp"}
-        for features in (encoder.features, encoder.read_by(estimator.kernel))
-    )
-    if flat := sorted(asked - left):
+    if flat := sorted(columns_of(encoder.features) - columns_of(encoder.read_by(estimator.kernel))):
         order = " For classes, it is that of the class that sorts last." * is_classifier(estimator)
         warn(
             f"The model ignores {listed(flat)}, since the rows go against its monotone direction. "
@@ -123,10 +124,10 @@ def warn_of_flat(encoder: Encoder, estimator: Any) -> None:
         )
 
 
-def without(kernel: Kernel, ramps: Collection[str]) -> Kernel:
+def without(kernel: Kernel, features: Collection[str]) -> Kernel:
     if isinstance(kernel, On):
-        kept = [name for name in kernel.columns if name not in ramps]
+        kept = [name for name in kernel.columns if name not in features]
         # The intercept takes up a constant.
         return replace(kernel, columns=tuple(kept)) if kept else Constant()
-    parts = [without(part, ramps) for part in kernel._parts]
+    parts = [without(part, features) for part in kernel._parts]
     return kernel._with_parts(parts) if parts else kernel

@@ -108,7 +108,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         radius = self._fallback_radius(coverage) if np.isinf(radius) else radius
         predicted, sizes, *shifts = self._with_other_courses(X, exposure)
         ends = self._intervals.ends(predicted, sizes, radius) + np.transpose(shifts)
-        return ends if np.isinf(radius) else ends.clip(self._intervals.floor)
+        return np.asarray(ends if np.isinf(radius) else ends.clip(self._intervals.floor))
 
     @lazily
     def predict_quantiles(self, X: Any, quantiles: Any, *, exposure: Any = None) -> Floats:
@@ -123,7 +123,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         found = self._intervals.at(predicted, quantiles_of(self._errors, quantiles) * sizes)
         # The quantiles at the ends of an interval move as those do, and the median stays.
         side = ((2 * np.reshape(quantiles, (-1, 1)) - 1) / COVERAGE).clip(-1, 1)
-        return (found + side * np.where(side < 0, -down, up)).clip(self._intervals.floor).T
+        found = found + side * np.where(side < 0, -down, up)
+        return found.clip(self._intervals.floor).T
 
     def interval_status(self, coverage: float = 0.9) -> str:
         """Whether intervals of this coverage are a "certificate", a "backtest" or an "estimate"."""

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gramian.auto import monotone
 from gramian.auto.budget import Budget
 from gramian.auto.forecast import clock_of, trend
 from gramian.auto.sample import Sample
@@ -104,6 +105,7 @@ def linear_kernel(sample: Sample) -> Kernel | None:
     those two level off where a forecast has to go on.
     """
     clock = clock_of(sample)
+    clock = None if clock in monotone.columns_of(sample.encoder.features) else clock
     trends = [trend(clock, sample.rows.column(clock))] if clock else []
     timing = {f.source for f in sample.encoder.features if f.name == clock}
     bent = {f.name for f in sample.encoder.features if f.source in timing and f.view != "cycle"}

@@ -183,8 +183,10 @@ def fit(
 
     options = {"model": model.value, "kernel": kernel, "delta": delta, "time_limit": time_limit}
     rule = Rule(positive, recall, precision, cost)
-    options |= {"monotone": directions(monotone)} | ({} if loss == "auto" else {"loss": loss.value})
-    wishes = Wishes(options | {"holdout": holdout or "auto"}, rule, refit, out, by)
+    others = {"holdout": holdout or "auto", "monotone": directions(monotone)}
+    wishes = Wishes(
+        options | others | ({} if loss == "auto" else {"loss": loss.value}), rule, refit, out, by
+    )
     roles = Roles(target, group, weight, time, drop or (), exposure)
     return fit(run, data, roles, task and task.value, wishes, scheduler)
 
