@@ -221,3 +221,17 @@ def test_rows_from_the_training_period_are_no_backtest(kind, tmp_path):
         assert model.recalibrate(*dated(np.arange(90, 130), 1)).certificate_.status == "estimate"
     with pytest.warns(UserWarning, match="19 of these 40 rows are earlier"):
         model.refit(*dated(np.arange(120), 0)).recalibrate(*later)
+
+
+def test_recalibrating_on_known_groups_keeps_the_intervals_of_new_ones():
+    rng = np.random.default_rng(0)
+    levels = 3 * rng.normal(size=1000)
+
+    def visits(patients):
+        X = pd.DataFrame({"dose": rng.normal(size=len(patients)), "patient": patients})
+        return X, 3 * X["dose"] + levels[patients] + 0.3 * rng.normal(size=len(patients))
+
+    model = gm.AutoRegressor().fit(*visits(np.arange(400) % 80))
+    known, new = visits(np.arange(400) % 80), visits(np.arange(100, 1000))
+    assert 0.8 < covered(model, *known) < 0.98
+    assert covered(model.recalibrate(*known), *new) > 0.8

@@ -384,7 +384,7 @@ class AutoModel(TableModel):
         """All that certifying needs of the model for these rows."""
         raise NotImplementedError
 
-    def _predicted(self, answers: Any) -> NDArray[Any]:
+    def _predicted(self, answers: Any, X: Any = None) -> NDArray[Any]:
         raise NotImplementedError
 
     def _widen(self, rows: Labelled, ahead: Floats) -> None:

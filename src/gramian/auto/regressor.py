@@ -145,8 +145,8 @@ class AutoRegressor(ScoredRegressor, AutoModel):
 
     def _knowing(self, known: KnownGroups, twin: Self) -> KnownGroups:
         """The held-out groups size the intervals of new ones. Left-out rows show the others'."""
-        radius = self._held_out_radius(COVERAGE)
-        narrowing = self._usual_radius() / radius if 0 < radius < np.inf else 1.0
+        own, new = estimated_radius(self._left_out_scores, COVERAGE), self._usual_radius()
+        narrowing = own / new or 1.0
         return dataclasses.replace(known, intervals=twin._intervals, narrowing=narrowing)
 
     def _with_other_courses(self, X: Any, exposure: Any) -> Floats:
@@ -166,7 +166,7 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         rates, sizes = self._in_batches(rows.rows, self._expected_with_sizes).T
         return np.column_stack([rates * (1 if rows.exposure is None else rows.exposure), sizes])
 
-    def _predicted(self, answers: Any) -> NDArray[Any]:
+    def _predicted(self, answers: Any, X: Any = None) -> NDArray[Any]:
         return np.asarray(answers[:, 0])
 
     def _ends(self, answers: Floats) -> Floats:
