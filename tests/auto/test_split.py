@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from command_line import gramian, saved
 from search_length import search_steps
+from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -130,7 +131,9 @@ def test_the_bound_is_for_new_patients_and_known_ones_are_all_remembered(clinic,
     assert "holds for a new 'patient_id'" in str(model.certificate_)
     assert 0.2 < 1 - model.score(X, y) < model.certificate_.bound
     assert (model.predict_proba(X) == model._as_certified().predict_proba(X)).all()
+    assert log_loss(y, model.predict_proba(X)) < 0.75
     known, labels = parted(patients(80))
+    assert log_loss(labels, model.predict_proba(known)) < 0.1
     held = model.holdout_rows_
     assert not set(known.iloc[held]["patient_id"]) & set(np.delete(known["patient_id"], held))
     assert model.score(known.iloc[held], labels[held]) > 0.95

@@ -241,10 +241,12 @@ class AutoModel(TableModel):
         self._calibrate(sample, budget, *self._solve(split.training))
         monotone.warn_of_flat(self.encoder_, self.estimator_)
         self._describe(sample, budget)
+        if found_groups := bool(split.grouping and not split.grouping.given and len(split.held)):
+            for_known = self._calibrate_for_new(sample, budget)
         backtest.certify(self, split, forecast.clock_of(sample), budget)
         self.choices_ += tuple(counted_once(len(split.copies)))
-        if split.grouping and not split.grouping.given and len(split.held):
-            refit.learn_known(self, split, budget.runtime)
+        if found_groups:
+            refit.learn_known(self, split, budget.runtime, for_known)
 
     def _check(self, split: Split) -> None:
         """Refuse, or warn of, what is amiss in the rows. Nothing is chosen from them here."""
@@ -369,6 +371,9 @@ class AutoModel(TableModel):
         self, sample: Sample, budget: Budget, shards: Shards, solved: Solved | None
     ) -> None:
         """Learn what there is to learn from the fitted estimator and the rows that it was given."""
+
+    def _calibrate_for_new(self, sample: Sample, budget: Budget) -> Any:
+        """Suit the answers to new groups, and return the calibration that suited known ones."""
 
     def _knowing(self, known: KnownGroups, twin: Self) -> KnownGroups:
         """With what else is needed of the `twin` that was solved on all rows."""

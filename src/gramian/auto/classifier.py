@@ -26,6 +26,7 @@ from gramian.auto.sample import Labelled, Sample
 from gramian.auto.select import Options, decisions, select, sentences
 from gramian.auto.split import Split
 from gramian.auto.tasks import Classification
+from gramian.auto.validation import Trial, fold_pairs
 from gramian.bounds import Certificate, claims, conformal_radius, ranking
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some
@@ -335,7 +336,28 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         return np.asarray(self.classes_.searchsorted(y))
 
     def _scores(self, rows: Table) -> Floats:
-        return self._calibration(self._routed(rows, decisions))
+        shares = self._calibration(scores := self._routed(rows, decisions))
+        if self._known and (known := self._are_known(rows)).any():
+            shares[known] = self._known.calibration(scores[known])
+        return shares
+
+    def _calibrate_for_new(self, sample: Sample, budget: Budget) -> Calibration:
+        """A model that knows its patients by heart is far too sure of new ones."""
+        old, column = self._calibration, self._grouping and self._grouping.column
+        for code in (f for f in self.encoder_.features if (f.source, f.view) == (column, "code")):
+            groups = np.unique(sample.rows.column(code.name), return_inverse=True)[1]
+            codes = self._trained.searchsorted(self._codes(sample.y))
+            grouped, estimator = replace(sample, groups=groups), self._fitted_estimator()
+            pairs = [p for p in fold_pairs(grouped, budget) if np.isin(codes, codes[p[0]]).all()]
+            if pairs and len(np.unique(codes)) == len(self._trained):
+                trials = [Trial.of(estimator, sample, codes, *pair) for pair in pairs]
+                scores = np.vstack([decisions(t.estimator, sample.rows[t.new]) for t in trials])
+                rows = grouped[new := np.concatenate([t.new for t in trials])]
+                self._calibration = Calibration.fit(scores, codes[new], rows.weights)
+                self._out_of_fold = self._out_of_fold and CalibrationSet(
+                    self._codes(rows.y), self._calibration(scores), rows.groups, rows.weights
+                )
+        return old
 
     def _certify(self, held: Labelled) -> None:
         super()._certify(held)

@@ -129,6 +129,7 @@ class KnownGroups:
     Attributes:
         feature: The code of a row's group, which is 0 for a new one and `unnamed` for none.
         digests: The smallest hashes of the held-out rows.
+        calibration: A classifier's, from rows whose group was in training.
         intervals: A regressor's interval model, with the variance that all rows leave.
         narrowing: The training rows' left-out errors, over those of new groups.
     """
@@ -137,6 +138,7 @@ class KnownGroups:
     feature: str
     unnamed: float
     digests: Hashes
+    calibration: Any = None
     intervals: Any = None
     narrowing: float = 1.0
 

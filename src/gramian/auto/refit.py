@@ -43,7 +43,7 @@ def are_weighted(rows: Labelled) -> bool:
     return rows.weights is not None and bool(np.ptp(rows.weights))
 
 
-def learn_known(model: AutoModel, split: Split, runtime: Runtime) -> None:
+def learn_known(model: AutoModel, split: Split, runtime: Runtime, calibration: Any) -> None:
     """Solve on all rows, for rows of their groups. Those of new ones keep what is certified."""
     assert split.grouping is not None
     column, local, held = split.grouping.column, split.local, replace(split.held, groups=None)
@@ -61,7 +61,8 @@ def learn_known(model: AutoModel, split: Split, runtime: Runtime) -> None:
     twin._solve_again(rows.shards(runtime))
     unnamed = code.levels.index(None) + 1.0 if None in code.levels else 0.0
     digests = row_digests(split.held.rows)[:DIGESTS_KEPT].copy()
-    model._known = model._knowing(KnownGroups(twin.estimator_, code.name, unnamed, digests), twin)
+    known = KnownGroups(twin.estimator_, code.name, unnamed, digests, calibration)
+    model._known = model._knowing(known, twin)
     model.choices_ += (f"Rows of a known {column!r} are answered from all {len(rows):,} rows.",)
 
 
@@ -88,6 +89,9 @@ def refitted(fitted: Model, X: Any, y: Any, sample_weight: Any, exposure: Any) -
         model._adapt(local, runtime)
         model._solve_again(split.training)
         _require_claims_to_carry(model, local)
+    if known := first._known:  # One estimator now answers for all, but the known are still surer.
+        intervals = getattr(model, "_intervals", None)
+        model._known = replace(known, estimator=model.estimator_, intervals=intervals)
     # The first rows still made the encoding and the kernel.
     model.training_digests_ = merged(model.training_digests_, first.__gramian_record__().digests)
     if first._grouping and not on_cluster(X) and (seen := first._grouping.cells(X)) is not None:

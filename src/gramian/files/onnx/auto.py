@@ -39,17 +39,17 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     matrix, unknown = encoded(encoder, features, columns, inputs)
     names = [feature.name for feature in features]
 
-    def answers(estimator: Any) -> Any:
+    def answers(estimator: Any, calibration: Any) -> Any:
         function = estimator.function_
         values = function_values(replace(function, centers=function.centers.select(names)), matrix)
         if isinstance(model, AutoClassifier):
-            return _probabilities(model, estimator, values)
+            return _probabilities(model, estimator, calibration, values)
         return model._scale.backward(values)
 
-    found = answers(model.estimator_)
+    found = answers(model.estimator_, getattr(model, "_calibration", None))
     if known:
         codes = matrix.take([names.index(known.feature)], 1)
-        found = np.where(known.has(codes), answers(known.estimator), found)
+        found = np.where(known.has(codes), answers(known.estimator, known.calibration), found)
     marks = {"unknown_level": functools.reduce(operator.or_, unknown)} if unknown else {}
     if isinstance(model, AutoClassifier):
         cuts = _thresholds(model, by, inputs[columns.index(by)]) if by else model.threshold_
@@ -61,13 +61,13 @@ def ends(model: Any, graph: Graph) -> tuple[list[Value], dict[str, Value]]:
     return inputs, {"prediction": found.reshape(-1)} | marks
 
 
-def _probabilities(model: Any, estimator: Any, values: Value) -> Any:
+def _probabilities(model: Any, estimator: Any, calibration: Any, values: Value) -> Any:
     """As `decisions` and `AutoClassifier.predict_proba`."""
     scores: Any = class_scores(estimator, values)
     if isinstance(estimator, KernelFDA):
         centred = scores - row_sums(scores) / scores.shape[1]
         scores = centred / (1 + estimator.fisher_ratios_.mean())
-    shares = model._calibration.logits(scores).softmax()
+    shares = calibration.logits(scores).softmax()
     return shares @ np.eye(len(model.classes_))[estimator.classes_]
 
 

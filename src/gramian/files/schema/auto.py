@@ -63,7 +63,7 @@ TYPES: dict[str, Record] = {
     "Grouping": Record("bounds.record.Grouping", "column given seen", since=3),
     "KnownGroups": Record(
         "auto.identifiers.KnownGroups",
-        "estimator feature unnamed digests intervals narrowing",
+        "estimator feature unnamed digests calibration intervals narrowing",
         since=3,
     ),
     "Encoder": Record(
