@@ -218,13 +218,15 @@ def strings(count, seed=0):
 
 def texts(count, seed=0):
     rng = np.random.default_rng(seed)
-    words = ["tea", "Tea,", "eat", "a", "TEA_2", "é😀ΑΣ", "İİ", "it's", "東京", "\n", "42"]
+    words = ["tea", "Tea,", "eat", "a", "TEA_2", "é😀ΑΣ", "İİ", "it's", "мир", "\n", "42"]
     draws = (rng.integers(len(words), size=rng.integers(1, 12)) for _ in range(count - 1))
     return ["", *(" ".join(words[i] for i in draw) for draw in draws)]
 
 
 def tfidf(training, ngrams, min_df, sublinear_tf):
     vectorizer = TfidfVectorizer(ngram_range=(1, ngrams), min_df=min_df, sublinear_tf=sublinear_tf)
+    # Unlike scikit-learn's, a word keeps its combining marks, such as the dot of a lowered "İ".
+    vectorizer.set_params(token_pattern=r"[\w\u0300-\u036f]{2,}")
     vector = functools.cache(lambda text: vectorizer.transform([text]).toarray()[0])
     vectorizer.fit(training)
     return lambda s, t: vector(s) @ vector(t)

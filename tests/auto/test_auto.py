@@ -143,8 +143,8 @@ def test_columns_are_found_by_integer_names_and_losses_are_warned_of():
     with pytest.warns(UserWarning, match="'2025'.*unused"):
         model = gm.AutoRegressor().fit(X, y)
     assert (model.predict(X.iloc[:, ::-1]) == model.predict(X)).all()
-    with pytest.warns(UserWarning, match="In 20 of 40 rows, '2024' has a value that no training"):
-        model.predict(X.replace("b", "c"))
+    with pytest.warns(UserWarning, match="'2024' has 'c', where the training rows had 'b'"):
+        model.set_params(strict=False).predict(X.replace("b", "c"))
     assert warnings.filters == filters
 
 

@@ -198,7 +198,7 @@ def test_a_folder_has_files_of_any_parquet_suffix_and_links_add_no_rows(tmp_path
     (tmp_path / "latest.parquet").symlink_to("c.parq")
     assert len(read_table(tmp_path)) == 3
     (tmp_path / "_delta_log").mkdir()
-    with pytest.warns(UserWarning, match="Delta table"):
+    with pytest.raises(ValueError, match="Delta table"):
         read_table(tmp_path)
 
 

@@ -31,7 +31,10 @@ def test_a_bad_cell_is_named_by_its_column(name, options):
     before = outputs(model, FRAME)
     for cell, problem in [(np.nan, "NaN"), (np.inf, "infinity"), ("high", "not numeric")]:
         spoiled = FRAME.assign(dose=[*X[:-1, 1], cell])
-        with pytest.raises(ValueError, match=f"'dose'.*{problem}.*AutoClassifier"):
+        # The default process takes words, and so has another remedy for one among numbers.
+        words = name == "GaussianProcessRegressor" and "kernel" not in options and cell == "high"
+        said = "'high' is not a number" if words else f"{problem}.*AutoClassifier"
+        with pytest.raises(ValueError, match=f"'dose'.*{said}"):
             model.fit(spoiled, targets(name, SIGNAL))
         with pytest.raises(ValueError, match=f"'dose'.*{problem}"):
             outputs(model, spoiled)

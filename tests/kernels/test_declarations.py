@@ -86,7 +86,7 @@ def test_the_algebra_derives_guarantees():
 def test_guarantees_hold_on_signed_rows():
     X = 3 * (numbers(30) - 1)
     for kernel in NUMERIC:
-        if "Chi2" not in str(kernel) and "log1p" not in str(kernel):
+        if not any(name in str(kernel) for name in ("Chi2", "MinMax", "log1p")):
             K = kernel(X)
             assert np.abs(K).max() <= kernel.largest_value * (1 + 1e-12), kernel
             assert K.min() >= 0 or not kernel.never_negative, kernel

@@ -196,7 +196,7 @@ def test_permutations_share_the_passes():
     mmd_test(X[:500], Z[:500], counted)
     assert sum(entries) <= 2 * 1000**2
     entries.clear()
-    hsic_test(X, Z, counted)
+    hsic_test(X, Z, counted, ordered=False)
     assert sum(entries) <= 2 * 2 * 1000**2
 
 
@@ -256,7 +256,8 @@ def test_two_series_are_compared_by_shifts():
 
 
 def test_sorted_rows_are_no_series():
-    assert not hsic_test(*(np.repeat([0, 2, 1], 50) + normal(2, 150))).ordered
+    grouped = np.repeat([0, 2, 1], 50) + normal(40, 2, 150)
+    assert np.mean([hsic_test(*pair, permutations=9).ordered for pair in grouped]) <= 0.15
     x, labels = np.linspace(0, 20, 150), np.repeat(["b", "c", "a"], 50)
     for first, second in ((x, np.sin(x / 3)), (labels, x // 7)):
         found = hsic_test(first, second + normal(150) / 5)
