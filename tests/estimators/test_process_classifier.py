@@ -47,6 +47,14 @@ def test_scikit_learns_kernels_give_its_probabilities(kernel, options):
     assert_allclose(found, values, rtol=1e-4, atol=1e-5)
 
 
+def test_the_quick_search_for_many_rows_ends_where_the_exact_one_does(monkeypatch):
+    exact = Classifier(1.0 * theirs.RBF(1)).fit(X, TWO)
+    monkeypatch.setattr("gramian.estimators.process_classifier._EXACT_ROWS", 10)
+    monkeypatch.setattr("gramian.learning.laplace._FACTORISED_ROWS", 10)
+    quick = Classifier(1.0 * theirs.RBF(1)).fit(X, TWO)
+    assert_allclose(quick.predict_proba(X_NEW), exact.predict_proba(X_NEW), atol=2e-3)
+
+
 @pytest.mark.parametrize(("mean", "deviation"), [(0.3, 0.01), (-4, 1), (2, 5), (-30, 40)])
 def test_a_probability_is_the_mean_over_the_log_odds(mean, deviation):
     exact = quad(lambda z: expit(mean + deviation * z) * norm.pdf(z), -9, 9, limit=200)[0]

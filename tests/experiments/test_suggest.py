@@ -38,6 +38,12 @@ def test_a_few_rounds_find_the_optimum_of_numbers_whole_numbers_and_words():
     assert laboratory(done).max() > -0.01 > laboratory(DONE).max() and not done.duplicated().any()
 
 
+def test_a_batch_is_spread_out_though_the_results_are_noisy():
+    x = np.linspace(0, 1, 15)[:, None]
+    y = np.sin(3 * x[:, 0]) + np.random.default_rng(0).normal(0, 0.25, 15)
+    assert pdist(gm.suggest(x, y, n=3)).min() > 0.03
+
+
 def test_a_running_row_counts_as_one_of_the_batch():
     x = np.array([[0.0], [0.2], [0.45], [0.8], [1.0]])
     y, grid = np.sin(7 * x[:, 0]), np.linspace(0, 1, 41)[:, None]

@@ -38,6 +38,9 @@ from gramian.solvers.shards import Batch, Shards
 # Of Newton's method: in the last fit, and where the likelihood has to be as smooth as
 # scikit-learn's search needs it.
 _TOL, _CLOSE_TOL = 1e-5, 1e-8
+# With more rows, that search is in float32 and ends at a step that gains this share of the log
+# likelihood. Its last steps would move no probability by 0.001.
+_EXACT_ROWS, _GAIN = 500, 1e-5
 
 
 @dataclass(repr=False, eq=False)
@@ -101,9 +104,12 @@ class GaussianProcessClassifier(ScoredClassifier, GaussianProcess):
         objective = Laplace(targets, intercept=self._has_intercept(), runtime=sample.runtime)
         self.scale_ = 1.0
         if start is None:
-            objective.tol = _CLOSE_TOL
+            objective.rough = rough = len(sample) > _EXACT_ROWS
+            objective.tol = objective.tol if rough else _CLOSE_TOL
             self._prior = search.foreign(
-                self.kernel, lambda at: functools.partial(objective.log_density, at)
+                self.kernel,
+                lambda at: functools.partial(objective.log_density, at),
+                **{"ftol": _GAIN} if rough else {},
             )
         elif self.optimizer is None:
             self._prior = Process(start, start)
@@ -139,7 +145,8 @@ class GaussianProcessClassifier(ScoredClassifier, GaussianProcess):
         if white:  # It belongs to the log odds of the training rows, and not to the function.
             rows, y = training.shards.whole.rows, training.shards.whole.targets
             matrix = self._covariance(training.kernel, rows, white, runtime)
-            newton, plan = mode(matrix, y, self._intercepted, runtime, _TOL, None, steps)
+            newton = mode(matrix, y, self._intercepted, runtime)
+            plan = newton.minimise(_TOL, steps)
             return Function(training.kernel, rows, *newton.point[:2]), plan, newton.scores
         problem = Problem(self.scale_**-2, self._intercepted, Limits(_TOL, steps))
         found = minimise(training, Logistic(), problem)

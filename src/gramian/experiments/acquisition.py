@@ -87,7 +87,7 @@ class Chooser:
         return None if scores.max() == -np.inf else (rows, int(scores.argmax()))
 
     def _distances(self, points: Floats, others: Floats, metric: str = "chebyshev") -> Floats:
-        return np.asarray(cdist(points, others, metric).min(axis=1, initial=np.finfo(float).max))  # type: ignore[call-overload]
+        return np.asarray(cdist(points, others, metric).min(axis=1, initial=np.finfo(float).max))
 
     def _emptiness(self, rows: Table) -> Floats:
         taken = np.vstack([self._known, self._running])
@@ -133,4 +133,5 @@ class Chooser:
                 both[np.arange(count) + count * higher],
                 np.maximum(heights, scores.max(1)),
             )
-        return concatenate([best, climbers])
+        found: Table = concatenate([best, climbers])
+        return found

@@ -24,8 +24,8 @@ Cells = NDArray[Any]
 
 # Positive bounds that are this many times apart are searched by their logarithm.
 _WIDE = 1000
-# A number is rounded to about this share of its range.
-_FINEST = 1e-4
+# A number is rounded to no more than this share of its range.
+_FINEST = 3e-4
 MOST_LEVELS = 500
 # With fewer rows, words that all differ are no sign that they only name the rows.
 _FEWEST_NAMES = 10
@@ -104,9 +104,7 @@ class Choice:
         return np.asarray(_texts(cells)[:, None] == self.reading, np.float64)
 
     def at(self, shares: Floats) -> Cells:
-        return self.values[
-            (shares * len(self.values)).astype(np.intp).clip(max=len(self.values) - 1)
-        ]
+        return self.values.take((shares * len(self.values)).astype(np.intp), mode="clip")
 
     def near(self, cells: Cells, radius: float, rng: np.random.Generator) -> Cells:
         kept, others = (

@@ -25,12 +25,18 @@ from gramian.runtime.arguments import whole
 MOST_AT_ONCE = 1000
 # A model takes two more results than there are settings, but never more than this.
 _ENOUGH_RESULTS = 10
+# As a share of the signal's variance.
+_LEAST_NOISE = 1e-6
 
 
 class _LikeliestProcess(GaussianProcessRegressor):
     """Without draws of the parameters, each of which would cost the search as much again."""
 
     _draws_parameters = False
+
+    def _weights_for(self, alpha: Any, count: int) -> Floats:
+        """A running row is believed as if it had no noise, or a batch would only repeat it."""
+        return np.full(count, max(1.0, self._alpha / _LEAST_NOISE))
 
 
 @dataclass(frozen=True)

@@ -141,8 +141,8 @@ class Search:
                 break
         return search, best
 
-    def foreign(self, spec: Any, density: Callable[[Indices], Density]) -> Process:
-        """For scikit-learn's kernels, which say themselves what is learned."""
+    def foreign(self, spec: Any, density: Callable[[Indices], Density], **options: Any) -> Process:
+        """For scikit-learn's kernels, which say what is learned. `options` go to L-BFGS-B."""
         from gramian.learning.foreign import family_of
 
         family = family_of(spec)
@@ -151,7 +151,7 @@ class Search:
             chosen = self._blocks(family.at(theta, self.rows)[0], self.complete)
             blocks = [(self.rows[at], density(at)) for at, *_ in chosen]
             theta, _, settled = family.maximise(
-                blocks, self.runtime, self.optimizer, self.restarts, self.rng
+                blocks, self.runtime, self.optimizer, self.restarts, self.rng, **options
             )
         return Process(spec.clone_with_theta(theta), *family.at(theta, self.rows), settled)
 

@@ -85,6 +85,7 @@ class Foreign:
         optimizer: Any,
         restarts: int,
         rng: np.random.RandomState,
+        **options: Any,
     ) -> Optimum:
         """Step for step as scikit-learn does, so as to end in the same one of several optima."""
         if restarts and not np.isfinite(self.bounds).all():
@@ -95,7 +96,9 @@ class Foreign:
             return -value, -slope
 
         starts = [self.start, *(rng.uniform(*self.bounds.T) for _ in range(restarts))]
-        optima = [minimise(cost, start, self.bounds, optimizer) for start in starts]
+        optima = [
+            minimise(cost, start, self.bounds, optimizer, options=options) for start in starts
+        ]
         best = min(optima, key=lambda optimum: optimum.cost)
         if np.isinf(best.cost):
             raise ValueError(

@@ -5,20 +5,20 @@ Rasmussen and Williams, "Gaussian Processes for Machine Learning" (2006), algori
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
-from gramian.gram import DenseGram
+from gramian.gram.dense import DenseGram
 from gramian.learning.batches import Minibatch
 from gramian.learning.buffers import Buffers
 from gramian.learning.objectives import Objective, Score
-from gramian.runtime import Floats, Indices, Runtime
+from gramian.runtime import Arrays, Floats, Indices, Runtime
 from gramian.solvers.losses import Logistic
 from gramian.solvers.newton import Newton
-from gramian.solvers.plan import Plan
 from gramian.solvers.ridge.dual import DualSystem
 from gramian.solvers.ridge.inverses import ExplicitInverse
 from gramian.solvers.shards import Batch, Shards
@@ -27,33 +27,43 @@ from gramian.solvers.shards import Batch, Shards
 LEAST_CURVATURE = 1e-12
 # Above this many rows, iterating is the quicker way to take a Newton step.
 _FACTORISED_ROWS = 500
+_MOST_STEPS = 100
+# No curvature passes a quarter, so this keeps the condition number under 3e5.
+_SINGLE_TRACE = 1.2e6
+
+
+class _Covariance(DenseGram):
+    """A symmetric matrix on the host. If `single`, products read a copy in float32."""
+
+    def __init__(self, matrix: Floats, runtime: Runtime, single: bool = False) -> None:
+        super().__init__(matrix, runtime)
+        self.symmetric = True
+        if single:
+            self._source, self.arrays = copy.copy(self), Arrays(True)
+            # Products of smaller entries would be subnormal, and slow.
+            self._matrix = np.add(matrix, 1e-9, dtype=np.float32)
 
 
 def mode(
-    matrix: Floats,
-    y: Floats,
-    intercept: bool,
-    runtime: Runtime,
-    tol: float,
-    start: Any,
-    steps: int = 100,
-) -> tuple[Newton, Plan]:
-    """The likeliest latent values for a column of indicators, if they have this covariance."""
-    gram: Any = DenseGram(matrix, runtime)
-    gram.symmetric = True
+    matrix: Floats, y: Floats, intercept: bool, runtime: Runtime, single: bool = False
+) -> Newton:
+    """What finds the likeliest log odds for a column of indicators, given their covariance."""
+    gram: Any = _Covariance(matrix, runtime, single)
     shards = Shards(Batch(y, y, np.ones(len(y)), runtime))
-    newton = Newton(DualSystem(shards, gram, 1.0, intercept, _FACTORISED_ROWS), Logistic())
-    if start is not None:
-        newton.approach(start.coef, start.intercept)
-    return newton, newton.minimise(tol, steps)
+    return Newton(DualSystem(shards, gram, 1.0, intercept, _FACTORISED_ROWS), Logistic())
 
 
 @dataclass
 class Laplace(Objective):
-    """Each column of `targets` indicates a class, whose log odds have the covariance K / alpha."""
+    """Each column of `targets` indicates a class, whose log odds have the covariance K / alpha.
+
+    Args:
+        rough: Whether float32 is close enough, where the covariance is small enough for it.
+    """
 
     runtime: Runtime = field(default_factory=Runtime)
     tol: float = 1e-4
+    rough: bool = False
     penalties: ClassVar[Floats] = np.array([1, 0.1, 0.01])
 
     def __post_init__(self) -> None:
@@ -83,15 +93,20 @@ class Laplace(Objective):
         y, key, size = self.targets[rows, column, None], (rows.tobytes(), column), len(rows)
         # A block may lack a class, and an unknown constant would then have no mode.
         intercept = self.intercept and bool(np.ptp(y))
-        newton, _ = mode(matrix, y, intercept, self._host, self.tol, self._last.get(key))
-        self._last[key] = point = newton.point
-        chances = expit(newton.scores)
+        single = self.rough and 1e-15 < matrix.trace() < _SINGLE_TRACE
+        newton = mode(matrix, y, intercept, self._host, single)
+        if (last := self._last.get(key)) is not None:
+            newton.approach(last.coef, last.intercept)
+        newton.minimise(self.tol, _MOST_STEPS)
+        point, scores = newton.point, newton.scores
+        del newton  # Its factor would stand beside the inverse.
+        self._last[key], chances = point, expit(scores)
         curvature = (chances * (1 - chances)).clip(LEAST_CURVATURE)
-        noisy = matrix.copy()
+        noisy = np.add(matrix, 1e-9, dtype=np.float32) if single else matrix.copy()
         noisy.flat[:: size + 1] += 1 / curvature[:, 0]
         unit, scratch = np.full(size, intercept / size**0.5), np.zeros_like(noisy)
         inverse = ExplicitInverse(noisy, unit, scratch)
-        misfit = Logistic().value(y, newton.scores).sum() + np.vdot(point.coef, point.dual) / 2
+        misfit = Logistic().value(y, scores).sum() + np.vdot(point.coef, point.dual) / 2
         value = -misfit - (inverse.log_determinant + np.log(curvature).sum()) / 2
         # The mode moves with the covariance, and the curvatures with the mode.
         variances = (1 - inverse.diagonal()[:, None] / curvature) / curvature

@@ -18,7 +18,7 @@ from gramian.runtime import Floats
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PANELS_IN_ROW = 3
+_PANELS_IN_ROW = 3
 
 
 class Slice(NamedTuple):
@@ -53,11 +53,17 @@ def progress(results: Floats, expected: Floats, name: str, sign: float, *, ax: A
     return ax
 
 
+def shape(panels: int) -> tuple[int, int]:
+    """Rows and columns that leave few places empty."""
+    rows = -(-panels // _PANELS_IN_ROW)
+    return rows, -(-panels // rows)
+
+
 def slices(each: Sequence[Slice], name: str, *, figure: Figure) -> None:
     """A panel for each setting, all on one scale. Ticks below show the values that were tried."""
-    columns, first = min(len(each), PANELS_IN_ROW), None
+    (rows, columns), first = shape(len(each)), None
     for place, own in enumerate(each):
-        ax = figure.add_subplot(-(-len(each) // columns), columns, place + 1, sharey=first)
+        ax = figure.add_subplot(rows, columns, place + 1, sharey=first)
         ax, first = style.axes(ax, own.name, name * (place % columns == 0)), first or ax
         (mean, low, high), (x, tried, planned) = own.expected, _places(own, ax)
         if own.grid.dtype == object:

@@ -108,7 +108,7 @@ def suggest(
             "settings": {own.name: str(own) for own in planned.settings},
         },
         facts,
-        [Listing("Run these next", header, list(zip(*cells, strict=True)), leads=True)],
+        [Listing("Run these next", header, list(zip(*cells, strict=True)), whole=True)],
         _ASSUMPTIONS if model else (),
         _pictures(planned, expect if model else None, expected, target, sign),
     )
@@ -188,7 +188,8 @@ def _pictures(
 
     caption = "The results in the order of the file" + ", and what is expected next" * bool(expect)
     draw = partial(experiments.progress, planned.results, expected, target, sign)
-    yield Picture("Progress", caption + ".", draw)
+    if not np.isnan(planned.results).all():
+        yield Picture("Progress", caption + ".", draw, height=3.2, wide=True)
     if expect is None:
         return
     finished = planned.done[~np.isnan(planned.results)]
@@ -211,7 +212,7 @@ def _pictures(
         "experiment changes. The largest effect comes first. Grey ticks have been tried, and "
         "orange marks are suggested.",
         partial(experiments.slices, each, target),
-        height=3.2 * math.ceil(len(each) / experiments.PANELS_IN_ROW),
+        height=3.2 * experiments.shape(len(each))[0],
         wide=True,
         panels=True,
     )
