@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from estimator_cases import AUTO, MACHINES, assert_same_outputs, outputs
+from estimator_cases import APART, MACHINES, RAW, assert_same_outputs, outputs
 from fixtures import write_models
 
 import gramian as gm
@@ -19,7 +19,12 @@ FROZEN = sorted(int(folder.name[-1]) for folder in FIXTURES.glob("format_*"))
 
 @pytest.mark.parametrize(
     ("name", "version"),
-    [(n, version) for n in MACHINES + AUTO for version in FROZEN if TYPES[n].since <= version],
+    [
+        (n, version)
+        for n in MACHINES + APART + RAW
+        for version in FROZEN
+        if TYPES[n].since <= version
+    ],
 )
 def test_frozen_files_give_their_recorded_outputs(name, version):
     folder = FIXTURES / f"format_{version}"
