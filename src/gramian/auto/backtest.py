@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
 from sklearn.base import is_classifier
 
 from gramian.auto.budget import Budget
-from gramian.auto.forecast import is_date, relied_on, trend
+from gramian.auto.forecast import COVERAGE, is_date, relied_on, trend
 from gramian.auto.sample import Labelled, first_times
 from gramian.auto.split import Split
 from gramian.bounds import Certificate
@@ -60,7 +61,14 @@ class Forecasts(NamedTuple):
 
     @property
     def ahead(self) -> Floats:
-        return np.asarray(self.rows.times - self.origins)
+        assert self.rows.times is not None
+        return self.rows.times - self.origins
+
+    @property
+    def margin(self) -> float:
+        """For what time adds to the errors. Each origin shows one draw of that, so Student's t."""
+        freedom, level = max(len(np.unique(self.origins)) - 1, 2), (1 + COVERAGE) / 2
+        return float(stdtrit(freedom, level) / ndtri(level))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +111,7 @@ def certify(model: AutoModel, split: Split, clock: str | None, budget: Budget) -
     if not (found and model._timed):
         model._certify(split.held)
     if found and clock:
-        model._widen(found.rows, found.ahead)
+        model._widen(found)
     if found and model._timed:
         rows, places = found.rows[found.nearest], split.places[found.places[found.nearest]]
         assert rows.answers is not None

@@ -392,6 +392,6 @@ class AutoModel(TableModel):
     def _predicted(self, answers: Any, X: Any = None) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _widen(self, rows: Labelled, ahead: Floats) -> None:
+    def _widen(self, found: backtest.Forecasts) -> None:
         """Learn what later rows need from a backtest's rows, and bring their answers up to it."""
         raise NotImplementedError

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import segments, thresholds
+from gramian.auto.backtest import Forecasts
 from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
 from gramian.auto.calibration import (
@@ -94,6 +95,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
     by: str | None = None
 
     _models = ("auto", "ridge", "svm", "fda")
+    _widening: Widening | None = field(default=None, init=False)
 
     @lazily
     def predict(self, X: Any) -> NDArray[Any]:
@@ -196,8 +198,9 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         if self._latest and self._widening:
             self._widening = replace(self._widening, start=self._latest[1])
 
-    def _widen(self, rows: Labelled, ahead: Floats) -> None:
+    def _widen(self, found: Forecasts) -> None:
         """A size is minus the logarithm of the probability that a set must go down to."""
+        rows, ahead = found.rows, found.ahead
         assert self._latest and rows.answers is not None
         shares = rows.answers[np.arange(len(rows)), self._codes(rows.y)]
         self._widening = Widening.fit(*self._latest, ahead, -np.log(shares.clip(_TINY)))
@@ -206,7 +209,8 @@ class AutoClassifier(ScoredClassifier, AutoModel):
         """The factor on the probability that brings a class into each row's set."""
         assert self._widening is not None
         usual = -conformal_radius(self._holdout_scores, COVERAGE, groups=self._holdout_groups)
-        return np.exp(-self._widening(rows) - np.log(max(usual, _TINY))).clip(_TINY, 1)
+        factors: Floats = np.exp(-self._widening(rows) - np.log(max(usual, _TINY)))
+        return factors.clip(_TINY, 1)
 
     def _least(self, coverage: float, per_class: bool) -> float | Floats:
         """The probability from which each class that was trained on is in a set."""
@@ -289,7 +293,7 @@ class AutoClassifier(ScoredClassifier, AutoModel):
             self.positive_ = trained.tolist()[trained.tolist().index(self.positive)]
         self.threshold_: float | None = None
         self.segment_thresholds_: dict[str, float] = {}
-        self._widening: Widening | None = None
+        self._widening = None
         self._aim: tuple[str, float] | None = None
         chosen = select(Classification(sample, options, budget))
         self.estimator_ = chosen.estimator

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import counts, intervals, ranges, target
+from gramian.auto.backtest import Forecasts
 from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
 from gramian.auto.dispersion import Dispersion
@@ -299,13 +300,14 @@ class AutoRegressor(ScoredRegressor, AutoModel):
             widening = dataclasses.replace(widening, start=self._latest[1])
             self._intervals = dataclasses.replace(self._intervals, widening=widening)
 
-    def _widen(self, rows: Labelled, ahead: Floats) -> None:
+    def _widen(self, found: Forecasts) -> None:
         """A size gains what it lacked for the target to be within the usual radius."""
+        rows, ahead = found.rows, found.ahead
         assert self._latest and rows.answers is not None
         predicted, sizes = rows.answers.T
         scores = self._intervals.scores(rows.y, predicted, sizes) / self._usual_radius()
         needed = sizes * np.sqrt(scores.clip(1, _WILDEST) ** 2 - 1)
-        widening = Widening.fit(*self._latest, ahead, needed)
+        widening = Widening.fit(*self._latest, ahead, found.margin * needed)
         self._intervals = dataclasses.replace(self._intervals, widening=widening)
         rows.answers = np.column_stack([predicted, np.hypot(sizes, widening.at(ahead))])
 
