@@ -44,3 +44,11 @@ def test_fit_makes_the_checks():
     frame = plants(60).assign(grams=lambda frame: 1000 * frame["mass"])
     with pytest.warns(UserWarning, match="'grams' alone all but gives away the target"):
         gm.AutoRegressor("Linear()").fit(frame[["grams", "noise"]], frame["mass"])
+
+
+def test_a_patient_s_visits_in_a_row_are_not_taken_for_time_order():
+    rng, patient = np.random.default_rng(0), np.arange(200) // 5
+    X = {"patient": patient, "dose": rng.normal(size=200)}
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        gm.AutoRegressor("Linear()").fit(X, rng.normal(size=40)[patient] + 0.3 * X["dose"])
+    assert not [warning for warning in caught if "time order" in str(warning.message)]

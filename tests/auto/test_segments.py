@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import gramian as gm
+from gramian.auto.backtest import Replayed
 from gramian.data.words import apart
 
 COLUMNS = ["use", "Contract", "paper"]
@@ -145,3 +146,8 @@ def test_the_report_shows_the_hidden_segment_and_the_commands_take_by(tmp_path, 
 
 def test_thresholds_are_rounded_so_that_they_differ():
     assert apart([0.99991, 0.99994, 0.5]) == ["0.99991", "0.99994", "0.5"]
+
+
+def test_a_backtest_s_report_flags_by_each_segment_s_threshold(rule):
+    rows = NEW[COLUMNS][:500]
+    assert_array_equal(Replayed(rule, rule.predict_proba(rows)).predict(rows), rule.predict(rows))

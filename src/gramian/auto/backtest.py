@@ -88,7 +88,7 @@ class Replayed:
     answers: Floats
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return np.asarray(self.model._predicted(self.answers))
+        return np.asarray(self.model._predicted(self.answers, X))
 
     def predict_proba(self, X: Any) -> Floats:
         return self.answers

@@ -251,8 +251,14 @@ class AutoModel(TableModel):
     def _check(self, split: Split) -> None:
         """Refuse, or warn of, what is amiss in the rows. Nothing is chosen from them here."""
         if len(split.held) or self._timed:
-            rows, columns = split.local, split.encoder.columns
-            warn_of_rows(rows.rows, columns, rows.y, classes=is_classifier(self), timed=self._timed)
+            self._warn_of(split.local, self._timed)
+
+    def _warn_of(self, cleaned: Labelled, timed: bool) -> None:
+        rows, groups = cleaned.rows, cleaned.groups
+        if groups is None and self._grouping:
+            groups = self._grouping.cells(rows)
+        columns, classes = self.encoder_.columns, is_classifier(self)
+        warn_of_rows(rows, columns, cleaned.y, classes=classes, timed=timed, groups=groups)
 
     def _sample(
         self, split: Split, rng: np.random.Generator, budget: Budget

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from gramian.auto.forecast import dates_among, is_sorted
+from gramian.bounds.record import group_names
 from gramian.data.cautions import warn
 from gramian.data.columns import Column
 from gramian.data.table import Table
@@ -19,6 +20,7 @@ from gramian.runtime import Floats
 # Neighbours' targets differ by less than these shares of what two random rows' do.
 _GIVES_AWAY, _RUNS_ON = 0.02, 0.5
 _FEWEST_ROWS, _MOST_ROWS = 24, 50_000
+_FEWEST_GROUPS = 10
 _FEW_CAUGHT = 0.25
 
 
@@ -38,13 +40,14 @@ def warn_of_rows(
     *,
     classes: bool,
     timed: bool = False,
+    groups: NDArray[Any] | None = None,
 ) -> None:
     """Warn of each sign, with its remedy, unless times mend it."""
     if len(y) < _FEWEST_ROWS:
         return
     ranks = {name: _ranks(values) for name, values in cleaned.columns.items() if values.ndim == 1}
     y = _ranks(y) if classes else y
-    found = [] if timed or classes or dates_among(cleaned, columns) else _time_order(y)
+    found = [] if timed or classes or dates_among(cleaned, columns) else _time_order(y, groups)
     for message in [*found, *_giveaways(ranks, y, classes)]:
         warn(message)
 
@@ -58,8 +61,11 @@ def _ranks(values: NDArray[Any]) -> NDArray[Any]:
     return np.array([place[text] for text in texts])
 
 
-def _time_order(y: Floats) -> list[str]:
+def _time_order(y: Floats, groups: NDArray[Any] | None) -> list[str]:
     """Rows that are held out at random would flatter a forecast, and no column tells the time."""
+    if groups is not None:  # The rows of one group are alike for another reason.
+        firsts = np.sort(np.unique(group_names(groups), return_index=True)[1])
+        y = y[firsts] if len(firsts) >= _FEWEST_GROUPS else y
     if is_sorted(y) or _roughness(rankdata(y)) >= _RUNS_ON:
         return []
     return [

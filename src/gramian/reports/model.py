@@ -13,8 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import AutoClassifier, AutoRegressor
-from gramian.auto.checks import warn_of_rows
-from gramian.auto.sample import exposure_in
+from gramian.auto.sample import Labelled, exposure_in
 from gramian.bounds.baseline import Targets
 from gramian.bounds.overlap import are_training_rows, row_digests, trained_on
 from gramian.bounds.record import ordered_digests
@@ -69,13 +68,7 @@ def report(
         exposed, table = model._with_exposure(rows[places], exposure)
         verdict = verdict_on(exposed, model, table, held, known)
         answer = answer_of(verdict, str(getattr(y, "name", None) or "the target"))
-        warn_of_rows(
-            rows,
-            model.encoder_.columns,
-            targets,
-            classes=is_classifier(model),
-            timed=model.holdout_status_ != "certificate",
-        )
+        model._warn_of(Labelled(rows, targets, columns[1]), model.holdout_status_ != "certificate")
     cautions = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
     read = {"Read": f"{counted(len(rows), 'row')}: {kinds_of(model.columns_)}"}
     answer = replace(answer, facts=read | answer.facts)
