@@ -94,7 +94,7 @@ def test_error_bars_widen_away_from_the_rows_and_narrow_once_rows_are_there():
 def test_an_unbounded_kernel_does_not_carry_the_noise_to_nothing_or_to_infinity():
     model = gm.AutoRegressor(gm.kernels.Linear()).fit(*drawn(300))
     rows = pd.DataFrame({"dose": 0.0, "age": [-2, -1e30, 2, 1e30]})
-    quiet, far_below, noisy, far_above = np.diff(model.predict_interval(rows))[:, 0]
+    quiet, far_below, noisy, far_above = model._in_batches(rows, model._expected_with_sizes)[:, 1]
     assert 5 * quiet < far_below < far_above < 100 * noisy
 
 

@@ -122,30 +122,34 @@ def following_trend(encoder: Encoder, clock: str, cleaned: Shards, scores: Predi
     return until(float(_AHEAD[1 + course[: fallen.argmax()].argmax() if fallen.any() else -1]))
 
 
-def other_courses(
-    encoder: Encoder, rows: Table, predicted: Floats, predict: Predict, clock: str | None
+def widened(
+    encoder: Encoder, rows: Table, predict: Predict, sizes: Predict, clock: str | None
 ) -> Floats:
-    """How far below and above each prediction the target lies, if it holds or if it goes on.
+    """Columns of predictions, the sizes of their errors, and how far down and up the ends move.
 
-    Both are 0 within the training range, and for later dates, which a backtest speaks for.
+    Beyond the range, the ends allow for a target that holds and for one that goes on, and the size
+    grows with the true distance from the training rows. For later dates a backtest speaks.
     """
-    shifts = np.zeros((len(rows), 2))
+    predicted = predict(rows)
+    found = np.column_stack([predicted, sizes(rows), np.zeros((len(rows), 2))])
     if not (ranges := {name: own for name, own in ranges_of(encoder).items() if own[0] < own[1]}):
-        return shifts
+        return found
     (low, high), values = np.array([*ranges.values()]).T, dense_numbers(rows.select(ranges))
     edge = values.clip(low, np.where([name == clock for name in ranges], np.inf, high))
     if not (beyond := (values != edge).any(axis=1)).any():
-        return shifts
+        return found
     with np.errstate(over="ignore"):
         edge, excess = edge[beyond], (values - edge)[beyond].clip(-_FARTHEST, _FARTHEST)
         steps = np.abs(excess / (_BACK * (high - low))).max(axis=1).clip(1 / _FARTHEST, _FARTHEST)
 
-    def at(points: Floats) -> Floats:
+    def at(points: Floats, encoder: Encoder = encoder) -> Table:
         changed = {n: points[:, place] for place, n in enumerate(ranges) if excess[:, place].any()}
-        return predict(_moved(encoder, rows[np.flatnonzero(beyond)], changed))
+        return _moved(encoder, rows[np.flatnonzero(beyond)], changed)
 
-    holding = at(edge)
-    going_on = holding + _STEEPER * steps * (holding - at(edge - excess / steps[:, None]))
+    holding = predict(at(edge))
+    going_on = holding + _STEEPER * steps * (holding - predict(at(edge - excess / steps[:, None])))
     courses = np.array([holding, going_on, predicted[beyond]]) - predicted[beyond]
-    shifts[beyond] = np.column_stack([courses.min(axis=0), courses.max(axis=0)])
-    return shifts
+    free = _limited(encoder, lambda f: f.limits if f.source == clock else UNLIMITED)
+    far = np.maximum(found[beyond, 1], sizes(at(edge + excess, free)))
+    found[beyond, 1:] = np.column_stack([far, courses.min(axis=0), courses.max(axis=0)])
+    return found

@@ -153,10 +153,12 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _with_other_courses(self, X: Any, exposure: Any) -> Floats:
         """Four rows: the same two, and how far each end moves beyond the training range."""
 
+        def sizes(rows: Table) -> Floats:
+            return self._intervals.sizes(rows, self._runtime())
+
         def answers(rows: Table) -> Floats:
-            own, clock = self._expected_with_sizes(rows), self._latest[0] if self._latest else None
-            shifts = ranges.other_courses(self.encoder_, rows, own[:, 0], self._expected, clock)
-            return np.column_stack([own, shifts])
+            clock = self._latest[0] if self._latest else None
+            return ranges.widened(self.encoder_, rows, self._expected, sizes, clock)
 
         found = self._in_batches(X, answers).T
         found[[0, 2, 3]] *= self._exposure_in(X, exposure, found.shape[1])
