@@ -27,7 +27,7 @@ BYTES_FOR_ENTRY = 48
 # limit makes the blocks smaller, down to the last number.
 _WHOLE_ROWS, _BLOCKS, _BLOCK_ROWS, _FEWEST_BLOCK_ROWS = 2000, 8, 500, 100
 # So many blocks of so many rows choose the start and the smoothness, unless that is all of them.
-_PILOTS, _PILOT_ROWS = 3, 200
+_PILOTS, _PILOT_ROWS = 2, 256
 _STEPS = 500
 # How far logarithms are expected to move: a parameter or the penalty, and one lengthscale of a list
 # apart from the others. A few dozen rows would be overfitted by the likelihood alone.

@@ -41,7 +41,7 @@ _LEAST_ENTRY = 1e-9
 # With more rows than this, L-BFGS ends once so many steps have together gained so little in log
 # likelihood; one standard error of a parameter is worth 0.5. Float32 is then close enough, up to
 # this condition number.
-_EXACT_ROWS, _PATIENCE, _ENOUGH, _SINGLE_CONDITION = 300, 3, 0.5, 3e5
+_EXACT_ROWS, _PATIENCE, _ENOUGH, _SINGLE_CONDITION = 300, 2, 0.5, 3e5
 
 
 def bytes_needed(size: int, features: int = 0) -> int:
