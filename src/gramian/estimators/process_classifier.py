@@ -17,7 +17,7 @@ from gramian.estimators.process_base import GaussianProcess, exact
 from gramian.fitting import choice, inputs
 from gramian.fitting.labels import best_class, classes_of, encode_classes
 from gramian.fitting.least_squares import Problem
-from gramian.fitting.process_search import BYTES_FOR_ENTRY, Process, Search
+from gramian.fitting.process_search import BYTES_FOR_ENTRY, Process, Search, is_foreign
 from gramian.fitting.risk import minimise
 from gramian.fitting.training import Training
 from gramian.fitting.variance import Variance
@@ -41,6 +41,10 @@ _TOL, _CLOSE_TOL = 1e-5, 1e-8
 # With more rows, that search is in float32 and ends at a step that gains this share of the log
 # likelihood. Its last steps would move no probability by 0.001.
 _EXACT_ROWS, _GAIN = 500, 1e-5
+# Where classes hardly overlap, the posterior is skewed away from even odds, and Laplace's symmetric
+# one would make every probability too timid (Kuss and Rasmussen, 2005). So in a probability, the
+# variance of the log odds levels off at this.
+_MOST_VARIANCE = 10.0
 
 
 @dataclass(repr=False, eq=False)
@@ -69,8 +73,8 @@ class GaussianProcessClassifier(ScoredClassifier, GaussianProcess):
     Examples:
         >>> model = GaussianProcessClassifier("9 * RBF(2)", optimizer=None)
         >>> model.fit([[0], [1], [5], [6]], list("aabb")).predict_proba([[5.5], [40]]).round(2)
-        array([[0.22, 0.78],
-               [0.5 , 0.5 ]])
+        array([[0.2, 0.8],
+               [0.5, 0.5]])
     """
 
     _: KW_ONLY
@@ -196,6 +200,8 @@ class GaussianProcessClassifier(ScoredClassifier, GaussianProcess):
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class."""
         means, variances = self.latent_mean_and_variance(X)
+        if not is_foreign(self.kernel_):
+            variances = variances / (1 + variances / _MOST_VARIANCE)
         if means.ndim == 1:
             means, variances = np.column_stack([-means, means]), variances[:, None]
         chances = mean_logistic(means, variances) + np.finfo(float).tiny

@@ -28,6 +28,7 @@ LEAST_CURVATURE = 1e-12
 # Above this many rows, iterating is the quicker way to take a Newton step.
 _FACTORISED_ROWS = 500
 _MOST_STEPS = 100
+_CONSTANT_VARIANCE = 10.0
 # No curvature passes a quarter, so this keeps the condition number under 3e5.
 _SINGLE_TRACE = 1.2e6
 
@@ -115,4 +116,10 @@ class Laplace(Objective):
         weights = inverse.matrix
         weights *= -0.5
         weights += np.dot(left, coef.T, out=scratch)
+        if intercept:
+            # Under a flat prior, classes that can be parted would gain without end from a larger
+            # covariance. So the constant's prior is wide, and widens with that of the function.
+            width = _CONSTANT_VARIANCE + matrix.trace(dtype=float) / size
+            value -= np.log(width) / 2
+            weights.flat[:: size + 1] -= 1 / (2 * size * width)
         return float(value), weights
