@@ -79,6 +79,13 @@ def test_rare_costs_with_an_exposure_for_each_row():
     assert not model.predict_quantiles(NEW, 0.5).any()
     with pytest.raises(ValueError, match="fitted with an exposure"):
         model.refit(rows, costs)
+    with pytest.raises(ValueError, match="fitted with an exposure"):
+        model.score(rows, costs)
+    with pytest.raises(ValueError, match="predicts rates and not totals"):
+        gm.certify(model, NEW, NEW_RATES)
+    explained = 1 - np.mean((model.predict(rows) * years - costs) ** 2) / costs.var()
+    assert model.score(rows, costs, exposure=years) == pytest.approx(explained)
+    assert model.recalibrate(NEW, NEW_RATES, exposure=1).certificate_.status == "certificate"
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,9 @@ class IntervalModel:
     def errors(self, y: Floats, predicted: Floats, sizes: Floats) -> Floats:
         """Signed, and in units of `sizes`. A target that no interval can reach gives -inf."""
         with np.errstate(divide="ignore"):
-            distances = raised(y.clip(self.floor), self.power) - raised(predicted, self.power)
+            distances: Floats = raised(y.clip(self.floor), self.power) - raised(
+                predicted, self.power
+            )
         if self.dispersion:
             distances = self.dispersion.normal_scores(y, predicted)
         return np.where(y < self.floor, -np.inf, distances / sizes)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import counts, intervals, ranges, target
@@ -125,7 +126,16 @@ class AutoRegressor(ScoredRegressor, AutoModel):
         # The quantiles at the ends of an interval move as those do, and the median stays.
         side = ((2 * np.reshape(quantiles, (-1, 1)) - 1) / COVERAGE).clip(-1, 1)
         found = found + side * np.where(side < 0, -down, up)
-        return found.clip(self._intervals.floor).T
+        return np.asarray(found.clip(self._intervals.floor).T)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+        """The share of the variance that is explained (R squared). `exposure` is as for `fit`."""
+        check_is_fitted(self)
+        self._exposure_again(exposure)
+        if exposure is None:
+            return super().score(X, y, sample_weight)
+        predicted = self.predict(X, exposure=exposure)
+        return float(r2_score(self._read_target(y), predicted, sample_weight=sample_weight))
 
     def interval_status(self, coverage: float = 0.9) -> str:
         """Whether intervals of this coverage are a "certificate", a "backtest" or an "estimate"."""

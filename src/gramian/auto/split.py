@@ -158,6 +158,7 @@ def _in_groups(holdout: Any, count: int, groups: int) -> int:
 
 def _given_grouping(table: Table, groups: Any, training: Indices) -> Grouping | None:
     """If the groups have a name, or are a column, later rows can bring them along."""
+    column: Any
     if isinstance(groups, str):
         column = find_column(groups, table.columns)
         cells = table.column(column)

@@ -83,6 +83,12 @@ class TableModel(BaseEstimator):
         )
 
     def _limited(self, certificate: Certificate, rows: Table) -> Certificate:
+        if self._exposure is True:
+            raise ValueError(
+                "The model was fitted with an exposure for each row, without which it predicts "
+                "rates and not totals. Use model.recalibrate(X, y, exposure=...).certificate_, or "
+                "fit it with the name of a column."
+            )
         status = forecast.status_of(rows, self._timed, self._latest)
         return self._with_status(certificate, status)
 
