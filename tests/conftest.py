@@ -1,9 +1,9 @@
 """What holds for every test.
 
-An Auto model's kernel search takes only a few steps here, since most tests ask little of its
-accuracy. A test that depends on the search is marked `full_search`, and a shared fixture that does
-fits its model inside `search_steps(None)`. Each file runs on one worker, so a fixture of module
-scope is made once.
+The Auto models, the Gaussian processes and `KernelRidgeCV` search only briefly for their kernels
+here, since most tests ask little of their accuracy. A test that depends on the search is marked
+`full_search`, and a shared fixture that does fits its model inside `search_steps(None)`. Each file
+runs on one worker, so a fixture of module scope is made once.
 """
 
 import gc

@@ -1,5 +1,6 @@
 """Fits and predictions on a real cluster of two worker processes, against those on one machine."""
 
+import functools
 import os
 import threading
 from unittest import mock
@@ -141,7 +142,7 @@ def test_weights_and_targets_go_with_rows_by_position(client, kept):
 @pytest.mark.parametrize(
     ("model", "y", "method"),
     [
-        (gm.KernelRidge(loss="huber", **LOW_RANK), AMOUNTS, "predict"),
+        (gm.KernelRidge(loss="huber", tol=1e-2, **LOW_RANK), AMOUNTS, "predict"),
         (gm.KernelLogisticRegression(tol=1e-2, **LOW_RANK), LABELS, "predict_proba"),
     ],
     ids=["huber", "softmax"],
@@ -315,8 +316,10 @@ def test_every_answer_is_lazy_and_the_same(client, model, y):
         answers(model, UNREADABLE)
     model = clone(model).fit(FRAME[:100], None if y is None else y[:100])
     starts = ("predict", "transform", "decision_function", "score_samples", "residual")
-    for method in (getattr(model, name, None) for name in dir(model) if name.startswith(starts)):
-        if callable(method):
+    for name in dir(model):
+        if name.startswith(starts) and callable(method := getattr(model, name, None)):
+            if name == "predict_quantiles":
+                method = functools.partial(method, quantiles=[0.1, 0.5, 0.8])
             expected, lazy = method(FRAME), method(UNREADABLE)
             assert isinstance(lazy, da.Array)
             assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)

@@ -25,7 +25,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge, RidgeClassifier, RidgeCV
 
 import gramian as gm
-from gramian.kernels import RBF, Constant, Linear, Polynomial, Spectrum, WeisfeilerLehman
+from gramian.kernels import RBF, Constant, Linear, Polynomial, Sigmoid, Spectrum, WeisfeilerLehman
 
 ROWS = 36
 SIGNAL = np.random.default_rng(1).normal(size=ROWS)
@@ -44,6 +44,11 @@ def compare_with_matrix(name, kernel, X, X_new, K, K_new, rank=None):
     y = targets(name, SIGNAL)
     # Some of these kernels are huge, and some have too few features to give a small nu a margin.
     options = {"NuSVC": {"nu": 0.97, "max_iter": 10**5}, "NuSVR": {"C": 1 / K.max(initial=1)}}
+    if name == "KernelTweedieRegressor" and isinstance(kernel, Sigmoid):
+        # An indefinite kernel has no minimum, and a light penalty leaves Newton's method adrift.
+        with pytest.warns(ConvergenceWarning):
+            assert not repeatable(name, kernel=kernel, max_iter=20).fit(X, y).plan_.converged
+        options[name] = {"alpha": 0.1}
     on_rows, on_matrix = (
         repeatable(name, kernel=k, rank=rank, **options.get(name, {}))
         for k in (kernel, "precomputed")

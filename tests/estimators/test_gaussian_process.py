@@ -25,7 +25,7 @@ from gramian import GaussianProcessRegressor as Process
 from gramian.kernels import RBF, Constant, Linear, Matern, Spectrum, WeisfeilerLehman
 from gramian.learning import search
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.full_search]
 X, Y, X_NEW = cloud(60)
 TWO = np.c_[Y, 50 + 9 * np.cos(Y)]
 VARIANCES = np.linspace(0.02, 0.6, 60)

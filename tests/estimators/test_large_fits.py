@@ -154,10 +154,15 @@ def warm(name, **options):
     return fitted(name, X[:600], SIGNAL[:600], **{"rank": 20} | options)
 
 
-@pytest.mark.parametrize("name", MACHINES)
+# KernelRidgeCV holds the most once it has tried several lengthscales.
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.full_search] * (n == "KernelRidgeCV")) for n in MACHINES],
+)
 def test_a_memory_limit_is_kept_or_the_refusal_names_a_rank_that_keeps_it(name):
     rows, signal, _ = cloud(3100)  # Even in float32, their matrix is twice the limit.
     limit, y, model = 20e6, targets(name, signal), warm(name)
+    model.set_params(**{"tol": 0.1} if name in SVMS + SEARCHES else {})
     argument, wishes = ("n_components", [3100]) if name == "Nystroem" else ("rank", [3100, None])
     for value in wishes:
         model.set_params(memory_limit=limit, **{argument: value})
@@ -189,7 +194,7 @@ def test_a_refusal_comes_before_any_work_and_offers_no_rank_in_vain(name, limit)
 @pytest.fixture(scope="module")
 def mapped(tmp_path_factory):
     path = tmp_path_factory.mktemp("rows") / "rows.npy"
-    np.save(path, np.random.default_rng(0).random((150_000, 100)))
+    np.save(path, np.random.default_rng(0).random((60_000, 250)))
     return np.load(path, mmap_mode="r")
 
 
@@ -197,11 +202,13 @@ def mapped(tmp_path_factory):
 @pytest.mark.parametrize("name", [name for name in MACHINES if name not in SEARCHES])
 def test_memory_mapped_rows_are_not_copied(name, mapped):
     warnings.simplefilter("ignore", ConvergenceWarning)
+    if "Process" in name:  # It copies a sample of a fixed number of rows, so it needs more of them.
+        mapped = mapped.reshape(-1, 100)
     y, model = targets(name, np.array(mapped[:, 0])), warm(name, rank=5, n_jobs=1)
     model.set_params(**{"max_iter": 1} if name in SVMS else {})
     model.set_params(**{"kernel": RBF(3), "fixed": ["lengthscale"]} if "Process" in name else {})
     assert peak_bytes(lambda: model.fit(mapped, y)) < 0.7 * mapped.nbytes
-    new = mapped[:75_000]  # A prediction's batches are smaller than a fit's, so fewer rows tell.
+    new = mapped[: len(mapped) // 2]  # A prediction's batches are smaller, so fewer rows tell.
     assert peak_bytes(lambda: outputs(model, new, ["residual"])) < 0.7 * new.nbytes
 
 

@@ -22,7 +22,7 @@ from gramian.learning.prior import Prior
 from gramian.learning.search import KernelSearch
 from gramian.runtime import Runtime
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.full_search]
 X, SIGNAL, X_NEW = cloud(60)
 NOISY = SIGNAL + np.random.default_rng(1).normal(size=60) / 2
 TWO, THREE = NOISY > 0.5, np.digitize(NOISY, [0, 1])

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from estimator_cases import AUTO, MACHINES, assert_same_outputs, fitted, outputs
 
 import gramian as gm
-from gramian.kernels import RBF, Laplacian, Matern, Spectrum
+from gramian.kernels import RBF, Laplacian, Linear, Matern, Spectrum
 
 torch = pytest.importorskip("torch")
 
@@ -81,12 +81,16 @@ def test_the_iterative_solvers(name, options, device, sent):
     assert sent
 
 
-def test_learning_a_kernel(device, sent):
+@pytest.mark.parametrize("fused", [True, False])
+def test_learning_a_kernel(fused, device, sent):
+    start = Matern([1, 1, 1]) if fused else Matern([1, 1, 1]) * (1 + Linear())
     found, expected = (
-        gm.learn_kernel(Matern([1, 1, 1]), X[:80], np.sin(X[:80]).sum(axis=1), device=d)
-        for d in (device, None)
+        gm.learn_kernel(start, X[:80], np.sin(X[:80]).sum(axis=1), device=d) for d in (device, None)
     )
-    assert sent and found.lengthscale == pytest.approx(expected.lengthscale, rel=1e-2)
+    found, expected = (kernel.get_params()["lengthscale"] for kernel in (found, expected))
+    assert found == pytest.approx(expected, rel=1e-2)
+    # Where only lengthscales are learned, a step is one compiled pass on the host.
+    assert sent or fused
 
 
 @pytest.mark.parametrize("name", AUTO)

@@ -253,6 +253,7 @@ def test_a_score_that_needs_probabilities_gets_them(scoring):
     np.testing.assert_array_equal(asked.predict_proba(rows), told.predict_proba(rows))
 
 
+@pytest.mark.full_search
 def test_ridge_searches_its_lengthscale_and_beyond_its_penalties():
     rng = np.random.default_rng(0)
     peaks = np.exp(-((np.linspace(0, 1, 60) - rng.uniform(size=(8, 1))) ** 2) / 0.02)
@@ -266,6 +267,7 @@ def test_ridge_searches_its_lengthscale_and_beyond_its_penalties():
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel": "Matern() + Linear()"}, {"rank": 60}], ids=str)
+@pytest.mark.full_search
 def test_ridge_finds_a_short_lengthscale(options):
     x, new = np.random.default_rng(0).uniform(0, 1, (2, 150, 1))
     model = gm.KernelRidgeCV(**options).fit(x, np.sin(60 * x[:, 0]))

@@ -12,7 +12,7 @@ from scipy.stats import norm
 import gramian as gm
 from gramian.experiments.acquisition import log_expected_improvement
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.full_search]
 RNG = np.random.default_rng(0)
 DONE = pd.DataFrame(
     {
