@@ -26,15 +26,19 @@ class Tweedie(Loss):
         p, positive = self.power, np.where(y > 0, y, 1.0)
         logs = scores - np.log(positive)
         values = positive ** (2 - p) * logs * (exprel((2 - p) * logs) - exprel((1 - p) * logs))
-        return values if p >= 2 else np.where(y > 0, values, np.exp((2 - p) * scores) / (2 - p))
+        if p < 2:
+            values = np.where(y > 0, values, np.exp((2 - p) * scores) / (2 - p))
+        return np.asarray(values)
 
     def gradient(self, y: Floats, scores: Floats) -> Floats:
-        return np.exp((2 - self.power) * scores) - y * np.exp((1 - self.power) * scores)
+        p = self.power
+        return np.asarray(np.exp((2 - p) * scores) - y * np.exp((1 - p) * scores))
 
     def curvature(self, y: Floats, scores: Floats) -> Floats:
         """Above a power of 2, without the term that is negative."""
         p = self.power
-        return max(2 - p, 0) * np.exp((2 - p) * scores) + (p - 1) * y * np.exp((1 - p) * scores)
+        of_target: Floats = (p - 1) * y * np.exp((1 - p) * scores)
+        return np.asarray(max(2 - p, 0) * np.exp((2 - p) * scores) + of_target)
 
     def link(self, mean: Floats) -> Floats:
         if not mean.all():
