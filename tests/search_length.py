@@ -3,7 +3,7 @@
 import contextlib
 from unittest import mock
 
-from gramian.auto import kernel
+from gramian.auto.selection import kernel
 from gramian.fitting import leave_one_out, process_search
 from gramian.learning import draws, search
 

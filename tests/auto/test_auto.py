@@ -11,7 +11,7 @@ from scipy.stats import beta
 from search_length import search_steps
 
 import gramian as gm
-from gramian.auto import landmarks
+from gramian.auto.selection import landmarks
 from gramian.kernels import RBF, Periodic
 
 WORDS = [

@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import gramian as gm
-from gramian.auto import landmarks, simple, validation
 from gramian.auto.budget import Budget
 from gramian.auto.sample import Sample
+from gramian.auto.selection import landmarks, simple, validation
 from gramian.data.table import Table
 from gramian.kernels import RBF, Linear, Tfidf
 from gramian.kernels.structured.tables import Encoder

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import gramian as gm
-from gramian.auto.counts import loss_for
 from gramian.auto.dispersion import Dispersion
 from gramian.auto.sample import Labelled
+from gramian.auto.selection.counts import loss_for
 
 pytestmark = pytest.mark.filterwarnings("error")
 

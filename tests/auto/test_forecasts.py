@@ -8,7 +8,7 @@ from command_line import gramian
 from search_length import search_steps
 
 import gramian as gm
-from gramian.auto.forecast import Widening
+from gramian.auto.forecasting.forecast import Widening
 
 MONTHS = pd.date_range("1990-01-01", periods=360, freq="MS")
 PAST = 240

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 import gramian as gm
-from gramian.auto import cells
+from gramian.auto.selection import cells
 from gramian.gram import KernelGram
 from gramian.learning import batches
 

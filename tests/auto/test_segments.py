@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import gramian as gm
-from gramian.auto.backtest import Replayed
+from gramian.auto.forecasting.backtest import Replayed
 from gramian.data.words import apart
 
 COLUMNS = ["use", "Contract", "paper"]

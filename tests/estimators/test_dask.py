@@ -16,7 +16,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 import gramian as gm
-from gramian.auto import cells, split
+from gramian.auto import split
+from gramian.auto.selection import cells
 from gramian.data.frames import as_table
 from gramian.kernels import RBF, Custom, Spectrum
 from gramian.solvers.ridge import primal

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import backtest, cells, forecast, landmarks, monotone, ranges, refit
+from gramian.auto import monotone, refit
 from gramian.auto.budget import Budget
 from gramian.auto.checks import warn_of_rows
 from gramian.auto.explain import importances, typical_rows
+from gramian.auto.forecasting import backtest, forecast, ranges
 from gramian.auto.identifiers import KnownGroups
-from gramian.auto.kernel import without_indicators
 from gramian.auto.sample import (
     Labelled,
     Sample,
@@ -30,7 +30,9 @@ from gramian.auto.sample import (
     smallest_digests,
     total_weight,
 )
-from gramian.auto.select import METHODS, Options
+from gramian.auto.selection import cells, landmarks
+from gramian.auto.selection.kernel import without_indicators
+from gramian.auto.selection.select import METHODS, Options
 from gramian.auto.split import Split, Splitter, generator, labelled, on_cluster, target_reader
 from gramian.auto.table_model import TableModel
 from gramian.bounds import Certificate

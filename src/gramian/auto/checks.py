@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from gramian.auto.forecast import dates_among, is_sorted
+from gramian.auto.forecasting.forecast import dates_among, is_sorted
 from gramian.bounds.record import group_names
 from gramian.data.cautions import warn
 from gramian.data.columns import Column

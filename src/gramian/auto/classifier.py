@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from gramian.auto import segments, thresholds
-from gramian.auto.backtest import Forecasts
 from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
 from gramian.auto.calibration import (
@@ -22,12 +21,13 @@ from gramian.auto.calibration import (
     least_probability,
 )
 from gramian.auto.checks import few_caught
-from gramian.auto.forecast import COVERAGE, Widening
+from gramian.auto.forecasting.backtest import Forecasts
+from gramian.auto.forecasting.forecast import COVERAGE, Widening
 from gramian.auto.sample import Labelled, Sample
-from gramian.auto.select import Options, decisions, select, sentences
+from gramian.auto.selection.select import Options, decisions, select, sentences
+from gramian.auto.selection.tasks import Classification
+from gramian.auto.selection.validation import Trial, fold_pairs
 from gramian.auto.split import Split
-from gramian.auto.tasks import Classification
-from gramian.auto.validation import Trial, fold_pairs
 from gramian.bounds import Certificate, claims, conformal_radius, ranking
 from gramian.bounds.overlap import DIGESTS_KEPT, row_digests
 from gramian.bounds.scoring import NEVER_SEEN, known_classes, never_seen, positions_among, some

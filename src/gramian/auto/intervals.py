@@ -15,10 +15,10 @@ from scipy.special import stdtrit
 
 from gramian.auto.budget import Budget
 from gramian.auto.dispersion import Dispersion
-from gramian.auto.forecast import Widening
+from gramian.auto.forecasting.forecast import Widening
 from gramian.auto.sample import Labelled, Sample
+from gramian.auto.selection.validation import fold_pairs, trial
 from gramian.auto.target import Scale, lowered, raised
-from gramian.auto.validation import fold_pairs, trial
 from gramian.bounds import conformal_radius
 from gramian.data.features import STANDARD
 from gramian.data.table import Table

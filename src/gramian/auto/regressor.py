@@ -10,19 +10,21 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import counts, intervals, ranges, target
-from gramian.auto.backtest import Forecasts
+from gramian.auto import intervals, target
 from gramian.auto.base import AutoModel
 from gramian.auto.budget import Budget
 from gramian.auto.dispersion import Dispersion
-from gramian.auto.forecast import COVERAGE, Widening
+from gramian.auto.forecasting import ranges
+from gramian.auto.forecasting.backtest import Forecasts
+from gramian.auto.forecasting.forecast import COVERAGE, Widening
 from gramian.auto.identifiers import KnownGroups
 from gramian.auto.intervals import IntervalModel, estimated_radius, optimism
 from gramian.auto.quantiles import FEWEST_HELD, NO_QUANTILES, kept_errors, quantiles_of
 from gramian.auto.sample import Labelled, Sample
-from gramian.auto.select import Options, function_values, select, sentences
+from gramian.auto.selection import counts
+from gramian.auto.selection.select import Options, function_values, select, sentences
+from gramian.auto.selection.tasks import Regression, scatters_as_counts
 from gramian.auto.split import Split
-from gramian.auto.tasks import Regression, scatters_as_counts
 from gramian.bounds import conformal_radius
 from gramian.data.cautions import warn
 from gramian.data.table import Table

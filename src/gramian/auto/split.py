@@ -13,8 +13,8 @@ from sklearn.utils import check_random_state
 
 from gramian.auto import budget
 from gramian.auto.identifiers import comparable, named_identifier, shared_identifier, with_labels
-from gramian.auto.landmarks import MOST_EXACT_ROWS
 from gramian.auto.sample import Labelled, cleaned, exposure_in, first_times
+from gramian.auto.selection.landmarks import MOST_EXACT_ROWS
 from gramian.bounds.checks import group_codes
 from gramian.bounds.copies import Repeats, counted_once
 from gramian.bounds.record import Grouping, group_names

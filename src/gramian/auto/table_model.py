@@ -11,9 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gramian.auto import forecast, split
-from gramian.auto.backtest import Replay
+from gramian.auto import split
 from gramian.auto.explain import AutoSubject
+from gramian.auto.forecasting import forecast
+from gramian.auto.forecasting.backtest import Replay
 from gramian.auto.identifiers import KnownGroups
 from gramian.auto.sample import exposure_in
 from gramian.bounds import Certificate

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import boxcox, inv_boxcox
 
 from gramian.auto.sample import Sample
-from gramian.auto.validation import left_out_predictions
+from gramian.auto.selection.validation import left_out_predictions
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Runtime
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.auto.counts import DEVIANCES
+from gramian.auto.selection.counts import DEVIANCES
 from gramian.data.words import share, size
 from gramian.reports.answer import Listing, stated
 from gramian.reports.segments import Measure

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
 from gramian.auto import thresholds
-from gramian.auto.backtest import Replayed
 from gramian.auto.checks import few_caught
+from gramian.auto.forecasting.backtest import Replayed
 from gramian.bounds import Certificate
 from gramian.bounds.baseline import Targets, guessing
 from gramian.bounds.counting import Counting

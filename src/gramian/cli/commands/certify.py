@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian import bounds
-from gramian.auto.counts import DEVIANCES
 from gramian.auto.segments import segments_of
+from gramian.auto.selection.counts import DEVIANCES
 from gramian.bounds.baseline import Targets
 from gramian.bounds.overlap import trained_on
 from gramian.bounds.record import record_of

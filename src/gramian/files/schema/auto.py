@@ -52,9 +52,9 @@ def auto_model(
 
 
 TYPES: dict[str, Record] = {
-    "Replay": Record("auto.backtest.Replay", "places digests answers", since=3),
+    "Replay": Record("auto.forecasting.backtest.Replay", "places digests answers", since=3),
     "Widening": Record(
-        "auto.forecast.Widening",
+        "auto.forecasting.forecast.Widening",
         "clock start horizons sizes",
         [Step(3, _widening_from_2), drop(3, "rate")],
         since=2,

@@ -33,7 +33,7 @@ TYPES: dict[str, Record] = {
         since=2,
     ),
     "LogLink": Record(
-        "auto.counts.LogLink", "power centre spread reach correction floor rate", since=3
+        "auto.selection.counts.LogLink", "power centre spread reach correction floor rate", since=3
     ),
     "Dispersion": Record("auto.dispersion.Dispersion", "power size whole", since=3),
     "AutoRegressor": auto_model(

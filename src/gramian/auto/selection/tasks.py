@@ -7,13 +7,14 @@ from time import monotonic
 
 import numpy as np
 
-from gramian.auto import simple, target
+from gramian.auto import target
 from gramian.auto.budget import Budget
 from gramian.auto.calibration import Calibration
-from gramian.auto.kernel import learn
-from gramian.auto.landmarks import Form
 from gramian.auto.sample import Labelled, Sample
-from gramian.auto.select import (
+from gramian.auto.selection import simple
+from gramian.auto.selection.kernel import learn
+from gramian.auto.selection.landmarks import Form
+from gramian.auto.selection.select import (
     LOGISTIC_MULTIPLE,
     METHODS,
     Candidate,
@@ -22,8 +23,8 @@ from gramian.auto.select import (
     decisions,
     for_each_class,
 )
+from gramian.auto.selection.validation import Folds, Trial, Validated, validate
 from gramian.auto.target import Scale
-from gramian.auto.validation import Folds, Trial, Validated, validate
 from gramian.data.table import Table
 from gramian.estimators import SVC, SVR, KernelFDA, KernelRidge, KernelRidgeClassifier
 from gramian.estimators.base import unwarned

@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian.auto.budget import COPIED_ROWS, EXACT_COPIES, Budget
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Folds, Trial
+from gramian.auto.selection.validation import Folds, Trial
 from gramian.estimators.base import MOST_LANDMARKS
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import whole

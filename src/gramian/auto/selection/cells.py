@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gramian.auto.budget import Budget
-from gramian.auto.landmarks import Form
+from gramian.auto.selection.landmarks import Form
 from gramian.data.features import STRINGS
 from gramian.fitting.cells import CELL_ROWS, RANK, bytes_needed
 from gramian.kernels.structured.tables import Encoder
 
 if TYPE_CHECKING:
-    from gramian.auto.select import Candidate, Task
+    from gramian.auto.selection.select import Candidate, Task
 
 # With fewer, an exact fit takes little longer than the trials and the last fit in cells.
 FEWEST_ROWS = 20_000

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian.auto.ranges import ALIKE, ranges_of
+from gramian.auto.forecasting.ranges import ALIKE, ranges_of
 from gramian.auto.sample import Sample
 from gramian.data.cautions import warn
 from gramian.data.columns import Column

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.auto import cells, landmarks, simple
 from gramian.auto.budget import Budget
-from gramian.auto.landmarks import Form
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Folds, Trial, Validated
+from gramian.auto.selection import cells, landmarks, simple
+from gramian.auto.selection.landmarks import Form
+from gramian.auto.selection.validation import Folds, Trial, Validated
 from gramian.data.table import Table
 from gramian.estimators import (
     SVC,

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gramian.auto import simple
 from gramian.auto.budget import Budget
-from gramian.auto.kernel import learn
-from gramian.auto.landmarks import Form
 from gramian.auto.sample import Labelled, Sample
-from gramian.auto.select import Candidate, Options, Task
+from gramian.auto.selection import simple
+from gramian.auto.selection.kernel import learn
+from gramian.auto.selection.landmarks import Form
+from gramian.auto.selection.select import Candidate, Options, Task
+from gramian.auto.selection.validation import Folds, validate
 from gramian.auto.target import Scale
-from gramian.auto.validation import Folds, validate
 from gramian.estimators import KernelRidge
 from gramian.kernels import Kernel
 from gramian.learning.search import Found

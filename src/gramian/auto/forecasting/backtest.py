@@ -18,7 +18,7 @@ from scipy.special import ndtri, stdtrit
 from sklearn.base import is_classifier
 
 from gramian.auto.budget import Budget
-from gramian.auto.forecast import COVERAGE, is_date, relied_on, trend
+from gramian.auto.forecasting.forecast import COVERAGE, is_date, relied_on, trend
 from gramian.auto.sample import Labelled, first_times
 from gramian.auto.split import Split
 from gramian.bounds import Certificate

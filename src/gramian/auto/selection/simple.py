@@ -11,9 +11,9 @@ import numpy as np
 
 from gramian.auto import monotone
 from gramian.auto.budget import Budget
-from gramian.auto.forecast import clock_of, trend
+from gramian.auto.forecasting.forecast import clock_of, trend
 from gramian.auto.sample import Sample
-from gramian.auto.validation import Folds, trial
+from gramian.auto.selection.validation import Folds, trial
 from gramian.data.features import STANDARD, STRINGS
 from gramian.estimators import KernelRidgeCV
 from gramian.kernels import Kernel, Linear, Tfidf
