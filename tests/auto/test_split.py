@@ -141,6 +141,11 @@ def test_the_bound_is_for_new_patients_and_known_ones_are_all_remembered(clinic,
         assert gm.certify(model, known.iloc[held], labels[held]).status == "void"
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_new_patient_is_no_misspelling(clinic):
+    assert len(clinic.predict(parted(patients(3, first=500))[0])) == 24
+
+
 def test_the_exported_model_tells_known_patients_from_new_ones(clinic, tmp_path):
     gm.export_onnx(clinic, path := tmp_path / "model.onnx")
     X = pd.concat([patients(80, 1), patients(20, 1, first=100)]).drop(columns="y")

@@ -77,6 +77,10 @@ class Expectations:
                 unseen[name] = [cell for cell in cells if cell not in known]
         return unseen
 
+    def is_open(self, name: str) -> bool:
+        """Whether new values are usual in this column: a shared identifier alone has no summary."""
+        return bool(self._summaries) and name not in self._summaries
+
     def changes(
         self, cleaned: Table, unseen: Mapping[str, list[str]]
     ) -> tuple[dict[str, str], dict[str, str]]:
@@ -177,7 +181,7 @@ class Inspection:
         for name, finding in self._findings.items():
             warn(f"{name!r} {finding}.")
         for name, (count, example) in self._unseen.items():
-            if name not in self._findings:
+            if name not in self._findings and not self._expectations.is_open(name):
                 warn(
                     f"In {count:,} of {self._rows:,} rows, {name!r} has a value that no training "
                     f"row had, such as {shorten(example)!r}. Check the spelling."

@@ -84,9 +84,9 @@ class GaussianProcess(KernelEstimator):
         given = self.fit_intercept
         return not is_foreign(self.kernel) if given is None else bool(given)
 
-    def _shards(self, X: Any, *others: Any) -> tuple[Shards, Indices | None]:  # type: ignore[override]
+    def _shards(self, X: Any, *others: Any) -> tuple[Shards, Indices | None]:
         """The default kernel reads a table with words through a `TableEncoder`."""
-        vars(self).pop("_table_encoder", None)
+        self.__dict__.pop("_table_encoder", None)
         if self.kernel is not None or not _has_words(X):
             return super()._shards(X, *others)
         self._table_encoder = encoder = TableEncoder().fit(X)

@@ -71,7 +71,11 @@ def slices(each: Sequence[Slice], name: str, *, figure: Figure) -> None:
         else:
             ax.fill_between(x, low, high, color=BLUE, alpha=0.18, linewidth=0)
             ax.plot(x, mean, color=BLUE, marker="o" * (len(x) <= 12), markersize=3)
-        along = {"transform": ax.get_xaxis_transform(), "linestyle": "none", "clip_on": False}
+        along: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "linestyle": "none",
+            "clip_on": False,
+        }
         ax.plot(tried, np.full(len(tried), 0.02), marker="|", color=GREY, **along)
         ax.plot(planned, np.full(len(planned), 0.06), marker="v", color=ORANGE, **along)
         ax.margins(y=0.15)

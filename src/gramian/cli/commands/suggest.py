@@ -60,7 +60,7 @@ def suggest(
         options = _with_numbers(inputs.read(run, candidates))
         options = options.without(n for n in (target, *drop) if n in options.columns)
     limits = dict(_bound(text, done if data else options) for text in bounds)
-    resources = run.resources | {"verbose": False}
+    resources: dict[str, Any] = run.resources | {"verbose": False}
     with run.status("Choosing experiments"):
         planned = plan(done, results, limits, options, count, not minimize, run.seed, resources)
         model = planned.process(GaussianProcessRegressor(random_state=0, **resources))
@@ -177,7 +177,7 @@ def _conclusion(planned: Suggestion, expected: Floats, target: str, sign: int) -
     return (
         f"Run {these} next. {'It' if len(planned.rows) == 1 else 'The first'} is expected to give "
         f"a {target!r} of {mean}, and 9 times in 10 from {low} to {high}. The best so far is "
-        f"{size(best)}."
+        f"{size(float(best))}."
     )
 
 
