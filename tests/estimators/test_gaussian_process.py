@@ -15,6 +15,7 @@ from estimator_cases import cloud
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import null_space
 from scipy.stats import multivariate_normal
+from search_length import FEW_STEPS, search_steps
 from sklearn import gaussian_process
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import kernels as theirs
@@ -40,6 +41,13 @@ def likeliest(monkeypatch):
 @pytest.fixture
 def doubting(monkeypatch):
     monkeypatch.undo()
+
+
+@pytest.fixture
+def brief():
+    """For what holds of any learned kernel, and not only of the likeliest."""
+    with search_steps(FEW_STEPS):
+        yield
 
 
 def posterior(kernel, rows, y, noise, new, intercept=True):
@@ -76,6 +84,7 @@ def test_three_points(intercept, at, mean, std):
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("alpha", [None, VARIANCES], ids=["learned", "known"])
 @pytest.mark.parametrize("kernel", [Matern(), Linear(), RBF() + Linear()], ids=str)
+@pytest.mark.usefixtures("brief")
 def test_the_posterior_is_that_of_the_learned_covariance(kernel, alpha, intercept, rank):
     model = Process(kernel, alpha=alpha, fit_intercept=intercept, rank=rank).fit(X + 1, 3 * Y + 2)
     prior, noise = model.scale_**2 * model.kernel_, model.noise_ + (0 if alpha is None else alpha)
@@ -146,13 +155,13 @@ def test_a_known_process_is_recovered_and_its_intervals_cover(count, rank):
         assert np.mean(abs(values[count:] - mean) < 1.645 * std) == pytest.approx(0.9, abs=slack)
 
 
-@pytest.mark.parametrize("size", [1, 1e-40])
-def test_the_quick_search_for_many_rows_ends_at_the_optimum(size, monkeypatch):
+def test_the_quick_search_for_many_rows_ends_at_the_optimum(monkeypatch):
     rows, y, _ = drawn(320, 1)
-    quick = Process(size * Matern([2, 2, 2])).fit(rows, y)
+    quick = [Process(size * Matern([2, 2, 2])).fit(rows, y) for size in (1, 1e-40)]
     monkeypatch.setattr(search, "_EXACT_ROWS", 1000)
     careful = Process(Matern([2, 2, 2])).fit(rows, y)
-    assert quick.log_marginal_likelihood() > careful.log_marginal_likelihood() - 0.3
+    for model in quick:
+        assert model.log_marginal_likelihood() > careful.log_marginal_likelihood() - 0.3
 
 
 @pytest.mark.usefixtures("doubting")
@@ -211,6 +220,7 @@ def test_constant_columns_and_targets_change_nothing():
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("alpha", [None, VARIANCES], ids=["learned", "known"])
+@pytest.mark.usefixtures("brief")
 def test_an_update_is_the_posterior_of_all_rows_and_leaves_the_model(alpha, intercept):
     y, (first, more) = 3 * Y + 20, (None, None) if alpha is None else np.split(alpha, [45])
     model = Process(Matern(), alpha=first, fit_intercept=intercept).fit(X[:45], y[:45])
@@ -307,6 +317,7 @@ def test_a_parameter_at_its_bound_is_reported():
 
 
 @pytest.mark.parametrize("rank", [None, 20])
+@pytest.mark.usefixtures("brief")
 def test_draws_have_the_posteriors_mean_and_covariance(rank):
     model, new = Process(rank=rank, random_state=0).fit(X, TWO), X_NEW[0] + X_NEW[:4] / 3
     draws = model.sample_y(new, 20_000, noise=False)
@@ -339,6 +350,7 @@ def test_the_units_of_y_and_of_each_column_change_nothing(size, rank):
     ids=["exact", "landmarks", "known noise", "RBF", "Matern"],
 )
 @pytest.mark.usefixtures("doubting")
+@pytest.mark.usefixtures("brief")
 def test_a_saved_model_keeps_its_deviations_and_no_factor(options, tmp_path):
     warnings.simplefilter("ignore", ConvergenceWarning)
     model = Process(**options).fit(X, TWO)
@@ -422,6 +434,7 @@ def test_a_bad_argument_is_named(options, message):
         Process(**options).fit(X, Y)
 
 
+@pytest.mark.usefixtures("brief")
 def test_what_cannot_be_answered_is_refused():
     with pytest.raises(ValueError, match="not for both"):
         Process().fit(X, Y).predict(X_NEW, return_std=True, return_cov=True)

@@ -206,6 +206,7 @@ def test_memory_mapped_rows_are_not_copied(name, mapped):
         mapped = mapped.reshape(-1, 100)
     y, model = targets(name, np.array(mapped[:, 0])), warm(name, rank=5, n_jobs=1)
     model.set_params(**{"max_iter": 1} if name in SVMS else {})
+    model.set_params(**{"max_iter": 2} if "Logistic" in name else {})
     model.set_params(**{"kernel": RBF(3), "fixed": ["lengthscale"]} if "Process" in name else {})
     assert peak_bytes(lambda: model.fit(mapped, y)) < 0.7 * mapped.nbytes
     new = mapped[: len(mapped) // 2]  # A prediction's batches are smaller, so fewer rows tell.
