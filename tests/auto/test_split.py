@@ -1,5 +1,7 @@
 """The split follows the table: copies count once, and shared identifiers are held out whole."""
 
+import warnings
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -141,9 +143,9 @@ def test_the_bound_is_for_new_patients_and_known_ones_are_all_remembered(clinic,
         assert gm.certify(model, known.iloc[held], labels[held]).status == "void"
 
 
-@pytest.mark.filterwarnings("error")
 def test_a_new_patient_is_no_misspelling(clinic):
-    assert len(clinic.predict(parted(patients(3, first=500))[0])) == 24
+    with warnings.catch_warnings(action="error"):
+        assert len(clinic.predict(parted(patients(3, first=500))[0])) == 24
 
 
 def test_the_exported_model_tells_known_patients_from_new_ones(clinic, tmp_path):
