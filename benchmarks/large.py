@@ -1,4 +1,4 @@
-"""Untuned Auto models beside LightGBM and CatBoost on large tables, and their growth with the rows.
+"""Untuned Auto models beside boosting on large tables, and their growth with the rows.
 
 Run `python -m benchmarks.large DATA_FOLDER`. The folder holds `large/NAME.parquet`, with the target
 in the column "target". Rows are shuffled with seed 0, the first 20,000 score, and the rest train.
@@ -98,9 +98,9 @@ def tables(options):
             continue
         own, peak = in_own_process(gramian, split, path, options.jobs)
         light = min(in_own_process(lightgbm, path, leaves, options.jobs) for leaves in (63, 127))
-        if (path.stem, 0) not in peer.known:
+        if options.catboost and (path.stem, 0) not in peer.known:
             peer.add(path.stem, 0, in_own_process(catboost, path, options.jobs).error)
-        found = own.error, light.error, peer.known[path.stem, 0]
+        found = own.error, light.error, peer.known.get((path.stem, 0), np.inf)
         ratios.append(own.error / min(found[1:]))
         times.append(own.fit / light.fit)
         fit = f"{own.fit:.0f} ({light.fit:.1f})"
@@ -125,6 +125,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=["tables", "growth"])
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--rows", nargs="+", type=int, default=[300_000, 3_000_000])
+    parser.add_argument("--catboost", action="store_true", help="Fit it too, which takes long.")
     parser.add_argument("--cache", type=Path, help="A file that keeps CatBoost's errors.")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
