@@ -149,12 +149,15 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _expected(self, rows: Table) -> Floats:
         return self._scale.backward(self._scores(rows))
 
-    def _expected_with_sizes(self, rows: Table) -> Floats:
+    def _sizes(self, rows: Table) -> Floats:
         sizes = self._intervals.sizes(rows, self._runtime())
         if self._known and (known := self._are_known(rows)).any():
             own = self._known.intervals.sizes(rows[known], self._runtime())
             sizes[known] = self._known.narrowing * own
-        return np.column_stack([self._expected(rows), sizes])
+        return sizes
+
+    def _expected_with_sizes(self, rows: Table) -> Floats:
+        return np.column_stack([self._expected(rows), self._sizes(rows)])
 
     def _knowing(self, known: KnownGroups, twin: Self) -> KnownGroups:
         """The held-out groups size the intervals of new ones. Left-out rows show the others'."""
@@ -165,12 +168,9 @@ class AutoRegressor(ScoredRegressor, AutoModel):
     def _with_other_courses(self, X: Any, exposure: Any) -> Floats:
         """Four rows: the same two, and how far each end moves beyond the training range."""
 
-        def sizes(rows: Table) -> Floats:
-            return self._intervals.sizes(rows, self._runtime())
-
         def answers(rows: Table) -> Floats:
             clock = self._latest[0] if self._latest else None
-            return ranges.widened(self.encoder_, rows, self._expected, sizes, clock)
+            return ranges.widened(self.encoder_, rows, self._expected, self._sizes, clock)
 
         found = self._in_batches(X, answers).T
         found[[0, 2, 3]] *= self._exposure_in(X, exposure, found.shape[1])
