@@ -104,7 +104,12 @@ def tables(options):
         ratios.append(own.error / min(found[1:]))
         times.append(own.fit / light.fit)
         fit = f"{own.fit:.0f} ({light.fit:.1f})"
-        cells = *(f"{e:.4g}" for e in found), f"{ratios[-1]:.3f}", fit, f"{own.predict:.2f}"
+        cells = (
+            *(f"{e:.4g}" if e < np.inf else "" for e in found),
+            f"{ratios[-1]:.3f}",
+            fit,
+            f"{own.predict:.2f}",
+        )
         row(path.stem, *cells, f"{peak:.2f}")
     means = map(statistics.geometric_mean, (ratios, times))
     row("Geometric mean", "", "", "", "{:.3f} | {:.1f} times".format(*means), "", "")
