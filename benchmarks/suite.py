@@ -1,8 +1,9 @@
 """Untuned Auto models beside default CatBoost on business tables, and on text.
 
 Run `python -m benchmarks.suite DATA_FOLDER`. The folder holds `suite/index.csv`, the tables that it
-lists, and `sms-spam.tsv.gz`. Each table is shuffled, cut to 12,000 rows, and its first two thirds
-train. The error is 1 - AUC for two classes, log loss for more, and RMSE for regression.
+lists, and `sms-spam.tsv.gz`. Each table loses its repeated rows, is shuffled and cut to 12,000
+rows, and its first two thirds train. The error is 1 - AUC for two classes, log loss for more, and
+RMSE for regression.
 
 Choose defaults with `--validation`, which never reads the test rows.
 """
@@ -75,6 +76,7 @@ def split(folder, name, seed, validation=False):
 
 
 def cut(frame, task, seed, validation=False, most=MOST_ROWS):
+    frame = frame.drop_duplicates()  # A copy on each side of the split would reward memory.
     frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))[:most]]
     X = frame.reset_index(drop=True)
     y, end = X.pop("target"), 2 * len(X) // 3

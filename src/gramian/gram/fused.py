@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from gramian.compiler.arrays import FEW_VECTORS
 from gramian.compiler.llvm.block_steps import MANY
 from gramian.compiler.llvm.programs import Derivatives, Values, address
 from gramian.compiler.llvm.tape import HEIGHT, WIDTH, Job
+from gramian.compiler.loops import aligned
 from gramian.compiler.spans import spans
 from gramian.gram.base import EVERY, Selection
 from gramian.kernels.fusion import Fusion
@@ -22,7 +23,7 @@ from gramian.runtime import Arrays, Floats, Indices, Runtime
 _SHORTEST_JOB, _LONGEST_JOB = 2e5, 3e6
 # A job is at least one panel, which a kernel of thousands of terms makes slow.
 _LONGEST_PANEL = 1e8
-_JOBS_FOR_THREAD = 4
+_FEWEST_JOBS = 8
 # A job's rows pass each of its panels: they should repay its packing, yet stay in the cache.
 _FEWEST_ROWS, _MOST_ROWS, _ROW_BYTES = 40 * HEIGHT, 160 * HEIGHT, 2**19
 # Fewer rows at a time leave more columns of sparse coefficients empty.
@@ -82,37 +83,69 @@ class Fused(NamedTuple):
         (r, c), rows, columns = place, address(self.rows), address(self.columns)
         return Job(rows, r.start, r.stop, columns, c.start, c.stop, half, **more)
 
-    def _places(self, half: bool, height: int, cost: float, threads: int) -> list[Place]:
+    def _places(self, half: bool, height: int, cost: float, time: float) -> list[Place]:
+        """Those that cover the matrix, and take about so many nanoseconds each."""
         rows, columns = len(self.rows), len(self.columns)
-        share = rows * columns * cost / (1 + half) / (_JOBS_FOR_THREAD * threads)
-        time = min(_LONGEST_JOB, max(_SHORTEST_JOB, share)) if threads > 1 else _LONGEST_JOB
         usual = min(height, rows // 2 if half else rows)
-        panels = max(1, int(time / (WIDTH * max(1, usual) * cost)))
-        # In half a matrix the last columns are the longest, and are best begun first.
-        runs = spans(columns, panels * WIDTH)[:: -1 if half else 1]
+        runs = spans(columns, WIDTH * max(1, int(time / (WIDTH * max(1, usual) * cost))))
         return [(r, c) for r in spans(rows, height) for c in runs if not half or r.start < c.stop]
 
-    def _run(self, work: Any, places: list[Place], consume: Any = lambda *_: None) -> None:
-        if len(places) == 1:
-            consume(places[0], work(places[0]))
-        else:
-            self.programs.runtime.run(work, places, consume)
+    def _shared_places(self, half: bool, height: int, cost: float) -> list[Place]:
+        return self._places(half, height, cost, _LONGEST_JOB * self.programs.runtime.free_threads)
 
-    def fill(self, out: Floats, mirrored: bool, threads: int, only: Place | None = None) -> Floats:
+    def _run(
+        self,
+        work: Callable[[Place, Floats, int], None],
+        places: list[Place],
+        cost: float,
+        shape: Callable[[Place], tuple[int, int]] = lambda place: (0, 0),
+        add: Callable[[Place, Floats], None] = lambda place, sums: None,
+    ) -> None:
+        """The threads work on one place at a time, and claim its panels in compiled code.
+
+        That balances even a millisecond's work with one call from each thread. `work` also gets
+        the place's sums, of this `shape`, and the address of its count of claimed panels. With no
+        `cost`, a place has one thread.
+        """
+        runtime, claimed = self.programs.runtime, np.zeros(len(places), np.int64)
+        sums: dict[int, Floats] = {}
+        turns: list[tuple[int, bool]] = []
+        for index, (rows, columns) in enumerate(places):
+            width = _padded(columns)
+            time = (rows.stop - rows.start) * width * cost
+            helpers = min(runtime.free_threads - 1, width // WIDTH - 1, int(time / _SHORTEST_JOB))
+            turns += [(index, False)] * helpers + [(index, True)]
+
+        def take(turn: tuple[int, bool]) -> None:
+            index, (count, length) = turn[0], shape(places[turn[0]])
+            # Two threads' panels must not share a cache line.
+            zeros = aligned(count * length, np.dtype(float)).reshape(count, length)
+            zeros[:] = 0
+            work(places[index], sums.setdefault(index, zeros), address(claimed) + 8 * index)
+
+        def finish(turn: tuple[int, bool], _: None = None) -> None:
+            if turn[1]:
+                add(places[turn[0]], sums.pop(turn[0]))
+
+        if len(turns) > 1:
+            runtime.run(take, turns, finish)
+        elif turns:
+            take(turns[0])
+            finish(turns[0])
+
+    def fill(self, out: Floats, mirrored: bool, only: Place | None = None) -> Floats:
         """Write every entry, or those of one place. Each row of `out` must be contiguous."""
         programs, stride = self.programs, out.strides[0] // out.itemsize
         # A plain store first reads its cache line, and would wait for memory in every short row.
         lined = not (only or (address(out) | out.strides[0]) % 64)
         streams = lined and out.nbytes > _STREAMED_BYTES
 
-        def work(place: Place) -> None:
-            job = self._job(place, mirrored, target=address(out), target_stride=stride)
-            programs.values.store(job, out.dtype, streams)
+        def work(place: Place, _: Floats, claimed: int) -> None:
+            target = {"target": address(out), "target_stride": stride, "claimed": claimed}
+            programs.values.store(self._job(place, mirrored, **target), out.dtype, streams)
 
-        places = (
-            [only] if only else self._places(mirrored, programs.job_rows, programs.cost, threads)
-        )
-        self._run(work, places)
+        places = [only] if only else self._shared_places(mirrored, programs.job_rows, programs.cost)
+        self._run(work, places, programs.cost)
         return out
 
     def matmul(self, V: Any, symmetric: bool) -> Floats:
@@ -153,51 +186,52 @@ class Fused(NamedTuple):
         vectors = np.zeros((count, length + WIDTH))
         vectors[:, :length] = matrix.T
 
-        def work(place: Place) -> tuple[Floats, Floats]:
-            rows, columns = place
-            height, width = (rows.stop - rows.start) * half, columns.stop - columns.start
-            sums = np.zeros((count, height + width + WIDTH))
-            start, stride = address(sums), sums.shape[1]
-            across, target = start - 8 * rows.start, start + 8 * (height - columns.start)
+        def shape(place: Place) -> tuple[int, int]:
+            return count, _padded(place[1]) + _padded(place[0]) * half
+
+        def work(place: Place, sums: Floats, claimed: int) -> None:
+            (rows, columns), start = place, address(sums)
+            target = {"target": start - 8 * columns.start, "target_stride": sums.shape[1]}
             source = {"source": address(vectors), "source_stride": length + WIDTH, "count": count}
-            values.times(
-                self._job(place, half, target=target, target_stride=stride, across=across, **source)
-            )
-            return sums[:, :height], sums[:, height : height + width]
+            across = start + 8 * (_padded(columns) - rows.start)
+            values.times(self._job(place, half, across=across, claimed=claimed, **source, **target))
 
-        def add(place: Place, sums: tuple[Floats, Floats]) -> None:
-            out[:, place[1]] += sums[1]
+        def add(place: Place, sums: Floats) -> None:
+            rows, columns = place
+            out[:, columns] += sums[:, : columns.stop - columns.start]
             if half:
-                out[:, place[0]] += sums[0]
+                out[:, rows] += sums[:, _padded(columns) :][:, : rows.stop - rows.start]
 
-        # Sums across depend on where jobs end, so those must not depend on the threads.
-        threads = 2 if half else programs.runtime.threads
-        places = list(only) or self._places(half, programs.job_rows, programs.cost, threads)
-        self._run(work, places, add)
+        height, cost = programs.job_rows, programs.cost
+        if half:  # Sums across depend on where places end, so those must not depend on the threads.
+            time = min(_LONGEST_JOB, max(_SHORTEST_JOB, length**2 * cost / (2 * _FEWEST_JOBS)))
+            self._run(work, self._places(True, height, cost, time), 0, shape, add)
+        else:
+            self._run(work, list(only) or self._shared_places(False, height, cost), cost, shape, add)
 
     def _add_many(self, values: Values, matrix: Any, out: Floats) -> None:
         programs, dtype = self.programs, self.programs.arrays.dtype
         height = _SPARSE_ROWS if sp.issparse(matrix) else programs.job_rows
         operands = {r.start: _operand(matrix[r], dtype) for r in spans(len(self.rows), height)}
 
-        def work(place: Place) -> Floats:
+        def shape(place: Place) -> tuple[int, int]:
+            return operands[place[0].start][2].shape[1], _padded(place[1])
+
+        def work(place: Place, sums: Floats, claimed: int) -> None:
             rows, columns = place
             _, count, vectors = operands[rows.start]
-            width, stride = columns.stop - columns.start, vectors.shape[1]
-            sums = np.zeros((stride, width + WIDTH))
-            source = address(vectors) - rows.start * stride * dtype.itemsize
-            target = {"target": address(sums) - 8 * columns.start, "target_stride": width + WIDTH}
-            values.times_many(
-                self._job(place, False, source=source, source_stride=stride, count=count, **target)
-            )
-            return sums[:count, :width]
+            first = address(vectors) - rows.start * len(sums) * dtype.itemsize
+            source = {"source": first, "source_stride": len(sums), "count": count}
+            target = {"target": address(sums) - 8 * columns.start, "target_stride": sums.shape[1]}
+            values.times_many(self._job(place, False, claimed=claimed, **source, **target))
 
         def add(place: Place, sums: Floats) -> None:
-            out[operands[place[0].start][0], place[1]] += sums
+            (live, count, _), columns = operands[place[0].start], place[1]
+            out[live, columns] += sums[:count, : columns.stop - columns.start]
 
         most = max((count for _, count, _ in operands.values()), default=0)
         cost = programs.cost + 0.004 * dtype.itemsize * most
-        self._run(work, self._places(False, height, cost, programs.runtime.threads), add)
+        self._run(work, self._shared_places(False, height, cost), cost, shape, add)
 
     def gradient(self, W: Floats, symmetric: bool) -> list[Any]:
         """sum(W * dK/dp) for each parameter p."""
@@ -225,6 +259,11 @@ class Fused(NamedTuple):
             (r, c) for r in row_spans for c in column_spans if not symmetric or r.start < c.stop
         ]
         return list(programs.runtime.total(work, places))
+
+
+def _padded(span: slice) -> int:
+    """Its length, in whole panels."""
+    return int(span.stop - span.start + WIDTH - 1) & -WIDTH
 
 
 def _operand(part: Any, dtype: np.dtype[Any]) -> tuple[Any, int, Floats]:

@@ -134,7 +134,7 @@ class KernelGram(Gram):
         if not self._compiled:
             return self.kernel._tile(*self._points(rows, cols), self.arrays)
         part = self._compiled.take(rows, cols)
-        tile = part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False, 1)
+        tile = part.fill(self.arrays.empty(len(part.rows), len(part.columns)), False)
         for summand in self._rest:
             a, b = part_at(self._rows, summand.path), part_at(self._cols, summand.path)
             tile += summand.kernel._tile(a[part.rows], b[part.columns], self.arrays)
@@ -146,18 +146,18 @@ class KernelGram(Gram):
         part = self._fused.take(rows, slice(0, self.shape[1]))
         if len(spent) < len(part.rows):
             return super().strip(rows)
-        return part.fill(spent[: len(part.rows)], False, 1)
+        return part.fill(spent[: len(part.rows)], False)
 
     def _fill(self, out: Floats) -> None:
         if not self._fused:
             return super()._fill(out)
-        self._fused.fill(out, self.symmetric, self.runtime.threads)
+        self._fused.fill(out, self.symmetric)
         return None
 
     def _fill_corners(self, out: Floats, split: int) -> None:
         if not self._fused:
             return super()._fill_corners(out, split)
-        self._fused.fill(out, True, 1, (slice(0, split), slice(split, len(out))))
+        self._fused.fill(out, True, (slice(0, split), slice(split, len(out))))
         return None
 
     def matmul(self, V: Any) -> Floats:

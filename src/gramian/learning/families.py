@@ -75,7 +75,7 @@ class KernelFamily:
         if together:
             slots = np.concatenate([self._slots[place] for place in together]).tolist()
             fused = rescaled(self._prepared(None, single), (values[at] for at in slots), batch)
-            fused.fill(matrix, True, self.runtime.threads)
+            fused.fill(matrix, True)
             pulls.append((slots, lambda W: fused.gradient(W, True)))
         else:
             matrix[:] = 0

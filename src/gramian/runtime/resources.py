@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 from gramian.compiler.arrays import Arrays, Floats
 from gramian.compiler.plain_arrays import host_arrays
 from gramian.runtime.memory import default_budget, format_size, parse_size
-from gramian.runtime.threads import allowed_threads, interruptibly, run_in_order, serial_blas
+from gramian.runtime.threads import allowed_threads, in_job, interruptibly, run_in_order, serial_blas
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -105,6 +105,11 @@ class Runtime:
         from gramian.compiler.torch_arrays import TorchArrays
 
         return TorchArrays(self.device, single, self.memory)
+
+    @property
+    def free_threads(self) -> int:
+        """How many a call from here would get."""
+        return 1 if in_job() else self.threads
 
     def run(
         self,

@@ -181,6 +181,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)
 
 
+def in_job() -> bool:
+    return getattr(_local, "in_job", False)
+
+
 def run_in_order(
     work: Callable[[Job], Result],
     jobs: Sequence[Job],
@@ -192,7 +196,7 @@ def run_in_order(
     The fixed order makes sums repeat exactly. The caller takes jobs too, so a busy pool delays
     nothing and cannot deadlock. Calls from inside a job run serially.
     """
-    if threads == 1 or len(jobs) < 2 or getattr(_local, "in_job", False):
+    if threads == 1 or len(jobs) < 2 or in_job():
         for job in jobs:
             consume(job, work(job))
         return

@@ -186,6 +186,10 @@ class Pointer:
         pair = code.emit(INDEX, f"cmpxchg i64* {self.name}, {values} acq_rel acquire")
         return code.emit(INDEX, f"extractvalue {{i64, i1}} {pair.name}, 0")
 
+    def claim(self) -> Operand:
+        """The whole number here, which goes up by 1 in the same instant."""
+        return self.code.emit(INDEX, f"atomicrmw add i64* {self.name}, i64 1 monotonic")
+
     def increase(self, offset: Any, value: Operand) -> None:
         self[offset] = self.vector(offset, value.type.lanes) + value.to(self.element)
 

@@ -31,6 +31,7 @@ class Job(NamedTuple):
         source: What the steps read, and `target` what they write, both by position.
         across: Where a product of a symmetric matrix puts the sums along rows.
         count: The number of vectors in a product.
+        claimed: The count of panels that have been begun, if several threads share the job.
     """
 
     rows: Any
@@ -47,6 +48,7 @@ class Job(NamedTuple):
     target_stride: Any = 0
     across: Any = 0
     count: Any = 0
+    claimed: Any = 0
 
 
 class Block(NamedTuple):
@@ -138,14 +140,21 @@ def _play(machine: Machine) -> str:
             failed.value |= code.call(head[0], place.value + 16, job_address, block.address())
             place.value += head[1]
 
-    restore = _flush_subnormals(code)
-    with code.loop(job.left, job.right, WIDTH) as column:
+    restore, alone = _flush_subnormals(code), code.room("i64", 1)
+    alone[0] = 0
+    claimed = job.claimed.differs(0).choose(job.claimed, alone.address()).pointer("i64")
+    # In half a matrix the last columns are the longest, and are best begun first.
+    last = job.left + ((job.right - job.left - 1) & -WIDTH)
+    unclaimed = Variable(last - claimed.claim() * WIDTH)
+    with code.repeat(lambda: unclaimed.value > job.left - 1):
+        column = unclaimed.value
         enter(3, column, job.right, job.columns, WIDTH)
         play(panel_steps, panel_length)
         bottom = job.half.differs(0).choose(job.bottom.at_most(column + WIDTH), job.bottom)
         with code.loop(job.top, bottom, HEIGHT) as row:
             enter(0, row, bottom, job.rows, HEIGHT)
             play(block_steps, block_length)
+        unclaimed.value = last - claimed.claim() * WIDTH
     restore()
     code.lines.append("fence seq_cst")  # Streamed stores are in no order until here.
     return code.returning(failed.value)
