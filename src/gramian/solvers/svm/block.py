@@ -21,6 +21,8 @@ from gramian.solvers.svm.selection import State, extra_gains
 LARGEST_BLOCK = 2048
 # Each group of a copied block is padded to whole turns of a pass, which are up to 32 places wide.
 PADDING = 32
+ROOM = 2 * LARGEST_BLOCK + 3 * PADDING
+RISE, FALL = range(2)
 # The gain in a direction that a bound forbids. Infinity would have no bits to spare for a place.
 _BLOCKED = -1e30
 # The matrix's columns are read in stretches of so many.
@@ -30,19 +32,20 @@ _STRETCH = 16
 @functools.cache
 def _block_type(real: np.dtype[Any]) -> np.dtype[Any]:
     """Its slopes are centred and in units of the gap, so that float32 suffices."""
-    room = 2 * LARGEST_BLOCK + 3 * PADDING
     fields = [
-        ("negative_gradient", real, room),
-        ("extra_rise", real, room),
-        ("extra_fall", real, room),
-        ("squares", real, room),  # The diagonal of the matrix.
-        ("members", np.int64, room),  # Each place's variable,
-        ("rows", np.int64, room),  # its row of the matrix,
-        ("row_at", np.int64, room),  # where that row starts among the entries, or -1,
-        ("before", np.float64, room),  # its coefficient before the round,
-        ("shift", np.float64, room),  # and the part of its slope that is kept with the extras.
+        ("negative_gradient", real, ROOM),
+        ("extra", real, 2 * ROOM),  # As of `extra_gains`: for rising, and then for falling.
+        ("squares", real, ROOM),  # The diagonal of the matrix.
+        ("members", np.int64, ROOM),  # Each place's variable,
+        ("rows", np.int64, ROOM),  # its row of the matrix,
+        ("row_at", np.int64, ROOM),  # where that row starts among the entries, or -1,
+        ("before", np.float64, ROOM),  # its coefficient before the round,
+        ("shift", np.float64, ROOM),  # and the part of its slope that is kept with the extras.
         ("edges", np.int64, 3),  # Where each group starts, and where the last ends.
+        ("anchors", np.int64, 2),  # For each group, the place that seeks a partner,
+        ("ways", np.int64, 2),  # and whether it would rise or fall.
         ("width", np.int64),
+        ("moved", np.int64),
         ("copied", np.int64),
         ("run_count", np.int64),
         ("unit", np.float64),
@@ -106,15 +109,20 @@ def load(block: Any, state: State, stored: Stored, gap: float) -> None:
             block.negative_gradient[place] = (slope - block.shift[place]) * block.per_unit
             note_bounds(block, state, place)
         for place in range(count, width):
-            block.extra_rise[place] = block.extra_fall[place] = _BLOCKED
+            block.extra[place] = block.extra[ROOM + place] = _BLOCKED
             block.before[place] = math.nan
     block.width, block.copied = width, 0
 
 
 def note_bounds(block: Any, state: State, place: int) -> None:
     rise, fall = extra_gains(state, block.members[place])
-    block.extra_rise[place] = max((rise + block.shift[place]) * block.per_unit, _BLOCKED)
-    block.extra_fall[place] = max((fall - block.shift[place]) * block.per_unit, _BLOCKED)
+    block.extra[place] = max((rise + block.shift[place]) * block.per_unit, _BLOCKED)
+    block.extra[ROOM + place] = max((fall - block.shift[place]) * block.per_unit, _BLOCKED)
+
+
+def gain(block: Any, place: int, way: int, slope: Any) -> Any:
+    """How fast the objective falls as the place moves this way."""
+    return (1 - 2 * way) * slope + block.extra[way * ROOM + place]
 
 
 def row_at(block: Any, stored: Stored, place: int) -> Any:

@@ -1,4 +1,4 @@
-"""The three passes over a block that SMO spends its time in, and how two threads share them.
+"""The two passes over a block that SMO spends its time in, and how two threads share them.
 
 A wide pass waits for memory, which two cores read twice as fast. It lasts microseconds, far too
 short for the thread pool, so a helper watches a post and takes the second half of what appears
@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from gramian.compiler.loops import aligned, compiled, exchange, peek, simd
-from gramian.solvers.svm.block import PADDING, Stored
+from gramian.solvers.svm.block import PADDING, ROOM, Stored
 
-STEEPEST, PARTNER, UPDATE = range(3)
+SELECT, UPDATE = range(2)
 # A narrower pass would not repay the hand-over.
-SHARED_WIDTH = 1200
+SHARED_WIDTH = 1600
 # The negative gradient is updated from so many rows at once.
 ROWS = 8
 _REGISTERS = 4
@@ -32,12 +32,10 @@ _POST = np.dtype(
         np.record,
         [
             ("status", np.int64, 1),
-            ("at_i", np.int64),
-            ("at_j", np.int64),
             ("step", np.float64),
-            ("violation", np.float64),
-            ("score", np.int32),
-            *[(name, np.int32) for name in ("kind", "start", "stop", "i", "moved")],
+            ("top", np.float64),
+            *[(name, np.int32) for name in ("kind", "start", "stop", "partner", "steepest")],
+            *[(name, np.int32) for name in ("at_i", "at_j", "at_anchor", "anchor", "way")],
         ],
     )
 )
@@ -51,21 +49,21 @@ def new_post(is_open: bool) -> Any:
 
 
 def run(post: Any, stored: Stored, kind: int, start: int, stop: int) -> tuple[Any, Any]:
-    """A pass over these places. It gives the best of them, and the largest gain of any."""
+    """A pass over these places. It gives the anchor's best partner, and the steepest like it."""
     middle = stop
     if stop - start >= SHARED_WIDTH and post.status[0] != _CLOSED:
         middle = start + ((stop - start) >> 1 & -PADDING)
         post.kind, post.start, post.stop = kind, middle, stop
         exchange(post.status, _IDLE, _POSTED)
-    best, violation, first, last = np.int32(-1 << 31), 0.0, start, middle
+    partner, steepest, first, last = np.int32(-1 << 31), np.int32(-1 << 31), start, middle
     while first < stop:
-        score, gain = _part(post, stored, kind, first, last)
-        best, violation, first, last = max(best, score), max(violation, gain), last, stop
+        own = _part(post, stored, kind, first, last)
+        partner, steepest, first, last = max(partner, own[0]), max(steepest, own[1]), last, stop
         if _is_helped(post, first < stop):
-            best, violation, first = max(best, post.score), max(violation, post.violation), stop
-    if kind == STEEPEST:
-        best = _in_order(best)
-    return min(best & _PLACE, stop - 1), violation  # Even a matrix with NaN leaves memory whole.
+            partner, steepest = max(partner, post.partner), max(steepest, post.steepest)
+            first = stop
+    # Even a matrix with NaN leaves memory whole.
+    return min(partner & _PLACE, stop - 1), min(_in_order(steepest) & _PLACE, stop - 1)
 
 
 def _is_helped(post: Any, posted: bool) -> Any:
@@ -89,7 +87,7 @@ def assist(posts: Any, stored: Stored) -> None:
             break
         if status == _POSTED:  # noqa: SIM102  # Compiled code would evaluate both.
             if exchange(post.status, _POSTED, _TAKEN) == _POSTED:
-                post.score, post.violation = _part(post, stored, post.kind, post.start, post.stop)
+                post.partner, post.steepest = _part(post, stored, post.kind, post.start, post.stop)
                 looks = 0
                 exchange(post.status, _TAKEN, _DONE)
 
@@ -99,24 +97,33 @@ def close(post: Any) -> None:
 
 
 def _part(post: Any, stored: Stored, kind: int, start: int, stop: int) -> tuple[Any, Any]:
-    block, row_i, score, gain = stored.blocks[0], stored.entries[post.at_i :], np.int32(0), 0.0
-    if kind == STEEPEST:
-        step = block.squares.dtype.type(post.step)
-        score = _steepest(block, start, stop, step, row_i, stored.entries[post.at_j :])
-    elif kind == PARTNER:
-        score, gain = _best_partner(block, start, stop, post.i, row_i)
+    block, partner, steepest = stored.blocks[0], np.int32(0), np.int32(0)
+    if kind == SELECT:
+        partner, steepest = _select(block, post, stored.entries, start, stop)
     else:
-        _add_rows(block, stored, start, stop, post.moved)
-    return score, gain
+        _add_rows(block, stored, start, stop)
+    return partner, steepest
 
 
-def _steepest(block: Any, start: int, stop: int, step: Any, row_i: Any, row_j: Any) -> Any:
-    """Apply the last step to the negative gradient, and score the place that should rise."""
-    slopes, best = block.negative_gradient, np.float32(-3e38)
+def _select(block: Any, post: Any, entries: Any, start: int, stop: int) -> tuple[Any, Any]:
+    """Apply the last step to the negative gradient, and score the places that may move this `way`.
+
+    One score is for what a place gains together with the anchor, the other for its own slope.
+    """
+    real, slopes = block.squares.dtype.type, block.negative_gradient
+    row_i, row_j = entries[np.int64(post.at_i) :], entries[np.int64(post.at_j) :]
+    row, extra = entries[np.int64(post.at_anchor) :], block.extra[np.int64(post.way) * ROOM :]
+    step, top, sign = real(post.step), real(post.top), real(1 - 2 * post.way)
+    own, least = block.squares[post.anchor], block.least_curvature
+    partner, steepest = np.int32(-1 << 31), np.float32(-3e38)
     for k in simd(start, stop, _REGISTERS):
         slope = slopes[k] = slopes[k] - step * (row_i[k] - row_j[k])
-        best = max(best, _with_place(_bits(slope + block.extra_rise[k]), k).view(np.float32))
-    return _in_order(best.view(np.int32))
+        gain = sign * slope + extra[k]
+        steepest = max(steepest, _with_place(_bits(gain), k).view(np.float32))
+        curvature = max(own + block.squares[k] - 2 * row[k], least)
+        # A float's bits are nearly its logarithm, so this ranks (top + gain)^2 / curvature.
+        partner = max(partner, _with_place(_bits(max(top + gain, 0)) - (_bits(curvature) >> 1), k))
+    return partner, _in_order(steepest.view(np.int32))
 
 
 def _in_order(bits: Any) -> Any:
@@ -124,25 +131,12 @@ def _in_order(bits: Any) -> Any:
     return bits if bits >= 0 else bits ^ 0x7FFFFFFF
 
 
-def _best_partner(block: Any, start: int, stop: int, i: int, row_i: Any) -> tuple[Any, Any]:
-    """Score the place whose fall lowers the objective most as i rises. Also the largest gain."""
-    top, own = block.negative_gradient[i] + block.extra_rise[i], block.squares[i]
-    least, violation, best = block.least_curvature, block.squares.dtype.type(0), np.int32(-1 << 31)
-    for k in simd(start, stop, _REGISTERS):
-        gain = top - block.negative_gradient[k] + block.extra_fall[k]
-        curvature = max(own + block.squares[k] - 2 * row_i[k], least)
-        violation = max(violation, gain)
-        # A float's bits are nearly its logarithm, so this ranks gain^2 / curvature.
-        best = max(best, _with_place(_bits(max(gain, 0)) - (_bits(curvature) >> 1), k))
-    return best, violation
-
-
-def _add_rows(block: Any, stored: Stored, start: int, stop: int, moved: int) -> None:
+def _add_rows(block: Any, stored: Stored, start: int, stop: int) -> None:
     """These columns of `totals` become the sum of the first `rows`, each times its `before`."""
     rows, changes, totals, runs = block.rows, block.before, stored.totals, stored.runs
     for k in simd(start, stop):
         totals[k] = 0
-    for first in range(0, moved, ROWS):
+    for first in range(0, block.moved, ROWS):
         for at in range(block.run_count):
             for k in simd(max(start, runs[at, 0]), min(stop, runs[at, 1]), 2):
                 total = totals[k]

@@ -34,6 +34,8 @@ COSTLY = 5.0
 # Rounding in float32 is measured on so many rows, and accepted up to this share of the tolerance.
 _ROWS_CHECKED = 64
 ROUNDING_SHARE = 0.25
+# The gradient's rounding is first measured within so many tolerances of the optimum.
+_NEAR = 30
 # The entries' errors add up like a random walk. It is taken to stay within so many times the length
 # that it would have if each were the largest seen.
 _COHERENCE = 3
@@ -111,6 +113,7 @@ class WorkingSetSolver:
         self._max_steps = stop.max_steps or max(5_000_000, 1000 * program.size)
         self._stop, self._target, self._first_gap = stop, target, 0.0
         self._pages: Any = ()
+        self._refined = False
         program.negative_gradient[:] = self._negative_gradient(gram, EVERY)
 
     def scale(self, factor: float) -> None:
@@ -142,6 +145,8 @@ class WorkingSetSolver:
             if self.rounding > ROUNDING_SHARE * tol:
                 self._use_double()
                 return self.run(tol)
+            if self._refined:
+                self.rounding = math.inf
         if program.gap <= tol and program.size <= _TINY:
             steps = self.steps
             # A gap within the gradient's own rounding would cost a whole round for each step.
@@ -160,6 +165,14 @@ class WorkingSetSolver:
     def _use_double(self) -> None:
         self.gram = stored_if_small(self.gram.in_double())
         self.program.negative_gradient[:] = self._negative_gradient(self.gram, EVERY)
+
+    def _refine(self, tol: float) -> None:
+        """Clear the gradient of rounding. The changes still to come are small, and add little."""
+        if self._rounding(tol) > ROUNDING_SHARE * tol:
+            self.program.negative_gradient[:] = self._negative_gradient(
+                self.gram.in_double(), EVERY
+            )
+            self._refined = True
 
     def _rounding(self, tol: float) -> float:
         coef = self.program.coef
@@ -205,8 +218,13 @@ class WorkingSetSolver:
             return part
 
         recent = np.flatnonzero(program.is_free()) if self.steps else np.empty(0, np.intp)
+        checked = not gram.arrays.single
         while (gap := program.survey()) > tol and steps_before < self.steps < self._max_steps:
             first = not self.steps
+            if program is self.program and not (first or checked) and gap < _NEAR * tol:
+                checked = True
+                self._refine(tol)
+                gap = program.survey()
             if reporting and not first:
                 self._note(gap, tol)
             steps_before = self.steps

@@ -2,8 +2,9 @@
 
 The method is Platt's, "Fast training of support vector machines using sequential minimal
 optimization" (1999). Pairs are chosen as in Fan, Chen and Lin, "Working set selection using second
-order information for training support vector machines" (2005): the steepest variable rises, and
-the one falls with which it gains most.
+order information for training support vector machines" (2005): the steepest variable, the
+anchor, moves against the partner with which it gains most. Here the anchors rise and fall in turn,
+and each is the steepest before the last step, so that one pass finds a partner and the next anchor.
 
 A round lays out a working set as a block, moves pairs of its variables in the matrix's precision,
 and then brings the negative gradient of all variables up to date in float64.
@@ -13,10 +14,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from gramian.compiler.loops import compiled, simd
-from gramian.solvers.svm.block import Stored, find_runs, load, note_bounds, row_at
+from gramian.solvers.svm.block import FALL, RISE, Stored, find_runs, gain, load, note_bounds, row_at
 from gramian.solvers.svm.momentum import History, push, steps_to_push
-from gramian.solvers.svm.passes import PARTNER, ROWS, STEEPEST, UPDATE, close, run
+from gramian.solvers.svm.passes import ROWS, SELECT, UPDATE, close, run
 from gramian.solvers.svm.selection import State, mark_working_set, survey
 
 # Entries that one call may visit, so that it returns within a fraction of a second.
@@ -71,36 +74,45 @@ def descend(
 
 def _move_pairs(state: State, stored: Stored, post: Any, aim: float, max_steps: int) -> int:
     """Until no pair of one group gains more than `aim`. The groups take turns."""
-    block, steps, settled, g = stored.blocks[0], 0, 0, 0
+    block, steps, idle, g = stored.blocks[0], 0, 0, 0
+    slopes, entries, groups = block.negative_gradient, stored.entries, len(state.groups)
+    for own in range(groups):
+        block.anchors[own], block.ways[own] = block.edges[own], RISE
     # The post holds the last step, which the next pass applies to the gradient on its way.
     post.step = 0
     post.at_i = post.at_j = row_at(block, stored, 0)
-    while settled < len(state.groups) and steps < max_steps and steps * block.width < _VISITS:
+    # After one idle turn a group's anchor is its steepest place, so a second shows that it is done.
+    while idle < 2 * groups and steps < max_steps and steps * block.width < _VISITS:
         start, stop = block.edges[g], block.edges[g + 1]
-        settled, g = settled + 1, g + 1 if g + 1 < len(state.groups) else 0
+        idle += 1
         if start < stop:
             _apply_to_other_group(block, stored, post, start, stop)
-            i = run(post, stored, STEEPEST, start, stop)[0]
-            post.step, post.i, post.at_i = 0, i, row_at(block, stored, i)
-            j, violation = run(post, stored, PARTNER, start, stop)
-            if violation > aim:
-                post.at_j = row_at(block, stored, j)
+            anchor, way = block.anchors[g], block.ways[g]
+            pending = post.step * (entries[post.at_i + anchor] - entries[post.at_j + anchor])
+            post.top = gain(block, anchor, way, slopes[anchor] - pending)
+            post.anchor, post.at_anchor, post.way = anchor, row_at(block, stored, anchor), 1 - way
+            partner, steepest = run(post, stored, SELECT, start, stop)
+            block.anchors[g], block.ways[g], post.step = steepest, 1 - way, 0
+            if post.top + gain(block, steepest, 1 - way, slopes[steepest]) > aim:
+                i, j = anchor if way == RISE else partner, partner if way == RISE else anchor
+                post.at_i, post.at_j = row_at(block, stored, i), row_at(block, stored, j)
                 stretch = 1.0 if steps < _EXACT_STEPS else _OVERSHOOT
-                post.step = _move(block, state, i, j, stored.entries[post.at_i + j], stretch)
-                steps, settled = steps + 1, 0
+                post.step = _move(block, state, i, j, entries[post.at_anchor + partner], stretch)
+                steps, idle = steps + 1, 0
+        g = g + 1 if g + 1 < groups else 0
     return steps
 
 
 def _move(block: Any, state: State, i: int, j: int, entry: Any, stretch: float) -> Any:
     """Raise i and lower j, and give the step in the block's units."""
     a, b, slopes = block.members[i], block.members[j], block.negative_gradient
-    gain = max(slopes[i] + block.extra_rise[i] - slopes[j] + block.extra_fall[j], 0)
+    both = max(gain(block, i, RISE, slopes[i]) + gain(block, j, FALL, slopes[j]), 0)
     curvature = max(block.squares[i] + block.squares[j] - 2 * entry, block.least_curvature)
     # A coefficient stops at 0 on its way through, since its slope changes there.
     rising, falling = state.coef[a], state.coef[b]
     ceiling = 0 if state.epsilon > 0 and rising < 0 else state.upper[a]
     floor = 0 if state.epsilon > 0 and falling > 0 else state.lower[b]
-    step = min(block.unit * stretch * gain / curvature, ceiling - rising, falling - floor)
+    step = min(block.unit * stretch * both / curvature, ceiling - rising, falling - floor)
     # A coefficient that rounding left beside its bound would pass for free, and pin the bias.
     reach = step + 1e-14 * (abs(rising) + abs(falling) + step)
     state.coef[a] = rising + step if reach < ceiling - rising else ceiling
@@ -111,7 +123,7 @@ def _move(block: Any, state: State, i: int, j: int, entry: Any, stretch: float) 
 
 
 def _apply_to_other_group(block: Any, stored: Stored, post: Any, start: int, stop: int) -> None:
-    row_i, row_j = stored.entries[post.at_i :], stored.entries[post.at_j :]
+    row_i, row_j = stored.entries[np.int64(post.at_i) :], stored.entries[np.int64(post.at_j) :]
     step = block.squares.dtype.type(post.step)
     for k in simd(0 if start > 0 else stop, start if start > 0 else block.width, 2):
         block.negative_gradient[k] -= step * (row_i[k] - row_j[k])
@@ -127,7 +139,7 @@ def _update_gradient(state: State, stored: Stored, post: Any) -> int:
         moved += abs(change) > 0
     for spare in range(moved, moved + ROWS):
         block.rows[spare], block.before[spare] = block.rows[0], 0
-    post.moved = moved
+    block.moved = moved
     run(post, stored, UPDATE, 0, len(stored.matrix))
     for k in range(len(stored.places)):
         state.negative_gradient[k] -= stored.totals[stored.places[k]]

@@ -18,7 +18,7 @@ from gramian.runtime import Floats, Indices
 from gramian.solvers.svm.program import Program
 
 # The share of the gap that a pass leaves: in general, and if one batch holds all that may move.
-_SHARE, _SHARE_AT_ONCE = 0.1, 0.01
+_SHARE, _SHARE_AT_ONCE = 0.1, 0.04
 # A smaller batch would not repay its overhead.
 _FEWEST = 512
 # The variables that make the gap join the first batch, so that every pass moves some.
