@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from gramian.data.table import (
     Table,
     as_frame,
     column_values,
+    holds_plain_numbers,
     find_column,
     no_such_column,
     require_distinct,
@@ -181,9 +183,23 @@ def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Sour
     if len(frame) <= _FEW_ROWS and "time64[ns]" not in str(getattr(X, "schema", "")):
         return _of_cells(np.array([object_array(row) for row in frame.rows()]), found)
 
+    # pandas takes far longer to hand over a column than to copy its numbers, so those come in blocks.
+    dtypes, blocks = X.dtypes.tolist() if is_pandas else None, defaultdict[Any, list[int]](list)
+    for place in found.values():
+        if dtypes and holds_plain_numbers(dtypes[place]):
+            blocks[dtypes[place]].append(place)
+
     def take(part: slice) -> Table:
         piece = frame if len(range(len(frame))[part]) == len(frame) else frame[part]
-        return Table({n: column_values(piece.get_column(labels[j])) for n, j in found.items()})
+        plain: dict[int, NDArray[Any]] = {}
+        for own in blocks.values():
+            plain.update(zip(own, piece.to_native().take(own, axis=1).to_numpy().T, strict=True))
+        return Table(
+            {
+                name: plain[j] if j in plain else column_values(piece.get_column(labels[j]))
+                for name, j in found.items()
+            }
+        )
 
     return len(frame), take
 

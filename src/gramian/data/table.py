@@ -139,6 +139,11 @@ def as_frame(native: Any) -> Any:
     return nw.from_native(native, eager_only=True)
 
 
+def holds_plain_numbers(dtype: Any) -> bool:
+    """Whether a pandas column of this type is a `Table` column as it is."""
+    return isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype == np.float64)
+
+
 def column_values(series: Any) -> NDArray[Any]:
     """A narwhals series as a `Table` column."""
     import narwhals as nw
@@ -146,7 +151,7 @@ def column_values(series: Any) -> NDArray[Any]:
     # The commonest columns of pandas need none of the questions below, which take far longer.
     native = series.to_native()
     own = native.dtype if hasattr(native, "iloc") else None
-    if isinstance(own, np.dtype) and (own.kind in "biu" or own == np.float64):
+    if holds_plain_numbers(own):
         return np.asarray(native.to_numpy())
     if type(own).__name__ == "StringDtype":
         return np.asarray(native.to_numpy(object, copy=True, na_value=None))

@@ -81,8 +81,8 @@ def read_column(y: Any) -> Floats:
 
 def read_labels(y: Any) -> NDArray[Any]:
     labels = _flat(_array(y))
-    if labels.dtype == object and not all(isinstance(label, str) for label in labels):
-        kinds = {type(label) for label in labels}
+    kinds = set(map(type, labels)) if labels.dtype == object else set()
+    if not all(issubclass(kind, str) for kind in kinds):
         if not all(issubclass(kind, int | float | np.number | np.bool) for kind in kinds):
             names = " and ".join(sorted(kind.__name__ for kind in kinds))
             raise ValueError(
@@ -120,7 +120,7 @@ def _refuse_missing(values: NDArray[Any], missing: Any) -> None:
     """Those that NumPy would take for values: NaT is a huge number, and a mask is dropped."""
     if values.dtype.kind in "mM":
         missing = missing | np.isnat(values)
-    elif values.dtype == object:
+    elif values.dtype == object and set(map(type, values.flat)) != {str}:
         found = [not isinstance(v, str) and str(v) in ("NaT", "<NA>") for v in values.flat]
         missing = missing | np.array(found, bool).reshape(values.shape)
     if np.any(missing):

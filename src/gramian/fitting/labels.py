@@ -41,8 +41,10 @@ def classes_of(shards: Shards, row_bytes: int = 8) -> tuple[NDArray[Any], Floats
 
 
 def _label_weights(batch: Batch) -> tuple[NDArray[Any], Floats]:
-    labels, codes = np.unique(batch.targets, return_inverse=True)
-    return labels, np.bincount(codes, batch.weights).astype(np.float64)
+    targets = batch.targets
+    # NumPy sorts objects one comparison at a time, so it gets each only once.
+    labels = np.unique(np.array([*set(targets)], object) if targets.dtype == object else targets)
+    return labels, np.bincount(labels.searchsorted(targets), batch.weights).astype(np.float64)
 
 
 def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:

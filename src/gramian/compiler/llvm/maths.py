@@ -18,6 +18,7 @@ _NEGLIGIBLE = {32: -63, 64: -511}
 _DEGREE = {32: 5, 64: 11}
 _LOGARITHM_TERMS = {32: 5, 64: 11}
 _WAVE_DEGREE = {32: 4, 64: 8}
+_LONGEST_CHAIN = 9
 
 
 def builtin(name: str) -> Callable[[Operand], Operand]:
@@ -30,6 +31,10 @@ def truth(compare: Callable[[Operand, Operand], Operand]) -> Callable[[Operand, 
 
 def _polynomial(coefficients: Sequence[float], x: Operand) -> Operand:
     """Highest power first."""
+    if len(coefficients) > _LONGEST_CHAIN:
+        # Each step waits for the last, so the odd and the even powers go side by side.
+        square, rising = x * x, coefficients[::-1]
+        return _polynomial(rising[1::2][::-1], square) * x + _polynomial(rising[::2][::-1], square)
     value: Any = coefficients[0]
     for coefficient in coefficients[1:]:
         value = x * value + coefficient
