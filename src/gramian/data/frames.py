@@ -24,8 +24,8 @@ from gramian.data.table import (
     Table,
     as_frame,
     column_values,
-    holds_plain_numbers,
     find_column,
+    holds_plain_numbers,
     no_such_column,
     require_distinct,
 )
@@ -183,7 +183,7 @@ def _of_frame(X: Any, places: Callable[[Sequence[Any]], dict[str, int]]) -> Sour
     if len(frame) <= _FEW_ROWS and "time64[ns]" not in str(getattr(X, "schema", "")):
         return _of_cells(np.array([object_array(row) for row in frame.rows()]), found)
 
-    # pandas takes far longer to hand over a column than to copy its numbers, so those come in blocks.
+    # pandas takes longer to hand over a column than to copy its numbers, so those come in blocks.
     dtypes, blocks = X.dtypes.tolist() if is_pandas else None, defaultdict[Any, list[int]](list)
     for place in found.values():
         if dtypes and holds_plain_numbers(dtypes[place]):

@@ -39,6 +39,8 @@ from gramian.solvers.shards import Batch, Shards
 
 # Beyond this many rows, a whole permutation is too dear a way to draw a sample.
 _PERMUTED_ROWS = 2_000_000
+# The bytes of kernel values that a fit on landmarks keeps between its passes over the rows.
+_MOST_KEPT = 4.5e8
 MOST_LANDMARKS = 10**6
 _warning = contextvars.ContextVar("warning", default=True)
 
@@ -202,7 +204,7 @@ class KernelEstimator(BaseEstimator):
         if targets is not None:
             require_length("y", targets.shape[0], size)
         weights = read_weights(sample_weight, size)
-        room = 0 if isinstance(X, np.memmap) else runtime.spare / (4 * size)
+        room = 0 if isinstance(X, np.memmap) else min(runtime.spare / 4, _MOST_KEPT) / size
         batch = Batch(rows, targets, weights, runtime, room)
         kept = None if weights.all() else np.flatnonzero(weights)
         return Shards(batch if kept is None else batch[kept]), kept

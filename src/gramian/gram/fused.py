@@ -207,7 +207,9 @@ class Fused(NamedTuple):
             time = min(_LONGEST_JOB, max(_SHORTEST_JOB, length**2 * cost / (2 * _FEWEST_JOBS)))
             self._run(work, self._places(True, height, cost, time), 0, shape, add)
         else:
-            self._run(work, list(only) or self._shared_places(False, height, cost), cost, shape, add)
+            self._run(
+                work, list(only) or self._shared_places(False, height, cost), cost, shape, add
+            )
 
     def _add_many(self, values: Values, matrix: Any, out: Floats) -> None:
         programs, dtype = self.programs, self.programs.arrays.dtype

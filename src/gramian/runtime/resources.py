@@ -16,7 +16,13 @@ from scipy.linalg import solve_triangular
 from gramian.compiler.arrays import Arrays, Floats
 from gramian.compiler.plain_arrays import host_arrays
 from gramian.runtime.memory import default_budget, format_size, parse_size
-from gramian.runtime.threads import allowed_threads, in_job, interruptibly, run_in_order, serial_blas
+from gramian.runtime.threads import (
+    allowed_threads,
+    in_job,
+    interruptibly,
+    run_in_order,
+    serial_blas,
+)
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian.compiler.spans import spans
+from gramian.gram import Gram
 from gramian.gram.dense import remembering
 from gramian.runtime import Floats, Runtime
 from gramian.solvers.basis import Basis
@@ -106,14 +107,20 @@ class Scatter:
 
 
 def _project_targets(batch: Batch, basis: Basis, single: bool, origin: Floats) -> list[Any]:
-    batch.kept.clear()
     weighted = np.column_stack([batch.weights, batch.weights[:, None] * (_targets(batch) - origin)])
-    values = basis.values(batch.rows, batch.runtime, single)
-    if (room := batch.room - 16 * (*batch.rows.shape, 1)[1]) > 0:
-        values = batch.kept[basis] = remembering(values, room * len(batch))
-    return [batch.weights.sum(), values.rmatmul(weighted)]
+    return [batch.weights.sum(), kept_values(batch, basis, single).rmatmul(weighted)]
 
 
 def _normal(batch: Batch, basis: Basis, single: bool, vectors: Floats) -> list[Floats]:
-    values = batch.kept.get(basis) or basis.values(batch.rows, batch.runtime, single)
-    return [values.normal_matmul(vectors, batch.weights)]
+    return [kept_values(batch, basis, single).normal_matmul(vectors, batch.weights)]
+
+
+def kept_values(batch: Batch, basis: Basis, single: bool = False) -> Gram:
+    """The basis at a piece's rows. As many of its strips as there is room for are computed once."""
+    room = batch.room - 16 * (*batch.rows.shape, 1)[1]
+    if room <= 0 or basis.landmarks is None:
+        return basis.values(batch.rows, batch.runtime, single)
+    columns, kept = basis.columns(batch.runtime, single), batch.kept
+    if kept.values is None or kept.values[0] is not columns:
+        kept.values = columns, remembering(columns.beside(batch.rows), room * len(batch))
+    return kept.values[1]

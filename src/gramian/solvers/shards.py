@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from gramian.compiler.spans import spans
@@ -23,11 +23,24 @@ _CELLS = 2**19
 
 
 @dataclass
+class Kept:
+    """What steps keep of some rows from one pass to the next, whatever their targets and weights.
+
+    Attributes:
+        values: A basis's prepared landmarks, and their kernel values at these rows.
+    """
+
+    rows: Any = None
+    pieces: list[Kept] = field(default_factory=list)
+    values: tuple[Gram, Gram] | None = None
+
+
+@dataclass
 class Batch:
     """Rows with their targets (or their second view, or None) and their positive weights.
 
     Attributes:
-        room: The bytes for each row that steps may keep in `kept` from one pass to the next.
+        room: The bytes for each row that steps may keep in `kept`.
     """
 
     rows: Rows
@@ -35,21 +48,35 @@ class Batch:
     weights: Floats
     runtime: Runtime
     room: float = 0.0
-    kept: dict[Any, Gram] = field(default_factory=dict, init=False)
+    kept: Kept = field(default_factory=Kept)
+
+    def __post_init__(self) -> None:
+        if self.kept.rows is not self.rows:
+            self.kept = Kept(self.rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, (self.rows, self.targets, self.weights, self.runtime, self.room)
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def __getitem__(self, chosen: Selection) -> Batch:
+        return self._part(chosen, Kept(self.rows[chosen]))
+
+    def _part(self, chosen: Selection, kept: Kept) -> Batch:
         targets = None if self.targets is None else self.targets[chosen]
-        return replace(self, rows=self.rows[chosen], targets=targets, weights=self.weights[chosen])
+        return Batch(kept.rows, targets, self.weights[chosen], self.runtime, self.room, kept)
 
     @functools.cached_property
     def pieces(self) -> list[Batch]:
         """Their bounds depend on the shape alone, so sums over them repeat exactly."""
         side, width = self.runtime.arrays().tile_side, (*self.rows.shape, 1)[1]
         height = side * max(1, min(_TILES_HIGH, _CELLS // (side * width), len(self) // (8 * side)))
-        return [self[span] for span in spans(len(self), height)]
+        parts = spans(len(self), height)
+        # With no room, even the pieces' rows are not kept: those of a sparse matrix are copies.
+        kept = self.kept.pieces or [Kept(self.rows[span]) for span in parts]
+        self.kept.pieces = kept if self.room else []
+        return list(map(self._part, parts, kept))
 
     def total(self, step: Callable[..., Sequence[Any]], *args: Any) -> list[Any]:
         """The sums, term by term, of what the step returns for each piece."""

@@ -32,7 +32,7 @@ _SOME = 0.01
 # The zeros that are kept for each row above 0, and at least.
 _ZEROS_EACH, _FEWEST_ZEROS = 2, 2000
 # Rare events settle no finer detail than this many rows show, and one landmark for so many events.
-_MOST_LEARNED_FROM, _EVENTS_EACH, _RANKS = 6000, 12, (256, 1024)
+_MOST_LEARNED_FROM, _EVENTS_EACH, _RANKS = 6000, 12, (256, 512)
 # The share of a linear model in the kernel of rare events.
 _LINEAR_SHARE = 0.4
 # Multiples of the learned penalty, which are tried for as long as they help.

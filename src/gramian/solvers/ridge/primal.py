@@ -17,7 +17,7 @@ from gramian.data.rows import Rows
 from gramian.runtime import Floats, Indices
 from gramian.solvers.basis import Basis
 from gramian.solvers.conjugate import conjugate_gradients, share_done
-from gramian.solvers.moments import Moments, Scatter, moments, whitener
+from gramian.solvers.moments import Moments, Scatter, kept_values, moments, whitener
 from gramian.solvers.pivoting import Indefinite
 from gramian.solvers.plan import Plan, precision
 from gramian.solvers.ridge.system import DEFAULTS, Limits, Path, RidgeSystem, Solution, norms
@@ -242,7 +242,7 @@ class PrimalSystem(RidgeSystem):
 
 def values_in(basis: Basis, batch: Batch, coef: Floats) -> Floats:
     def values(piece: Batch) -> Floats:
-        return basis.values(piece.rows, piece.runtime).matmul(coef)
+        return kept_values(piece, basis).matmul_by_strips(coef)
 
     return np.concatenate(batch.runtime.map(values, batch.pieces))
 
