@@ -25,9 +25,12 @@ from estimator_cases import (
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 
 import gramian as gm
+from gramian.estimators import base
 from gramian.estimators.svm import space
+from gramian.gram import dense, fused
 from gramian.kernels import RBF, Laplacian
 from gramian.solvers.ridge import primal
 from gramian.solvers.svm import qp
@@ -288,3 +291,41 @@ def test_no_rank_is_offered_where_the_classes_alone_pass_the_limit():
     model = gm.KernelLogisticRegression(rank=2000, memory_limit="60MB")
     with pytest.raises(MemoryError, match=r"Raise memory_limit\.$"):
         model.fit(cloud(3000)[0], np.arange(3000) % 300)
+
+
+def test_a_hard_svr_clears_its_rounding_and_keeps_float32_tiles(monkeypatch):
+    monkeypatch.setattr(qp, "LARGEST_BLOCK", 512)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 4))
+    y = np.sin(X.sum(axis=1)) + 0.15 * rng.normal(size=len(X))
+    model = gm.SVR(C=300, gamma=0.3).fit(X, y)
+    assert model.plan_.precision == "float32" and not model.function_.single
+    # The optimality conditions, from a matrix in float64: a free row lies on the tube.
+    coef, rows = model.dual_coef_[0], model.support_
+    values = rbf_kernel(X[rows], gamma=0.3) @ coef + model.intercept_
+    off_tube = (y[rows] - values - 0.1 * np.sign(coef))[np.abs(coef) < 300]
+    assert len(off_tube) > 100 and np.ptp(off_tube) < 1.5e-3
+
+
+def test_newton_steps_on_landmarks_compute_kept_values_once(monkeypatch):
+    monkeypatch.setattr(primal, "_QUICK_PRODUCTS", 0)
+    monkeypatch.setattr(dense, "_READ_COST", 0)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 3))
+    y, entries, run = rng.poisson(np.exp(np.sin(X[:, 0]))), [], fused.Fused._run
+
+    def counted(self, *given):
+        entries.append(len(self.rows) * len(self.columns))
+        return run(self, *given)
+
+    def fit():
+        entries.clear()
+        model = gm.KernelTweedieRegressor(power=1, alpha=1e-3, rank=30, random_state=0).fit(X, y)
+        return model.predict(X), sum(entries) / (30 * len(X))
+
+    monkeypatch.setattr(fused.Fused, "_run", counted)
+    kept, few_passes = fit()
+    monkeypatch.setattr(base, "_MOST_KEPT", 0)
+    recomputed, passes = fit()
+    assert_allclose(kept, recomputed, rtol=1e-7)
+    assert few_passes < 3 < 6 < passes

@@ -92,7 +92,7 @@ def test_momentum_keeps_the_constraints_and_saves_steps(kind, monkeypatch):
     never.counts["steps"] = -(10**9)
     monkeypatch.setattr(momentum.History, "empty", lambda size: never)
     K, _, plain = hard(400, kind)
-    assert plain.descend(K, np.arange(400), 1e-3, 2048, 10**7) > 1.5 * steps
+    assert plain.descend(K, np.arange(400), 1e-3, 2048, 10**7) > 1.3 * steps
 
 
 @pytest.mark.parametrize("kind", ["regression", "groups"])

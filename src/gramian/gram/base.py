@@ -155,13 +155,6 @@ class Gram:
         total = self._pull_back(forward, len(vectors))
         return total[0] if V.ndim == 1 else total.T
 
-    def matmul_by_strips(self, V: Floats) -> Floats:
-        """K @ V, from the strips that `rmatmul` and `normal_matmul` use, which may be kept."""
-        vectors = self.arrays.vectors(np.atleast_2d(V.T))
-        parts = [self.arrays.times(self.strip(rows), vectors) for rows in self._strips()]
-        product = np.hstack([self.arrays.get(part) for part in parts])
-        return product[0] if V.ndim == 1 else product.T
-
     def _strips(self) -> list[slice]:
         return spans(self.shape[0], max(128, self.arrays.tile_side**2 // max(1, self.shape[1])))
 

@@ -129,6 +129,15 @@ class RememberingGram(Gram):
                 self._kept[place] = tile
         return tile
 
+    def matmul(self, V: Any) -> Floats:
+        if self.symmetric:
+            return super().matmul(V)
+        # By the same strips as the products with the transpose, which are the ones that are kept.
+        arrays, vectors = self.arrays, self.arrays.vectors(np.atleast_2d(V.T))
+        parts = [arrays.get(arrays.times(self.strip(rows), vectors)) for rows in self._strips()]
+        product = np.hstack(parts)
+        return product[0] if V.ndim == 1 else product.T
+
     def diag(self) -> Floats:
         return self._source.diag()
 

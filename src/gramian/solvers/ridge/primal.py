@@ -242,7 +242,7 @@ class PrimalSystem(RidgeSystem):
 
 def values_in(basis: Basis, batch: Batch, coef: Floats) -> Floats:
     def values(piece: Batch) -> Floats:
-        return kept_values(piece, basis).matmul_by_strips(coef)
+        return kept_values(piece, basis).matmul(coef)
 
     return np.concatenate(batch.runtime.map(values, batch.pieces))
 
