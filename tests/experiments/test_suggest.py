@@ -117,6 +117,15 @@ def test_bad_input_is_named(options, message):
         gm.suggest(**{"X": DONE, "y": laboratory(DONE)} | options)
 
 
+def test_words_that_differ_only_in_letter_case_must_be_declared():
+    X, y = pd.DataFrame({"ligand": ["CO", "Co", "CN", "CO"], "heat": [1.5, 2, 3, 4]}), [1, 2, 3, 4]
+    for bounds in ({}, {"ligand": ["CO", "CN"]}):
+        with pytest.raises(ValueError, match="'ligand' has 'CO' and 'Co'"):
+            gm.suggest(X, y, bounds)
+    assert gm.suggest(X, y, {"ligand": ["CO", "Co"]}).ligand.isin(["CO", "Co"]).all()
+    assert len(gm.suggest(X, y, candidates=X.assign(heat=2.5))) == 1
+
+
 def test_the_command_says_what_it_expects_and_draws_its_report(tmp_path):
     table = DONE.assign(run=range(1, 19), score=laboratory(DONE).where(DONE.index != 4))
     table.replace("KOH", "<b>=KOH").to_csv(data := tmp_path / "runs.csv", index=False)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import numbers
 import reprlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -148,7 +149,24 @@ def read_settings(done: Table, bounds: Any, candidates: Table | None) -> list[Se
             "bound to make it a setting."
         )
         names = [name for name in names if name not in unused]
-    return [_setting(name, [t.column(name) for t in tables], given.get(name)) for name in names]
+    settings = [_setting(n, [t.column(n) for t in tables], given.get(n)) for n in names]
+    for own in settings:
+        if isinstance(own, Choice) and not isinstance(own.reading, Range):
+            _require_one_spelling(own, own.name in given or tables[-1] is candidates)
+    return settings
+
+
+def _require_one_spelling(choice: Choice, declared: bool) -> None:
+    """Letter case may be a slip or, as in CO and Co, a difference. Only the user can tell."""
+    meant, spellings = set(_texts(choice.values)) if declared else set(), defaultdict(list)
+    for level in map(str, cast(Cells, choice.reading)):
+        spellings[fold(level)].append(level)
+    for twins in spellings.values():
+        if len(twins) > 1 and not meant.issuperset(twins):
+            raise ValueError(
+                f"{choice.name!r} has {listed(twins)}. If they are the same, spell them alike. If "
+                "they differ, list each in its bound."
+            )
 
 
 def _names_rows(cells: Cells) -> bool:
@@ -210,9 +228,6 @@ def _choice(name: str, columns: list[Cells], bound: Any, numeric: bool) -> Setti
         raise ValueError(f"{name!r} holds numbers, but its bound is {reprlib.repr(bound)}.")
     values = object_array(cells)
     seen = {text for own in columns for text in _texts(own)}
-    respelled = {fold(text) for text in set(_texts(values)) - seen}
-    if others := sorted(text for text in seen - set(_texts(values)) if fold(text) in respelled):
-        warn(f"{name!r} has {listed(others)}, which its bound spells otherwise. They count as two.")
     levels = np.array(sorted({*seen, *_texts(values)}))
     if len(levels) > MOST_LEVELS:
         raise ValueError(
