@@ -53,6 +53,26 @@ def test_a_noisy_table_needs_no_cells():
     assert not fitted.plan_.cells and "gained nothing" in " ".join(fitted.choices_)
 
 
+@pytest.mark.parametrize(
+    ("worth_exact", "said"), [(1.0, "up to 48 landmarks"), (0.0, "An exact fit")]
+)
+def test_detail_that_cells_miss_gets_a_finer_fit(worth_exact, said, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 4))
+    y = np.sin(X @ [5, -4, 3, 6]) + 0.02 * rng.standard_normal(len(X))
+
+    def fitted():
+        model = gm.AutoRegressor(holdout=0).fit(X[:3000], y[:3000])
+        return model, np.std(model.predict(X[3000:]) - y[3000:])
+
+    _, coarse = fitted()
+    monkeypatch.setattr(cells, "_FINE", cells._FINE._replace(rank=48, cells=600))
+    monkeypatch.setattr(cells, "_WORTH_FINER", 0.015)
+    monkeypatch.setattr(cells, "_WORTH_EXACT", worth_exact)
+    model, error = fitted()
+    assert said in " ".join(model.choices_) and error < 0.9 * coarse
+
+
 def test_it_saves_exports_explains_and_refits(model, tmp_path):
     X, y, _ = shops(3000, 1)
     few, predicted = X[:20], model.predict(X[:20])

@@ -28,7 +28,6 @@ from gramian.auto.sample import (
     encoded,
     exposure_in,
     smallest_digests,
-    total_weight,
 )
 from gramian.auto.selection import cells, landmarks
 from gramian.auto.selection.kernel import without_indicators
@@ -51,6 +50,7 @@ from gramian.learning import diagnose
 from gramian.learning.search import Found
 from gramian.runtime import Floats, Runtime
 from gramian.runtime.arguments import probability
+from gramian.solvers.moments import total_weight
 from gramian.solvers.shards import Batch, Shards
 
 
@@ -297,7 +297,7 @@ class AutoModel(TableModel):
         """Fit `estimator_`, from the function `start`. Return its rows, and its system if any."""
         self.training_digests_ = smallest_digests(cleaned)
         self.encoder_ = ranges.held(self.encoder_, self.kernel_, cleaned)
-        unit = cleaned.total(total_weight)[0] / cleaned.size
+        unit = total_weight(cleaned) / cleaned.size
         # The copy is what travels to a cluster's workers, while this model goes on changing.
         for_solver = copy.copy(self)._for_solver
         shards = cleaned.mapped(encoded, self.encoder_, for_solver, unit)

@@ -143,10 +143,6 @@ def _digests(batch: Batch) -> Hashes:
     return row_digests(batch.rows)[:DIGESTS_KEPT].copy()
 
 
-def total_weight(batch: Batch) -> list[float]:
-    return [batch.weights.sum()]
-
-
 def encoded(
     batch: Batch, encoder: Encoder, for_solver: Callable[[Batch], Batch], unit: float
 ) -> Batch:

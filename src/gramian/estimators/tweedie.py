@@ -18,6 +18,7 @@ from gramian.fitting.least_squares import problem
 from gramian.runtime import Floats
 from gramian.runtime.arguments import real
 from gramian.solvers.losses import Loss, Squared, Tweedie
+from gramian.solvers.moments import total_weight
 from gramian.solvers.newton import BYTES_EACH
 from gramian.solvers.shards import Batch
 
@@ -72,7 +73,7 @@ class KernelTweedieRegressor(RegressorMixin, RidgeModel):
             exposure = read_exposure(exposure, len(y))
             y, sample_weight = y / exposure, read_weights(sample_weight, len(y)) * exposure
         with self._fitting(X, y, sample_weight, inputs.read_column, self.fit_intercept) as training:
-            alpha *= sum(training.shards.each(_total_weight))
+            alpha *= total_weight(training.shards)
             settings = problem(alpha, self.fit_intercept, self.tol, self.max_iter)
             self.function_, plan, _ = minimised(training.mapped(_in_a_column), loss, settings)
             self.n_iter_ = max(1, plan.iterations)
@@ -99,10 +100,6 @@ class KernelTweedieRegressor(RegressorMixin, RidgeModel):
         weights = read_weights(sample_weight, len(y)) * exposure
         rates = self.predict(X)
         return float(d2_tweedie_score(y / exposure, rates, sample_weight=weights, power=self.power))
-
-
-def _total_weight(batch: Batch) -> float:
-    return float(batch.weights.sum())
 
 
 def _in_a_column(batch: Batch) -> Batch:

@@ -44,6 +44,14 @@ def target_mean(shards: Shards) -> Floats:
     return np.asarray(sums / weight)
 
 
+def total_weight(shards: Shards) -> float:
+    return float(sum(shards.each(_weight)))
+
+
+def _weight(batch: Batch) -> float:
+    return float(batch.weights.sum())
+
+
 def _target_sums(batch: Batch) -> list[Any]:
     return [batch.weights.sum(), batch.weights @ _targets(batch)]
 
