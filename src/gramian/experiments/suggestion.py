@@ -141,7 +141,9 @@ def plan(
         allowed = [setting.allows(candidates.columns[setting.name]) for setting in settings]
         if not len(places := np.flatnonzero(np.all(allowed, axis=0))):
             raise ValueError("There is no candidate within the bounds.")
-        candidates = candidates[places]
+        # Of equal candidates the first is taken, and not the one that rounding favours.
+        firsts = np.unique(features(settings, candidates[places]), axis=0, return_index=True)[1]
+        candidates = candidates[places := places[np.sort(firsts)]]
 
     found, running = Suggestion(settings, done, results, done[:0]), np.isnan(results)
     model = found.process(_LikeliestProcess(random_state=0, **resources), 1 if maximize else -1)
