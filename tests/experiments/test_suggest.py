@@ -123,7 +123,7 @@ def test_words_that_differ_only_in_letter_case_must_be_declared():
         with pytest.raises(ValueError, match="'ligand' has 'CO' and 'Co'"):
             gm.suggest(X, y, bounds)
     assert gm.suggest(X, y, {"ligand": ["CO", "Co"]}).ligand.isin(["CO", "Co"]).all()
-    assert len(gm.suggest(X, y, candidates=X.assign(heat=2.5))) == 1
+    assert len(gm.suggest(X, y, {"ligand": ["Co"]}, candidates=X.assign(heat=2.5))) == 1
 
 
 def test_the_command_says_what_it_expects_and_draws_its_report(tmp_path):

@@ -8,7 +8,7 @@ import reprlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,19 +152,21 @@ def read_settings(done: Table, bounds: Any, candidates: Table | None) -> list[Se
     settings = [_setting(n, [t.column(n) for t in tables], given.get(n)) for n in names]
     for own in settings:
         if isinstance(own, Choice) and not isinstance(own.reading, Range):
-            _require_one_spelling(own, own.name in given or tables[-1] is candidates)
+            declared = [own.values] * (own.name in given)
+            declared += [candidates.column(own.name)] if candidates else []
+            _require_one_spelling(own.name, own.reading, {t for c in declared for t in _texts(c)})
     return settings
 
 
-def _require_one_spelling(choice: Choice, declared: bool) -> None:
+def _require_one_spelling(name: str, words: Cells, declared: set[str]) -> None:
     """Letter case may be a slip or, as in CO and Co, a difference. Only the user can tell."""
-    meant, spellings = set(_texts(choice.values)) if declared else set(), defaultdict(list)
-    for level in map(str, cast(Cells, choice.reading)):
+    spellings = defaultdict(list)
+    for level in map(str, words):
         spellings[fold(level)].append(level)
     for twins in spellings.values():
-        if len(twins) > 1 and not meant.issuperset(twins):
+        if len(twins) > 1 and not declared.issuperset(twins):
             raise ValueError(
-                f"{choice.name!r} has {listed(twins)}. If they are the same, spell them alike. If "
+                f"{name!r} has {listed(twins)}. If they are the same, spell them alike. If "
                 "they differ, list each in its bound."
             )
 

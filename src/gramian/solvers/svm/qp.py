@@ -224,7 +224,7 @@ class WorkingSetSolver:
             if program is self.program and not (first or checked) and gap < _NEAR * tol:
                 checked = True
                 self._refine(tol)
-                gap = program.survey()
+                continue
             if reporting and not first:
                 self._note(gap, tol)
             steps_before = self.steps
