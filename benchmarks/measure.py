@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 _WARM_UP_ROWS = 4000
 # A call is repeated up to so many times, until it has taken so many seconds in all.
-_REPEATS, _PATIENCE = 5, 3.0
+_REPEATS, _PATIENCE = 15, 3.0
 
 
 class Result(NamedTuple):

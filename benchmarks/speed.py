@@ -8,10 +8,8 @@ import functools
 import importlib
 import importlib.util
 import itertools
-import multiprocessing
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +29,6 @@ SVM_PEERS = {
     "scikit-learn": ("sklearn.svm", "float64"),
     "intelex float32": ("sklearnex.svm", "float32"),
 }
-
-# Seconds after which `fits` stops scikit-learn, and those that its process needs before a fit.
-_PATIENCE, _START_UP = 110, 6
 
 GRID_CS, GRID_GAMMAS = [0.1, 0.3, 1, 3, 10, 30, 100], [0.1, 0.3, 1, 3]
 
@@ -113,10 +108,12 @@ def _svm_results(report, workload, split, name, settings, peers):
 
 
 def svm(folder, report):
-    over_sklearn, over_fastest, predicting = [], [], []
+    over_sklearn, over_fastest, over_one, predicting = [], [], [], []
     for workload, (name, settings) in SVMS.items():
         split = getattr(workloads, workload)(folder)
         ours, theirs = _svm_results(report, workload, split, name, settings, SVM_PEERS)
+        alone = run(split, model("gramian", name, n_jobs=1, **settings))
+        over_one.append(report.row(workload, "Gramian, one thread", alone).fit / ours.fit)
         reference = theirs["scikit-learn"]
         over_sklearn.append(reference.fit / ours.fit)
         over_fastest.append(min(peer.fit for peer in theirs.values()) / ours.fit)
@@ -126,58 +123,12 @@ def svm(folder, report):
             report.at_least(f"{workload}: share of scikit-learn's predictions", same, 0.998)
             apart = abs(ours.objective / reference.objective - 1)
             report.at_most(f"{workload}: relative difference in dual objective", apart, 1e-4)
-    _fit_targets(report, over_sklearn, over_fastest)
-    mean = statistics.geometric_mean(predicting)
-    report.at_least("SVM predict: times the fastest peer, geometric mean", mean, 2)
-
-
-def _fit_targets(report, over_sklearn, over_fastest):
     mean = statistics.geometric_mean
     report.at_least("SVM fit: times scikit-learn, geometric mean", mean(over_sklearn), 35)
     report.at_least("SVM fit: times the fastest peer, geometric mean", mean(over_fastest), 10)
     report.at_least("SVM fit: times the fastest peer, lowest", min(over_fastest), 6)
-
-
-def _fit_seconds(folder, workload, module, dtype, repeats, **more):
-    """The median time of a fit after a warm-up, and the score on 1,000 test rows."""
-    (name, settings), split = SVMS[workload], getattr(workloads, workload)(folder)
-    X, fitted, times = split.X.astype(dtype), _construct(module, name, settings | more), []
-    fitted.fit(X[:2500], split.y[:2500])
-    while len(times) < repeats and sum(times) < 2:
-        start = time.perf_counter()
-        fitted.fit(X, split.y)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times), fitted.score(split.X_test[:1000], split.y_test[:1000])
-
-
-def fits(folder, report):
-    """Only the fits of `svm`, and on one thread too. scikit-learn's run two at a time.
-
-    A fit that takes too long is stopped and counts with its time so far, which favours the peer.
-    """
-    context, results = multiprocessing.get_context("spawn"), {workload: {} for workload in SVMS}
-    runs = [
-        ("Gramian", 1, "gramian", "float64", 5, {}),
-        ("Gramian, one thread", 1, "gramian", "float64", 5, {"n_jobs": 1}),
-        ("intelex float32", 1, *SVM_PEERS["intelex float32"], 1, {"cache_size": 2000}),
-        ("scikit-learn", 2, *SVM_PEERS["scikit-learn"], 1, {"cache_size": 2000}),
-    ]
-    for library, processes, module, dtype, repeats, more in runs:
-        with context.Pool(processes) as pool:
-            jobs = {
-                name: pool.apply_async(_fit_seconds, (folder, name, module, dtype, repeats), more)
-                for name in sorted(SVMS, key=lambda name: name != "diamonds")
-            }
-            for name, job in jobs.items():
-                # The slowest comes first, and beside it the others have a process of their own.
-                job.wait(_PATIENCE + _START_UP if name == "diamonds" and processes > 1 else None)
-                seconds, score = job.get() if job.ready() else (_PATIENCE, None)
-                results[name][library] = seconds
-                report.brief(name, {library + ", stopped" * (score is None): seconds}, score)
-    ours, one, intelex, sklearn = np.array([list(own.values()) for own in results.values()]).T
-    _fit_targets(report, sklearn / ours, np.minimum(sklearn, intelex) / ours)
-    gain = statistics.geometric_mean(one / ours)
-    report.at_least("SVM fit: two threads against one, geometric mean", gain, 1.6)
+    report.at_least("SVM fit: two threads against one, geometric mean", mean(over_one), 1.6)
+    report.at_least("SVM predict: times the fastest peer, geometric mean", mean(predicting), 2)
 
 
 def sparse(folder, report):
@@ -351,7 +302,7 @@ def draw(headlines, path):
 
 def main():
     usual = [svm, sparse, few_rows, grids, ridge, pca, products, small]
-    slow = [fits, fashion, flights, growth]
+    slow = [fashion, flights, growth]
     parts = usual + slow
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(description=__doc__)

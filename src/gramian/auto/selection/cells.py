@@ -26,6 +26,8 @@ _ROW_SECONDS, _TERMS = 2e-4, 4
 _PILOT_ROWS = 16_000
 # The shares of the error that are worth the finer form's time, and an exact fit's.
 _WORTH_FINER, _WORTH_EXACT = 0.015, 0.03
+# Beyond these rows the finer form takes minutes, and must gain more.
+_QUICK_ROWS = 100_000
 
 _BROAD = Form(RANK, "no cells", 1)
 _LOCAL = Form(RANK, "cells", CELL_ROWS)
@@ -55,12 +57,13 @@ def chosen(task: Task) -> Candidate:
         return broad
     needed = bytes_needed(task.sample.rows.shape, _TERMS, 1, 4 * CELL_ROWS, 4 * RANK)
     afforded = needed <= budget.runtime.spare and budget.solve_seconds > 12 * local.trial.seconds
-    if not afforded or task.gain(local, broad) < _WORTH_FINER:
+    worth = _WORTH_FINER * math.sqrt(max(1, task.sample.total / _QUICK_ROWS))
+    if not afforded or task.gain(local, broad) < worth:
         return local
     folds = task.folds
     task.folds = folds._replace(pairs=[(seen[:_PILOT_ROWS], new) for seen, new in folds.pairs])
     gain, task.folds = task.gain(judged(_FINE), judged(_LOCAL)), folds
-    if gain < _WORTH_FINER:
+    if gain < worth:
         return local
     best = min(local, judged(_FINE), key=lambda candidate: candidate.loss)
     fullest = task.options.form
