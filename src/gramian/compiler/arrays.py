@@ -60,20 +60,20 @@ class Arrays:
 
     def tile(self, term: Term) -> Array:
         """The values of a term."""
-        from gramian.compiler.llvm.programs import Values, address, whole_job
+        from gramian.compiler.llvm.programs import Values, whole_job
 
         distances, (rows, *_), (columns, *_) = zip(*map(_whole, term.distances), strict=True)
         out = self.empty(len(rows), len(columns))
-        job = whole_job(rows, columns, target=address(out), target_stride=len(columns))
+        job = whole_job(rows, columns, target=loops.address(out), target_stride=len(columns))
         Values([term._replace(distances=distances)], self.dtype).store(job, self.dtype)
         return out
 
     def contract(self, distance: Distance, weights: Array) -> Floats:
         """For each axis, the weighted sum of its term over all pairs of rows."""
-        from gramian.compiler.llvm.programs import Derivatives, address, whole_job
+        from gramian.compiler.llvm.programs import Derivatives, whole_job
 
         (distance, rows, columns), weights = _whole(distance), self.put(weights)
-        job = whole_job(rows, columns, source=address(weights), source_stride=len(columns))
+        job = whole_job(rows, columns, source=loops.address(weights), source_stride=len(columns))
         _, (sums,) = Derivatives([Term(UNCHANGED, [distance])], self.dtype).sums(job, self.dtype)
         return np.asarray(sums)
 

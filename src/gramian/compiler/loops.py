@@ -21,6 +21,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
+_REAL = float | np.floating
+# In NumPy's C interface, the pointer to an array's data follows the header of the object.
+_pointer_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 
 
 def simd(start: Any, stop: Any, registers: int = 1) -> range:
@@ -44,10 +47,15 @@ def exchange(cell: Any, expected: int, new: int) -> Any:
     return old
 
 
+def address(array: np.ndarray[Any, Any]) -> int:
+    """`array.ctypes.data`, in a fifth of its time, which other threads spend waiting for the GIL."""
+    return _pointer_at(id(array) + _HEADER).value
+
+
 def aligned(count: int, dtype: np.dtype[Any]) -> Any:
     """An empty array that starts on a cache line. A vector across two takes twice as long."""
     room = np.empty(count * dtype.itemsize + 64, np.uint8)
-    return np.frombuffer(room.data, dtype, count, -room.ctypes.data % 64)
+    return np.ndarray(count, dtype, room, -address(room) % 64)
 
 
 @functools.cache
@@ -78,12 +86,14 @@ def compiled(function: F) -> F:
 def _kind(given: Any, words: list[int]) -> Any:
     """What the code is made for. What it reads as it runs is added to `words`."""
     if isinstance(given, np.ndarray):
-        words += given.ctypes.data, *given.shape, *given.strides
-        contiguous = given.strides[-1] == given.itemsize or given.shape[-1] < 2 or not given.size
-        return np.ndarray, given.dtype, given.ndim, contiguous
+        shape, strides = given.shape, given.strides
+        words.append(address(given))
+        words += shape + strides
+        contiguous = strides[-1] == given.itemsize or shape[-1] < 2 or 0 in shape
+        return np.ndarray, given.dtype, len(shape), contiguous
     if isinstance(given, tuple):
         return type(given), *[_kind(part, words) for part in given]
-    real = isinstance(given, float | np.floating)
+    real = isinstance(given, _REAL)
     words += struct.unpack("q", struct.pack("d", given)) if real else [given]
     return "double" if real else "i64"
 

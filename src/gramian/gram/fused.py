@@ -11,9 +11,9 @@ import scipy.sparse as sp
 
 from gramian.compiler.arrays import FEW_VECTORS
 from gramian.compiler.llvm.block_steps import MANY
-from gramian.compiler.llvm.programs import Derivatives, Values, address
+from gramian.compiler.llvm.programs import Derivatives, Values
 from gramian.compiler.llvm.tape import HEIGHT, WIDTH, Job
-from gramian.compiler.loops import aligned
+from gramian.compiler.loops import address, aligned
 from gramian.compiler.spans import spans
 from gramian.gram.base import EVERY, Selection
 from gramian.kernels.fusion import Fusion
@@ -107,31 +107,30 @@ class Fused(NamedTuple):
         the place's sums, of this `shape`, and the address of its count of claimed panels. With no
         `cost`, a place has one thread.
         """
-        runtime, claimed = self.programs.runtime, np.zeros(len(places), np.int64)
-        sums: dict[int, Floats] = {}
+        runtime, threads = self.programs.runtime, self.programs.runtime.free_threads
         turns: list[tuple[int, bool]] = []
         for index, (rows, columns) in enumerate(places):
             width = _padded(columns)
             time = (rows.stop - rows.start) * width * cost
-            helpers = min(runtime.free_threads - 1, width // WIDTH - 1, int(time / _SHORTEST_JOB))
+            helpers = min(threads - 1, width // WIDTH - 1, int(time / _SHORTEST_JOB))
             turns += [(index, False)] * helpers + [(index, True)]
+        if threads == 1 or len(turns) < 2:
+            for place in places:
+                work(place, own := _zeros(*shape(place)), 0)
+                add(place, own)
+            return
+        claimed = np.zeros(len(places), np.int64)
+        sums: dict[int, Floats] = {}
 
         def take(turn: tuple[int, bool]) -> None:
-            index, (count, length) = turn[0], shape(places[turn[0]])
-            # Two threads' panels must not share a cache line.
-            zeros = aligned(count * length, np.dtype(float)).reshape(count, length)
-            zeros[:] = 0
-            work(places[index], sums.setdefault(index, zeros), address(claimed) + 8 * index)
+            index, place = turn[0], places[turn[0]]
+            work(place, sums.setdefault(index, _zeros(*shape(place))), address(claimed) + 8 * index)
 
-        def finish(turn: tuple[int, bool], _: None = None) -> None:
+        def finish(turn: tuple[int, bool], _: None) -> None:
             if turn[1]:
                 add(places[turn[0]], sums.pop(turn[0]))
 
-        if len(turns) > 1:
-            runtime.run(take, turns, finish)
-        elif turns:
-            take(turns[0])
-            finish(turns[0])
+        runtime.run(take, turns, finish)
 
     def fill(self, out: Floats, mirrored: bool, only: Place | None = None) -> Floats:
         """Write every entry, or those of one place. Each row of `out` must be contiguous."""
@@ -261,6 +260,15 @@ class Fused(NamedTuple):
             (r, c) for r in row_spans for c in column_spans if not symmetric or r.start < c.stop
         ]
         return list(programs.runtime.total(work, places))
+
+
+def _zeros(count: int, length: int) -> Floats:
+    """Room for a place's sums. Two threads' panels must not share a cache line."""
+    if not count:
+        return np.empty((0, length))
+    zeros: Floats = aligned(count * length, np.dtype(float)).reshape(count, length)
+    zeros[:] = 0
+    return zeros
 
 
 def _padded(span: slice) -> int:

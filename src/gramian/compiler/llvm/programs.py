@@ -15,14 +15,10 @@ from gramian.compiler.llvm import block_steps, distance_steps, machine, tape, wh
 from gramian.compiler.llvm.block_steps import Outputs
 from gramian.compiler.llvm.distance_steps import Method, Settings
 from gramian.compiler.llvm.tape import HEIGHT, WIDTH, Job
-from gramian.compiler.loops import compiled
+from gramian.compiler.loops import address, compiled
 
 # A load that straddles two cache lines costs double, so every place starts on one.
 _LINE = 64
-
-
-def address(array: Any) -> int:
-    return 0 if array is None else int(array.ctypes.data)
 
 
 def element(dtype: np.dtype[Any]) -> str:
@@ -50,7 +46,8 @@ class _Program:
         """Add the steps that leave half the distances in this block."""
         _, a, b, reach, scales, unit = distance
         depth, (method, has_far_rows) = a.matrix.shape[1], _method(distance)
-        addresses = map(address, (*a, b.matrix, b.norms, b.starts, scales))
+        arrays = *a, b.matrix, b.norms, b.starts, scales
+        addresses = [0 if array is None else address(array) for array in arrays]
         most_entries = a.entries.shape[1] if method.skips_zeros else 0
         panel = self._reserve(distance_steps.panel_size(depth))
         settings = Settings._make((*addresses, depth, most_entries, panel, block, 0))

@@ -19,8 +19,6 @@ from gramian.solvers.svm.qp import Stopping, largest_block, side_by_side, stored
 
 FOLDS = 5
 _SQUARES_BYTES = 2**27
-# An entry that takes fewer nanoseconds than this is quicker computed again than copied.
-_WORTH_COPYING = 1.0
 # From a Gram, signs, weights and a way to stop, to an SVM for each of some values of C.
 Solve = Callable[[Gram, Floats, Floats, Stopping], list[Dual]]
 
@@ -74,7 +72,7 @@ def _squares(space: Space, members: Sequence[Indices]) -> list[Floats]:
     storing = gram.arrays.on_host and space.largest <= largest_block(runtime)
     if isinstance(gram, DenseGram | SparseGram) or len(members) < 3 or not storing:
         return []
-    if gram.cost < _WORTH_COPYING or size > min(_SQUARES_BYTES, runtime.memory // 32):
+    if size > min(_SQUARES_BYTES, runtime.memory // 32):
         return []
     return runtime.map(lambda rows: gram.take(rows).dense(), members)
 

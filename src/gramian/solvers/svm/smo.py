@@ -48,7 +48,8 @@ def descend(
     It ends with a survey, and returns its steps, or -1 if they were lost in rounding.
     """
     block, post, size = stored.blocks[0], posts[0], len(state.coef)
-    share = _SHARE_LEFT_OF_ALL if size <= _FEW or stored.stride > 0 else _SHARE_LEFT
+    whole = stored.stride > 0
+    share = _SHARE_LEFT_OF_ALL if size <= _FEW or whole else _SHARE_LEFT
     steps, visits, moved = 0, 0, 1
     find_runs(block, stored)
     while True:
@@ -58,11 +59,14 @@ def descend(
         mark_working_set(state, most)
         pushed = 0
         # The point is worse straight after a push, so there must be steps left to mend it.
-        if steps_to_push(state, history) <= 0 and max_steps - steps > 2 * size:
+        if whole and steps_to_push(state, history) <= 0 and max_steps - steps > 2 * size:
             push(state, history, block)
             pushed = _update_gradient(state, stored, post)
         load(block, state, stored, gap)
-        allowed = min(max(steps_to_push(state, history), _FEWEST_STEPS), max_steps - steps)
+        allowed = max_steps - steps
+        # A narrow block's steps cost little beside its round, so no push cuts that short.
+        if whole:
+            allowed = min(allowed, max(steps_to_push(state, history), _FEWEST_STEPS))
         taken = _move_pairs(state, stored, post, max(0.95 * tol / gap, share), allowed)
         moved = pushed + _update_gradient(state, stored, post)
         steps += taken
