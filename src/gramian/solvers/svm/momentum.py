@@ -42,7 +42,7 @@ def steps_to_push(state: State, history: History) -> Any:
 
 
 def push(state: State, history: History, block: Any) -> None:
-    """Move the free variables of the working set on, and list them in the block."""
+    """Move the free variables on, and list them in the block."""
     counts, change = history.counts[0], 0.0
     for k in simd(0, len(state.coef)):
         slope = (state.negative_gradient[k] + history.negative_gradient[k]) * 0.5
@@ -55,7 +55,7 @@ def push(state: State, history: History, block: Any) -> None:
         for k in range(state.groups[g].start, state.groups[g].stop):
             coef = state.coef[k]
             floor, ceiling = _interval(state, k, coef)
-            if floor < coef and coef < ceiling and state.marks[k] > 0 and momentum > 0:
+            if floor < coef and coef < ceiling and momentum > 0:
                 block.members[block.width], block.before[block.width] = k, coef
                 block.width += 1
                 state.coef[k] = min(max(coef + momentum * (coef - history.coef[k]), floor), ceiling)

@@ -56,7 +56,8 @@ def descend(
         gap = survey(state)
         if gap <= tol or steps >= max_steps or visits >= _VISITS or moved == 0:
             break
-        mark_working_set(state, most)
+        if not whole:
+            mark_working_set(state, most)
         pushed = 0
         # The point is worse straight after a push, so there must be steps left to mend it.
         if whole and steps_to_push(state, history) <= 0 and max_steps - steps > 2 * size:
