@@ -55,6 +55,14 @@ def test_scalar_loops_follow_any_strides():
         assert_array_equal(out[:9, :9], view[np.ix_(rows, rows)])
 
 
+def test_an_address_is_numpys_own():
+    matrix = np.arange(600.0).reshape(20, 30)
+    views = matrix, matrix[3:, 5:].T, matrix[::-1], np.broadcast_to(1.0, (3, 3)), np.empty(0)
+    for view in (*views, np.ma.array(matrix)[2:]):
+        assert loops.address(view) == view.ctypes.data
+    assert loops.aligned(7, np.dtype(np.float32)).ctypes.data % 64 == 0
+
+
 def test_what_would_differ_from_python_is_refused():
     with pytest.raises(TypeError, match="contiguous"):
         summary(np.ones(9)[::2], 0, 1.0, np.empty(3))

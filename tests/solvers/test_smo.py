@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from gramian.runtime import Runtime
 from gramian.solvers.svm import momentum, passes, smo
-from gramian.solvers.svm.program import Program
+from gramian.solvers.svm.program import _WIDE_SHARE, Program
 
 
 def reference(K, target, lower, upper, epsilon, groups, tol):
@@ -108,7 +108,7 @@ def test_a_helper_changes_no_bit(kind, monkeypatch):
 
     for program, threads in ((alone, 1), (helped, 2)):
         program.descend(K, np.arange(1900), 1e-3, 2048, 3000)
-        assert program.free_count() > 400
+        assert program.free_count() > _WIDE_SHARE * program.size
         if threads > 1:
             monkeypatch.setattr(passes, "assist", keep_assisting)
             monkeypatch.setattr(smo, "descend", lambda *given: ready.wait(60) and descend(*given))

@@ -48,7 +48,8 @@ def exchange(cell: Any, expected: int, new: int) -> Any:
 
 
 def address(array: np.ndarray[Any, Any]) -> int:
-    """`array.ctypes.data`, in a fifth of its time, which other threads spend waiting for the GIL."""
+    """As `array.ctypes.data`, but quicker: other threads wait for the GIL meanwhile."""
+    assert isinstance(array, np.ndarray)
     return _pointer_at(id(array) + _HEADER).value
 
 
@@ -77,25 +78,29 @@ def compiled(function: F) -> F:
         if not code_can_run():
             return function(*arguments)
         words: list[int] = []
-        kinds = tuple([_kind(given, words) for given in arguments])
+        kinds = _kinds(arguments, words)
         return _routine(function, kinds)(struct.pack(f"{len(words)}q", *words))
 
     return cast(F, call)
 
 
-def _kind(given: Any, words: list[int]) -> Any:
+def _kinds(arguments: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
     """What the code is made for. What it reads as it runs is added to `words`."""
-    if isinstance(given, np.ndarray):
-        shape, strides = given.shape, given.strides
-        words.append(address(given))
-        words += shape + strides
-        contiguous = strides[-1] == given.itemsize or shape[-1] < 2 or 0 in shape
-        return np.ndarray, given.dtype, len(shape), contiguous
-    if isinstance(given, tuple):
-        return type(given), *[_kind(part, words) for part in given]
-    real = isinstance(given, _REAL)
-    words += struct.unpack("q", struct.pack("d", given)) if real else [given]
-    return "double" if real else "i64"
+    kinds: list[Any] = []
+    for given in arguments:
+        if isinstance(given, np.ndarray):
+            shape, strides = given.shape, given.strides
+            words.append(address(given))
+            words += shape + strides
+            contiguous = strides[-1] == given.itemsize or shape[-1] < 2 or 0 in shape
+            kinds.append((np.ndarray, given.dtype, len(shape), contiguous))
+        elif isinstance(given, tuple):
+            kinds.append((type(given), *_kinds(given, words)))
+        else:
+            real = isinstance(given, _REAL)
+            words += struct.unpack("q", struct.pack("d", given)) if real else [given]
+            kinds.append("double" if real else "i64")
+    return tuple(kinds)
 
 
 @functools.cache

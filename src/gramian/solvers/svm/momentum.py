@@ -15,8 +15,8 @@ import numpy as np
 from gramian.compiler.loops import simd
 from gramian.solvers.svm.selection import State
 
-# The steps between two pushes: so many for each free variable, and at least so many.
-_STEPS_EACH, _FEWEST_STEPS = 2, 400
+# Between two pushes there is a step for each free variable, and at least so many.
+_FEWEST_STEPS = 400
 _MOST_MOMENTUM = 0.85
 _COUNTS = np.dtype((np.record, [("steps", int), ("streak", int)]))
 
@@ -38,7 +38,7 @@ def steps_to_push(state: State, history: History) -> Any:
     free = 0
     for g in range(len(state.groups)):
         free += state.groups[g].free
-    return max(_STEPS_EACH * free, _FEWEST_STEPS) - history.counts[0].steps
+    return max(free, _FEWEST_STEPS) - history.counts[0].steps
 
 
 def push(state: State, history: History, block: Any) -> None:

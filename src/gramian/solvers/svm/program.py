@@ -64,7 +64,7 @@ class Program:
         return self._note_gap()
 
     def _note_gap(self) -> float:
-        self.gap = max([rise + fall for _, _, rise, fall, _, _ in self.groups.tolist()])
+        self.gap = float(max([rise + fall for _, _, rise, fall, _, _ in self.groups.tolist()]))
         return self.gap
 
     def offsets(self) -> list[float]:
