@@ -80,6 +80,9 @@ def main():
             model = gm.load(arguments.models / f"{name}.gram")
         else:
             model = suite.auto(part.task).fit(part.X, part.y)
+        if "text" in model.columns_.values():
+            print(f"| {name} | not exported: it has text | |", flush=True)
+            continue
         largest, others = difference(model, part.X_test)
         print(f"| {name} | {largest:.1e} | {others:.1%} |", flush=True)
 

@@ -14,7 +14,8 @@ from gramian.runtime import Runtime
 _FEWEST_CENTRES = 1000
 _ROWS_TRIED = 128
 # The largest change that is allowed, as a share of the standard deviation of the function's values.
-_TOLERANCE = 2e-4
+# An ONNX file computes in float64, and should agree within twice this on any row.
+_TOLERANCE = 5e-5
 
 
 def in_single_if_close(function: Function, runtime: Runtime) -> Function:
@@ -25,6 +26,7 @@ def in_single_if_close(function: Function, runtime: Runtime) -> Function:
     if not all(summand.formula for summand in summands(function.kernel)):
         return function  # Strings take the time, and would be counted twice more here.
     rows = function.centers[:: count // _ROWS_TRIED]
-    exact, rounded = function(rows, runtime), dataclasses.replace(function, single=True)
+    exact = dataclasses.replace(function)(rows, runtime)  # A copy frees its prepared centres.
+    rounded = dataclasses.replace(function, single=True)
     errors = np.abs(rounded(rows, runtime) - exact)
     return rounded if (errors <= _TOLERANCE * exact.std(axis=0)).all() else function

@@ -80,6 +80,7 @@ class DualSystem(RidgeSystem):
         room = self.runtime.spare - _BYTES_PER_TARGET * (size if targets is None else targets.size)
         self._gram, self._fits = gram, _matrix_bytes(size) <= room
         self._iterating = not self._fits or size > factorised_rows
+        room = room * 3 // 4  # The system is kept while its model predicts, which takes the rest.
         self._width = preconditioner.width_for(room // size, factorised_rows < FACTORISED_ROWS)
         self._tile_room = max(0, room - preconditioner.bytes_needed(size, self._width))
         self._tiles = sparse or remembering(gram, self._tile_room)
