@@ -71,6 +71,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="the folder that holds suite/ and the two series")
     parser.add_argument("--tables", nargs="+", choices=FORECASTS, default=list(FORECASTS))
+    parser.add_argument("--seeds", type=int, default=4, help="the number of fits to average over")
     parser.add_argument("--jobs", type=int, help="threads for every model; by default all")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
@@ -81,8 +82,10 @@ def main():
         make, *arguments = FORECASTS[name]
         past, later, naive = make(options.folder, *arguments)
         X, y = past.drop(columns="target"), past["target"]
-        models = (gm.AutoRegressor(n_jobs=options.jobs).fit(X, y, time=t) for t in (None, "date"))
-        results.append([scored(model, later) for model in models])
+        seeds = range(options.seeds)
+        models = [gm.AutoRegressor(n_jobs=options.jobs, random_state=seed) for seed in seeds]
+        found = [[scored(m.fit(X, y, time=t), later) for t in (None, "date")] for m in models]
+        results.append(np.mean(found, axis=0))
         cells = (cell for e, c, s in results[-1] for cell in (f"{e:.3g}", f"{c:.0%}", f"{s:.3g}"))
         row(name, f"{np.abs(later['target'] - naive).mean():.3g}", *cells)
     means = [

@@ -245,7 +245,7 @@ class Tally(NamedTuple):
 def simulate(scenario, draws):
     outcomes = defaultdict(list)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This certificate is not valid|predict flags nobody")
+        warnings.filterwarnings("ignore", "This certificate is not valid|.*predict (flags|catches)")
         for seed in range(draws):
             for claim, bound, truth in scenario(np.random.default_rng([1, seed])):
                 outcomes[claim].append((bound, truth))

@@ -9,6 +9,7 @@ import pytest
 from scipy.special import expit
 from scipy.stats import beta, binom
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 
 import gramian as gm
@@ -266,3 +267,17 @@ def test_a_threshold_is_an_argument_that_a_clone_keeps(model, tmp_path):
 def test_a_threshold_that_cannot_be_had_is_refused_by_fit(options, labels, message):
     with pytest.raises(ValueError, match=message):
         gm.AutoClassifier(**options).fit(X, labels)
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_labels_that_an_identifier_explains_leave_a_penalty_that_newton_can_solve(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(5, size=(100, 3)).astype(float)
+    y = X[:, 0] + rng.normal(size=100) > 3.3
+    rows = np.arange(100).repeat(rng.integers(2, 7, 100))
+    table = dict(zip("abc", X[rows].T, strict=True)) | {"patient_id": rows}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FewCaughtWarning)
+        warnings.simplefilter("error", ConvergenceWarning)
+        model = gm.AutoClassifier().fit(table, y[rows])
+    assert model.plan_.converged and model.estimator_.C < 1e6

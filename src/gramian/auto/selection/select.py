@@ -33,8 +33,9 @@ from gramian.runtime import Floats
 
 # The solver's error is then far below that of the predictions themselves.
 _RIDGE_TOL, _LOGISTIC_TOL = 1e-3, 3e-2
-# A larger C changes the fit little, and slows its solver.
-_LARGEST_BOX = 300.0
+# A larger C changes the fit little, and slows its solver. Where an identifier explains every label,
+# the learned penalty is next to 0, and Newton's steps would be lost in rounding.
+_LARGEST_BOX, _LARGEST_C = 300.0, 1e5
 # Near even odds, the log loss curves a quarter as much as half a squared error does. So C is a few
 # times 1 / alpha.
 LOGISTIC_MULTIPLE = 3.0
@@ -92,7 +93,7 @@ METHODS: dict[type, Method] = {
     ),
     KernelLogisticRegression: Method(
         "{kernel}logistic regression with C={0.C:.3g}",
-        lambda alpha, rows: {"C": LOGISTIC_MULTIPLE / alpha, "tol": _LOGISTIC_TOL},
+        lambda alpha, rows: {"C": min(LOGISTIC_MULTIPLE / alpha, _LARGEST_C), "tol": _LOGISTIC_TOL},
     ),
     SVC: Method(
         "a support vector machine with C={0.C:.3g}",
