@@ -3,6 +3,7 @@
 import unicodedata
 
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
@@ -108,3 +109,17 @@ def test_an_auto_model_takes_no_rows_and_no_infinity(tmp_path):
         model.predict({"x": np.inf, "place": "Cook"})
     with pytest.raises(Exception, match="an input holds infinity"):
         session.run(None, {"x": np.array([[np.inf]]), "place": np.array([["Cook"]], object)})
+
+
+def test_no_factor_lies_next_to_a_product_where_a_runtime_would_round_it(places, tmp_path):
+    def check(graph):
+        makers = {name: node.op_type for node in graph.node for name in node.output}
+        for node in graph.node:
+            for name in node.input:
+                pair = {node.op_type, makers.get(name)}
+                assert pair not in ({"MatMul", "Mul"}, {"MatMul", "Div"})
+        bodies = (own.g for node in graph.node for own in node.attribute if own.g.node)
+        return sum(map(check, bodies)) + [*makers.values()].count("MatMul")
+
+    gm.export_onnx(places[0], path := tmp_path / "model.onnx")
+    assert check(onnx.load(path).graph) >= 2

@@ -113,6 +113,11 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
             operands[0] = np.asarray(inputs[0], bool)
         with np.errstate(all="ignore"):
             example = function(*map(_example, operands))
+        if function is np.matmul:
+            # Some builds of ONNX Runtime fold a factor next to a product into it, rounded to
+            # float32. Changes of sign are exact, and keep the two apart.
+            product = self.graph.node(form, *(-x for x in operands), example=example)
+            return np.negative(-product)
         attributes = {"fmod": 1} if function is np.fmod else {}
         return self.graph.node(form, *operands, example=example, **attributes)
 
